@@ -1,0 +1,98 @@
+// Package cli turns flags into calls and results into text. Each command has a file.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/version"
+)
+
+// An app is what every command shares.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	homeFlag       string
+}
+
+func (a *app) home() home.Dir { return home.Find(a.homeFlag) }
+
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{
+		// run
+
+		// demo
+
+		// install
+
+		// hook
+
+		// serve
+
+		// doctor
+
+		// status
+
+		// stop
+
+		// login
+
+		// mock
+	}
+}
+
+// Main runs the command line and returns the exit status.
+func Main() int {
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	var started bool
+	root := &cobra.Command{
+		Use:   "preheat",
+		Short: "Put every MCP server's tools in an agent's first turn",
+		Example: `  preheat demo       # see the difference, measured
+  preheat install    # put it in front of your servers`,
+		Version:          version.String(),
+		SilenceUsage:     true,
+		SilenceErrors:    true,
+		PersistentPreRun: func(*cobra.Command, []string) { started = true },
+	}
+	root.PersistentFlags().StringVar(&a.homeFlag, "home", "", "the state `folder` (default $PREHEAT_HOME, else ~/.preheat)")
+	root.AddCommand(a.commands()...)
+	command, err := root.ExecuteContextC(context.Background())
+	if err != nil && !started {
+		err = badInput(fmt.Errorf("%w\nRun '%s --help' for usage", err, command.CommandPath()))
+	}
+	return a.report(err)
+}
+
+// report prints err and returns the exit status that it calls for.
+func (a *app) report(err error) int {
+	if err == nil {
+		return 0
+	}
+	exit := exitError{status: 1, err: err}
+	if errors.As(err, &exit); exit.err != nil {
+		a.warnf("%v", err)
+	}
+	return exit.status
+}
+
+// An exitError sets the exit status. Any other error exits with 1.
+type exitError struct {
+	status int
+	err    error // nil if the output has said it all
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+func (e exitError) Unwrap() error { return e.err }
+
+// errUnwell ends a command whose output has shown that something is missing or broken.
+var errUnwell = exitError{status: 1}
+
+// badInput marks bad usage or unreadable input.
+func badInput(err error) error { return exitError{status: 2, err: err} }

@@ -1,0 +1,229 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
+
+// The scanner checks JSON syntax and finds where values end, without decoding or allocating.
+// Each function takes the index of a token's first byte and returns the index after it, or invalid.
+// It is here because every relayed byte passes through it, and it reads strings a word at a time.
+// Like the peers' own parsers, it lets duplicate names and invalid UTF-8 through.
+
+const invalid = -1
+
+func skipSpace(b []byte, i int) int {
+	for i < len(b) && b[i] <= ' ' && (b[i] == ' ' || b[i] == '\t' || b[i] == '\r' || b[i] == '\n') {
+		i++
+	}
+	return i
+}
+
+// at returns the byte at i, or 0 past either end, which no rule of the grammar accepts.
+func at(b []byte, i int) byte {
+	if uint(i) < uint(len(b)) {
+		return b[i]
+	}
+	return 0
+}
+
+// skipValue keeps its own stack, so that depth is bounded by the message's size alone.
+func skipValue(b []byte, i int) int {
+	closers := make([]byte, 0, 32)
+	for i != invalid {
+		if open := at(b, i); open == '{' || open == '[' {
+			closer := open + 2 // '}' and ']'
+			if i = skipSpace(b, i+1); at(b, i) != closer {
+				closers = append(closers, closer)
+				i = skipToItem(b, i, closer)
+				continue
+			}
+			i++
+		} else if i = skipScalar(b, i); i == invalid {
+			break
+		}
+		for {
+			if len(closers) == 0 {
+				return i
+			}
+			closer := closers[len(closers)-1]
+			if i = skipSpace(b, i); at(b, i) == ',' {
+				i = skipToItem(b, skipSpace(b, i+1), closer)
+				break
+			}
+			if at(b, i) != closer {
+				return invalid
+			}
+			closers, i = closers[:len(closers)-1], i+1
+		}
+	}
+	return invalid
+}
+
+// skipToItem moves to the next value of a container, which in an object stands behind a name.
+func skipToItem(b []byte, i int, closer byte) int {
+	if closer == '}' {
+		_, i = skipName(b, i)
+	}
+	return i
+}
+
+// skipName returns where a member's name ends and where its value starts.
+func skipName(b []byte, i int) (nameEnd, valueStart int) {
+	if at(b, i) != '"' {
+		return invalid, invalid
+	}
+	if nameEnd = skipString(b, i); nameEnd == invalid {
+		return invalid, invalid
+	}
+	if i = skipSpace(b, nameEnd); at(b, i) != ':' {
+		return invalid, invalid
+	}
+	return nameEnd, skipSpace(b, i+1)
+}
+
+func skipScalar(b []byte, i int) int {
+	switch at(b, i) {
+	case '"':
+		return skipString(b, i)
+	case 't':
+		return skipWord(b, i, "true")
+	case 'f':
+		return skipWord(b, i, "false")
+	case 'n':
+		return skipWord(b, i, "null")
+	}
+	return skipNumber(b, i)
+}
+
+func skipWord(b []byte, i int, word string) int {
+	if !bytes.HasPrefix(b[i:], []byte(word)) {
+		return invalid
+	}
+	return i + len(word)
+}
+
+func skipNumber(b []byte, i int) int {
+	if at(b, i) == '-' {
+		i++
+	}
+	if at(b, i) == '0' {
+		i++
+	} else {
+		i = skipDigits(b, i)
+	}
+	if at(b, i) == '.' {
+		i = skipDigits(b, i+1)
+	}
+	if at(b, i)|0x20 == 'e' {
+		if i++; at(b, i) == '+' || at(b, i) == '-' {
+			i++
+		}
+		i = skipDigits(b, i)
+	}
+	return i
+}
+
+func skipDigits(b []byte, i int) int {
+	start := i
+	for at(b, i)-'0' <= 9 {
+		i++
+	}
+	if i == start {
+		return invalid
+	}
+	return i
+}
+
+func skipString(b []byte, i int) int {
+	for i++; ; {
+		switch i = skipPlain(b, i); at(b, i) {
+		case '"':
+			return i + 1
+		case '\\':
+			if i = skipEscape(b, i); i == invalid {
+				return invalid
+			}
+		default:
+			return invalid
+		}
+	}
+}
+
+func skipEscape(b []byte, i int) int {
+	switch at(b, i+1) {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return i + 2
+	case 'u':
+		for j := i + 2; j < i+6; j++ {
+			if c := at(b, j); c-'0' > 9 && (c|0x20)-'a' > 5 {
+				return invalid
+			}
+		}
+		return i + 6
+	}
+	return invalid
+}
+
+// skipPlain moves to the next quote, backslash or control character.
+func skipPlain(b []byte, i int) int {
+	word := binary.LittleEndian.Uint64
+	for i+8 <= len(b) {
+		if found := specials(word(b[i:])); found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+		for i += 8; i+32 <= len(b); i += 32 {
+			run := b[i : i+32]
+			if specials(word(run))|specials(word(run[8:]))|specials(word(run[16:]))|specials(word(run[24:])) != 0 {
+				break
+			}
+		}
+	}
+	for i < len(b) && b[i] >= ' ' && b[i] != '"' && b[i] != '\\' {
+		i++
+	}
+	return i
+}
+
+// specials sets the top bit of the first byte in w that ends a plain run, and perhaps of later ones.
+// Flipping bit 1 moves the quote next to the control characters, so one subtraction finds both.
+func specials(w uint64) uint64 {
+	const each = 0x0101010101010101
+	return (((w ^ 0x02*each) - 0x21*each) | ((w ^ '\\'*each) - each)) &^ w & (0x80 * each)
+}
+
+// span is a stretch of a buffer.
+type span struct{ start, end int }
+
+func (s span) of(b []byte) Value { return b[s.start:s.end:s.end] }
+
+// walk visits the items of the object or array that opens at i, until visit returns false.
+// It returns the index after the container. An array's items have no name.
+func walk(b []byte, i int, visit func(name, value span) bool) int {
+	closer := at(b, i) + 2
+	if closer != '}' && closer != ']' {
+		return invalid
+	}
+	if i = skipSpace(b, i+1); at(b, i) == closer {
+		return i + 1
+	}
+	for {
+		name := span{i, i}
+		if closer == '}' {
+			name.end, i = skipName(b, i)
+		}
+		end := skipValue(b, i)
+		if end == invalid || !visit(name, span{i, end}) {
+			return invalid
+		}
+		switch i = skipSpace(b, end); at(b, i) {
+		case closer:
+			return i + 1
+		case ',':
+			i = skipSpace(b, i+1)
+		default:
+			return invalid
+		}
+	}
+}
