@@ -1,0 +1,98 @@
+package mux
+
+import (
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// maxAsks bounds the requests that a server may have open.
+const maxAsks = 1024
+
+// An ask is a request from the server. It keeps its id, since no other server numbers beside it.
+type ask struct {
+	request wire.Message
+	client  *Client // nil while it waits for one
+}
+
+func (m *Mux) routeAsk(msg wire.Message) {
+	msg = msg.Clone()
+	if msg.Method == protocol.Ping {
+		m.owe(wire.NewResult(msg.ID, wire.EmptyObject))
+		return
+	}
+	client := m.cause(msg)
+	if client == nil && msg.Method == protocol.ListRoots {
+		client = m.rootsSource()
+	}
+	switch {
+	case len(m.asks) >= maxAsks:
+		m.owe(refusal(msg, "too many requests to the client are open"))
+	case client == nil && msg.Method != protocol.ListRoots:
+		m.owe(refusal(msg, "this server is shared, and it is not certain which client the request is for"))
+	default:
+		m.asks[string(msg.ID)] = ask{msg, client}
+		client.deliver(msg)
+	}
+}
+
+func refusal(request wire.Message, why string) wire.Message {
+	return wire.NewError(request.ID, wire.CodeInternal, "preheat did not pass "+request.Method+" on: "+why, nil)
+}
+
+// rootsSource returns a client to ask for roots. Any will do, as all work in the same folder,
+// but one that announced a change knows best.
+func (m *Mux) rootsSource() *Client {
+	if m.rootsOwner != nil && !m.rootsOwner.left {
+		return m.rootsOwner
+	}
+	for c := range m.members {
+		if c.ready {
+			return c
+		}
+	}
+	return nil
+}
+
+// answer passes on the client's reply, if it was the one asked.
+func (c *Client) answer(reply wire.Message) {
+	if m := c.mux; m.asks[string(reply.ID)].client == c {
+		delete(m.asks, string(reply.ID))
+		m.tell(reply)
+	}
+}
+
+func (c *Client) wasAskedWith(token wire.Value) bool {
+	for _, a := range c.mux.asks {
+		if a.client == c && a.request.Body.Get(protocol.Meta, protocol.MetaProgressToken).Equal(token) {
+			return true
+		}
+	}
+	return false
+}
+
+// takeWaitingAsks gives the client the requests for roots that came while there was nobody to ask.
+func (c *Client) takeWaitingAsks() {
+	for id, a := range c.mux.asks {
+		if a.client == nil {
+			c.mux.asks[id] = ask{a.request, c}
+			c.deliver(a.request)
+		}
+	}
+}
+
+// returnAsks settles what a leaving client was asked and has not answered.
+func (c *Client) returnAsks() {
+	m := c.mux
+	for id, a := range m.asks {
+		switch {
+		case a.client != c:
+		case a.request.Method == protocol.ListRoots:
+			a.client = m.rootsSource()
+			m.asks[id] = a
+			a.client.deliver(a.request)
+		default:
+			delete(m.asks, id)
+			m.tell(refusal(a.request, "the client has left"))
+		}
+	}
+}

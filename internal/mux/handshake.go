@@ -1,0 +1,64 @@
+package mux
+
+import "github.com/preheat-mcp/preheat/internal/wire"
+
+// A handshake is the one initialize that the server sees.
+type handshake struct {
+	initializing bool
+	waiting      []waiter   // for the answer to another client's initialize
+	greeting     wire.Value // that answer
+	confirmed    bool       // the server has been sent initialized
+	discovered   bool       // the server has answered server/discover as a modern one
+}
+
+type waiter struct {
+	client *Client
+	id     wire.Value
+}
+
+// Opened reports whether the server has accepted an opening of either era.
+func (m *Mux) Opened() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.greeting != nil || m.discovered
+}
+
+func (c *Client) initialize(msg wire.Message) {
+	switch m := c.mux; {
+	case m.greeting != nil:
+		c.greet(wire.NewResult(msg.ID, m.greeting))
+	case m.initializing:
+		m.waiting = append(m.waiting, waiter{c, msg.ID.Clone()})
+	default:
+		m.initializing = true
+		m.members[c] = struct{}{} // what the server logs before it answers is for this client
+		c.forward(msg)
+	}
+}
+
+func (c *Client) greet(reply wire.Message) {
+	if reply.Kind == wire.Result && !c.left {
+		c.mux.members[c] = struct{}{}
+	}
+	c.deliver(reply)
+}
+
+// finishHandshake shares the answer to initialize. After a refusal the next client may try again.
+func (m *Mux) finishHandshake(reply wire.Message) {
+	if reply.Kind == wire.Result {
+		m.greeting = reply.Body.Clone()
+	}
+	for _, w := range m.waiting {
+		w.client.greet(reply.WithID(w.id))
+	}
+	m.initializing, m.waiting = false, nil
+}
+
+func (c *Client) initialized(msg wire.Message) {
+	m := c.mux
+	if c.ready = true; !m.confirmed {
+		m.confirmed, m.rootsOwner = true, c
+		m.tell(msg)
+	}
+	c.takeWaitingAsks()
+}
