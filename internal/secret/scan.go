@@ -48,8 +48,10 @@ func credentials(text string) []span {
 			continue
 		}
 		user, password, _ := strings.Cut(authority[:end], ":")
-		// An @ after host:port?query belongs to the query.
-		if !strings.ContainsAny(user, "?#") && (password != "" || len(user) >= 2*minLength) {
+		// An @ after host? or host:port? belongs to the query, but a password may hold a bare ?.
+		port, _, asks := strings.Cut(password, "?")
+		inQuery := strings.Contains(user, "?") || asks && port != "" && skip(port, 0, "0123456789") == len(port)
+		if !inQuery && (password != "" || len(user) >= 2*minLength) {
 			found = append(found, span{start, start + end})
 		}
 	}
