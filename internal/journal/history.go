@@ -1,0 +1,70 @@
+package journal
+
+import (
+	"encoding/json"
+	"math"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+const (
+	historyFolder = "history"
+	maxStarts     = 20
+)
+
+type historyFile struct {
+	Version  int       `json:"version"`
+	StartsMS []float64 `json:"starts_ms"`
+}
+
+// RecordStart adds how long the server took to become ready to its history.
+func (j *Journal) RecordStart(took time.Duration) {
+	j.update(func() { j.pending.starts = append(j.pending.starts, took) })
+}
+
+// Starts returns the server's latest start times, oldest first, from this session and others.
+func (j *Journal) Starts() []time.Duration {
+	// Between the two reads no start may move from memory to the disk.
+	j.recording.Lock()
+	defer j.recording.Unlock()
+	starts := readStarts(j.desk.home, j.server)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return latest(append(starts, j.pending.starts...))
+}
+
+func readStarts(h home.Dir, s spec.Server) []time.Duration {
+	stored, ok := readJSON[historyFile](h.Path(historyFolder, s.ID()+".json"))
+	if !ok || stored.Version != formatVersion {
+		return nil
+	}
+	var starts []time.Duration
+	for _, ms := range stored.StartsMS {
+		if ms >= 0 && ms < text.Millis(24*time.Hour) {
+			starts = append(starts, time.Duration(math.Round(ms*1000))*time.Microsecond)
+		}
+	}
+	return starts
+}
+
+func appendStarts(h home.Dir, s spec.Server, starts []time.Duration) error {
+	if len(starts) == 0 {
+		return nil
+	}
+	return locked(h, historyFolder, func(string) error {
+		stored := historyFile{Version: formatVersion}
+		for _, took := range latest(append(readStarts(h, s), starts...)) {
+			stored.StartsMS = append(stored.StartsMS, text.Millis(took))
+		}
+		data, err := json.Marshal(stored)
+		if err != nil {
+			return err
+		}
+		return retry(func() error { return h.Write(historyFolder, s.ID()+".json", data) })
+	})
+}
+
+func latest(starts []time.Duration) []time.Duration { return starts[max(len(starts)-maxStarts, 0):] }

@@ -1,0 +1,262 @@
+// Package journal keeps the record of a server: its log, its row in `preheat status`, its start
+// times and its failures.
+//
+// A session writes through [Open]; commands read with [Rows], [Failures] and [OpenLog]. Writing
+// never waits for a disk or a pipe, everything written is redacted and bounded, and a home that
+// cannot be written costs one line on stderr.
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+const (
+	// soon keeps disk work off the CPU while a launch answers its client, and batches what follows.
+	soon = 20 * time.Millisecond
+	// eventually is for call counts, which change too often to write each time.
+	eventually = time.Second
+	// closeWait bounds how long Close waits for a disk, and stderrWait for a reader of stderr.
+	closeWait  = 2 * time.Second
+	stderrWait = 100 * time.Millisecond
+
+	maxWarnings = 4
+	// formatVersion is the version of every file that this package stores.
+	formatVersion = 1
+)
+
+// A Journal is the record of one server in one session. It is a [link.Output], and safe for
+// concurrent use. Only Starts and Close wait for I/O. While nothing happens it has no goroutine.
+type Journal struct {
+	desk    *desk
+	server  spec.Server
+	secrets *secret.Set
+	stderr  *relay
+
+	calls    atomic.Int64
+	counting atomic.Bool // a write of the count is on its way
+
+	recording sync.Mutex // held while start times move to the disk; taken before mu
+
+	mu       sync.Mutex
+	closed   bool
+	row      Row // its State is empty until the first Publish
+	pending  pending
+	tail     []string
+	warnings []string
+}
+
+// pending is what has yet to reach the disk.
+type pending struct {
+	log      queue
+	starts   []time.Duration
+	failures []Failure
+}
+
+// Open starts the record of s in h, without any I/O. The server's stderr is passed on to stderr,
+// which may be nil. If journals share it, it must be safe for concurrent use, as a file is.
+func Open(h home.Dir, s spec.Server, secrets *secret.Set, stderr io.Writer) *Journal {
+	j := &Journal{server: s, secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
+	j.row.Started = time.Now()
+	join(h, j)
+	return j
+}
+
+// Stderr records a line of the server's stderr, and passes it on.
+func (j *Journal) Stderr(line []byte) {
+	e := j.output(fromStderr, line)
+	j.stderr.pass(e)
+}
+
+// Noise records a line of the server's stdout that is not a message.
+func (j *Journal) Noise(line []byte) { j.output(fromStdout, line) }
+
+func (j *Journal) output(source string, line []byte) entry {
+	e := newEntry(source, line, j.secrets)
+	j.update(func() {
+		j.pending.log.push(e)
+		if tells(e.text) {
+			j.tail = append(slices.Delete(j.tail, 0, max(len(j.tail)+1-tailLines, 0)), e.text)
+		}
+	})
+	return e
+}
+
+// Eventf records something that preheat saw or did.
+func (j *Journal) Eventf(format string, args ...any) {
+	e := newEntry(fromPreheat, fmt.Appendf(nil, format, args...), j.secrets)
+	j.update(func() { j.pending.log.push(e) })
+}
+
+// warnedHomes holds the homes whose trouble has been reported: one full disk fails many writes.
+var warnedHomes sync.Map
+
+// Warn reports that a part of preheat failed, in one line on stderr and in the log.
+// It says each thing once, and counts all trouble with files as one thing.
+func (j *Journal) Warn(err error) {
+	message := text.Line(j.secrets.Redact(err.Error()))
+	if _, ok := errors.AsType[*fs.PathError](err); ok || errors.Is(err, home.ErrNone) {
+		if _, warned := warnedHomes.LoadOrStore(j.desk.home, true); warned {
+			return
+		}
+	}
+	j.mu.Lock()
+	fresh := len(j.warnings) < maxWarnings && !slices.Contains(j.warnings, message)
+	if fresh {
+		j.warnings = append(j.warnings, message)
+	}
+	j.mu.Unlock()
+	if fresh {
+		j.stderr.pass(entry{text: "preheat: " + message})
+		j.Eventf("warning: %s", message)
+	}
+}
+
+const (
+	tailLines = 5
+	tailWidth = 240
+)
+
+// tells reports whether a line could explain a failure. The stack of a crash in Node or Java
+// would otherwise push the error itself out of the tail.
+func tells(line string) bool {
+	words := strings.TrimLeft(line, " \t")
+	isFrame := len(words) < len(line) && strings.HasPrefix(words, "at ")
+	return !isFrame && strings.Trim(words, "{}[]^~, ") != ""
+}
+
+// Tail returns the last lines of both streams, redacted, as one line.
+func (j *Journal) Tail() string {
+	j.mu.Lock()
+	lines := slices.Clone(j.tail)
+	j.mu.Unlock()
+	for i, line := range lines {
+		lines[i] = text.Clip(strings.TrimSpace(j.clean(line)), tailWidth)
+	}
+	return strings.Join(lines, " | ")
+}
+
+// ResetTail forgets the last lines, as a new life of the server begins.
+func (j *Journal) ResetTail() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.tail = nil
+}
+
+// Publish sets the server's row in `preheat status`. A journal has no row before the first call.
+func (j *Journal) Publish(status health.Status) { j.update(func() { j.row.set(status) }) }
+
+// Keep marks the row as a process that the keeper holds, with this many sessions on it.
+func (j *Journal) Keep(sessions int) {
+	j.update(func() { j.row.Kept, j.row.Sessions = true, sessions })
+}
+
+// CountCall adds a call to the row.
+func (j *Journal) CountCall() {
+	j.calls.Add(1)
+	if !j.counting.Load() && j.counting.CompareAndSwap(false, true) {
+		j.desk.schedule(eventually)
+	}
+}
+
+// Incident records a failure for `preheat status`.
+func (j *Journal) Incident(status health.Status) {
+	failure := Failure{
+		Version: formatVersion, Time: time.Now(), Session: j.row.Session, Server: j.server.Name,
+		State: status.State, Cause: j.field(status.Cause), Client: j.field(status.Client),
+		Folder: j.server.Dir, Restarts: status.Restarts,
+	}
+	j.update(func() {
+		j.pending.failures = append(j.pending.failures, failure)
+	})
+}
+
+// Close writes what is pending and takes the row away. Later calls on the journal do nothing.
+func (j *Journal) Close() {
+	j.mu.Lock()
+	again := j.closed
+	j.closed = true
+	j.mu.Unlock()
+	if again {
+		return
+	}
+	within(closeWait, func() {
+		j.desk.leave(j)
+	})
+	j.stderr.drain(stderrWait)
+}
+
+// update makes a change under the lock, and has it written soon.
+func (j *Journal) update(change func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.closed {
+		change()
+		j.desk.schedule(soon)
+	}
+}
+
+// write takes what is pending to the disk. The desk calls it.
+func (j *Journal) write() {
+	h := j.desk.home
+	j.recording.Lock()
+	j.mu.Lock()
+	p := j.pending
+	j.pending = pending{}
+	j.mu.Unlock()
+	j.warnOf(appendStarts(h, j.server, p.starts))
+	j.recording.Unlock()
+	j.warnOf(appendFailures(h, p.failures))
+	j.warnOf(j.appendLog(p.log.take()))
+}
+
+func (j *Journal) warnOf(err error) {
+	if err != nil {
+		j.Warn(fmt.Errorf("carrying on without logs and status: %w", err))
+	}
+}
+
+// clean makes foreign text safe to store as one line. Redaction comes both before and after,
+// since a secret may hold a control character, and a colour code may split one.
+func (j *Journal) clean(s string) string {
+	s = j.secrets.Redact(s)
+	if line := text.Line(s); line != s {
+		return j.secrets.Redact(line)
+	}
+	return s
+}
+
+// field cleans and bounds text for a row or a failure.
+func (j *Journal) field(s string) string { return text.Clip(j.clean(s), 2000) }
+
+// within runs work, and waits for it no longer than limit.
+func within(limit time.Duration, work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	await(done, limit)
+}
+
+func await(done <-chan struct{}, limit time.Duration) {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-done:
+	case <-timer.C:
+	}
+}
