@@ -1,0 +1,132 @@
+package proc
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxLine = 16 << 10 // of stderr; a longer line arrives in pieces
+
+	narrowPipe = 64 << 10
+	widePipe   = 1 << 20
+	wideFor    = 5 * time.Second
+)
+
+// stdio returns both ends of a server's stdin, stdout and stderr.
+func stdio() (ours, theirs []*os.File, err error) {
+	for stream := range 3 {
+		our, their, err := newPipe(stream == 0)
+		if err != nil {
+			closeAll(append(ours, theirs...)...)
+			return nil, nil, err
+		}
+		ours, theirs = append(ours, our), append(theirs, their)
+	}
+	return ours, theirs, nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+// control runs use on a file's descriptor, which Fd would put in blocking mode.
+func control(file *os.File, use func(fd uintptr)) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(use)
+}
+
+// A pipe is our end of one of a server's streams.
+type pipe struct {
+	file *os.File
+	wide atomic.Bool
+}
+
+// widen makes room for large messages, for a while. Linux gives each user a budget of 64 wide
+// pipes and cripples every new pipe past it, so only those in heavy use may be wide.
+func (p *pipe) widen() {
+	if p.wide.CompareAndSwap(false, true) && resize(p.file, widePipe) {
+		time.AfterFunc(wideFor, func() {
+			resize(p.file, narrowPipe) // refused while it holds more, and then it is still in use
+			p.wide.Store(false)
+		})
+	}
+}
+
+// An outlet reads a pipe that may never end by itself, since any descendant can hold it open.
+type outlet struct {
+	pipe
+	read    atomic.Int64 // when, as the time since launch
+	cutting atomic.Bool
+	rest    io.Reader // what the pipe held when it was cut
+	midLine bool
+}
+
+var launch = time.Now()
+
+// cut makes Read report an end after what the pipe holds now. Reading may go on afterwards.
+func (o *outlet) cut() {
+	if o.cutting.CompareAndSwap(false, true) {
+		_ = o.file.SetReadDeadline(launch)
+	}
+}
+
+func (o *outlet) Read(b []byte) (n int, err error) {
+	if o.rest == nil {
+		if n, err = o.file.Read(b); errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = o.file.SetReadDeadline(time.Time{})
+			o.rest = io.LimitReader(o.file, int64(buffered(o.file)))
+		}
+	}
+	if o.rest != nil {
+		if n, err = o.rest.Read(b); err != nil {
+			o.rest = nil
+			o.cutting.Store(false)
+		}
+	}
+	if n > 0 {
+		o.read.Store(int64(time.Since(launch)))
+		o.midLine = b[n-1] != '\n'
+	}
+	if n >= narrowPipe {
+		o.widen()
+	}
+	return n, err
+}
+
+func (o *outlet) lastRead() time.Time {
+	if since := o.read.Load(); since != 0 {
+		return launch.Add(time.Duration(since))
+	}
+	return time.Time{}
+}
+
+// eachLine hands over the lines of r, without their endings, until it ends.
+func eachLine(r io.Reader, use func(line []byte)) {
+	lines := bufio.NewScanner(r)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		used, line, err := bufio.ScanLines(data, atEOF)
+		if used > 0 || len(data) < maxLine {
+			return used, line, err
+		}
+		// Break between words where there are any: half a secret would not be recognised.
+		if used = bytes.LastIndexAny(data, " \t\r\",") + 1; used == 0 {
+			used = len(data)
+		}
+		return used, data[:used], nil
+	})
+	lines.Buffer(nil, maxLine)
+	for lines.Scan() {
+		use(lines.Bytes())
+	}
+}
