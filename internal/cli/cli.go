@@ -44,6 +44,7 @@ func (a *app) commands() []*cobra.Command {
 		// login
 
 		// mock
+		a.mockCommand(),
 	}
 }
 
