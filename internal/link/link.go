@@ -38,6 +38,9 @@ type Link interface {
 	Close()
 }
 
+// A Process is a link to a server on this machine.
+type Process interface{ PID() int }
+
 // A Receiver takes what comes back over a link. It is never sent a batch.
 type Receiver interface {
 	wire.Sink

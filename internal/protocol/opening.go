@@ -108,3 +108,13 @@ func IsModernAnswer(reply wire.Message) bool {
 	return reply.Kind == wire.Result && reply.Body.Get("supportedVersions").IsArray() ||
 		reply.Code() == CodeUnsupportedVersion
 }
+
+// Welcome makes the answer to an opening, for a server that preheat speaks for.
+func Welcome(opening Opening, capabilities, info wire.Value) wire.Value {
+	if opening.Era == Modern {
+		return Modern.Unconfirmed(wire.Object(wire.F("supportedVersions", wire.Array(wire.String(LatestModern))),
+			wire.F("capabilities", capabilities), wire.F(Meta, wire.Object(wire.F(MetaServerInfo, info)))))
+	}
+	return wire.Object(wire.F("protocolVersion", wire.String(NegotiateLegacy(opening.Version()))),
+		wire.F("capabilities", capabilities), wire.F("serverInfo", info))
+}

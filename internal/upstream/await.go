@@ -1,0 +1,130 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+// Await waits until the real server has answered, and returns nil, or until it is clear that
+// it will not in time. With no deadline, the server's history gives one.
+// It boots a server that is idle or has failed, which must have been given an opening.
+func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *health.Missing {
+	deadline = cmp.Or(deadline, u.Server.Deadline)
+	stretches := deadline == 0
+	if stretches {
+		deadline = u.options.Deadline
+		if slowest := u.slowestStart(); slowest > 0 {
+			deadline = health.Ceiling(slowest)
+		}
+	}
+	timer := time.NewTimer(deadline)
+	defer timer.Stop()
+	var setbacks int
+	u.do(func() {
+		if setbacks = u.setbacks; !u.Checking || u.status.State == health.Idle {
+			u.demand()
+		}
+	})
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	missing := func(cause string) *health.Missing { return new(u.missing(cause)) }
+	for u.status.State != health.Ready {
+		if u.givenUp() || u.setbacks != setbacks {
+			return missing(u.cause())
+		}
+		switch expired := u.sleep(ctx, timer.C); {
+		case ctx.Err() != nil:
+			return missing("stopped waiting: " + context.Cause(ctx).Error())
+		case !expired || u.status.State == health.Ready:
+		case stretches && u.life != nil && time.Since(u.life.active) <= 2*lookEvery:
+			timer.Reset(lookEvery)
+		default:
+			return missing(deadlineCause(deadline))
+		}
+	}
+	return nil
+}
+
+// Missing says why the server cannot take a call now, or is nil if it can.
+func (u *Upstream) Missing() *health.Missing {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.status.State == health.Ready {
+		return nil
+	}
+	return new(u.missing(u.cause()))
+}
+
+// sleep unlocks until the status changes or ctx ends, or until the timer fires, which it reports.
+func (u *Upstream) sleep(ctx context.Context, timer <-chan time.Time) (expired bool) {
+	changed := u.changed
+	u.mu.Unlock()
+	defer u.mu.Lock()
+	select {
+	case <-timer:
+		return true
+	case <-changed:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func deadlineCause(deadline time.Duration) string {
+	return fmt.Sprintf("deadline of %v passed", deadline.Round(time.Millisecond))
+}
+
+// AwaitCatalogue waits until the server has answered the opening and its lists, and they are on
+// disk. It waits through a start that looks stuck.
+func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	var lagging <-chan time.Time
+	for u.status.State != health.Ready || u.fetching() || u.learner.running {
+		switch state := u.status.State; {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case state == health.Failed || state == health.NeedsLogin || state == health.Stopped:
+			return fmt.Errorf("%s", u.cause())
+		case state == health.Ready && lagging == nil:
+			lagging = time.After(u.options.Deadline)
+		}
+		if u.sleep(ctx, lagging) {
+			break
+		}
+	}
+	if tools := &u.lists[protocol.Tools]; u.declares(protocol.Tools) && !tools.confirmed {
+		return fmt.Errorf("started, but %s", cmp.Or(tools.problem,
+			"left tools/list unanswered for "+text.Duration(u.options.Deadline)))
+	}
+	return u.learner.err
+}
+
+// Waiting reports whether a request has yet to reach the server.
+func (u *Upstream) Waiting() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return len(u.held) > 0 || len(u.greets) > 0 || u.listsAwaited()
+}
+
+// Busy reports whether any request of the client's is unanswered, listens aside.
+func (u *Upstream) Busy() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.busy()
+}
+
+func (u *Upstream) busy() bool {
+	for _, c := range u.pending {
+		if !c.own {
+			return true
+		}
+	}
+	return len(u.held) > 0 || len(u.greets) > 0 || u.listsAwaited()
+}

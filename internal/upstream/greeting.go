@@ -1,0 +1,233 @@
+package upstream
+
+import (
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A greeting is the client's side of the opening. The server's side is in handshake.go.
+type greeting struct {
+	opened  bool // the client's opening is known, so the server can be booted
+	opening protocol.Opening
+	probe   protocol.Opening // the client's server/discover, if it sent one
+	greeted bool             // the client has moved on from its opening
+	greets  []*call          // openings that wait for the server
+
+	welcome     wire.Value // the server's answer to the opening, cached or live
+	welcomeLive bool
+	offered     wire.Value // the capabilities that the client was told
+	refusal     wire.Value // a legacy server's error for server/discover
+
+	standInTimer *time.Timer
+	standingIn   bool // the client waits no longer for a first start
+}
+
+func (u *Upstream) initialize(c *call, opening protocol.Opening) {
+	if u.opening.Era != protocol.Legacy || u.opening.Version() != opening.Version() ||
+		!u.opening.Capabilities().Equal(opening.Capabilities()) {
+		u.open(opening)
+	}
+	u.greets = append(u.greets, c)
+	u.answerGreets()
+}
+
+func (u *Upstream) discover(c *call, m wire.Message) {
+	probe := protocol.OpeningOf(m)
+	if !u.opened {
+		u.probe = probe
+		// Some clients probe a process and then kill it, so an answer from disk boots nothing.
+		if reply, ok := u.recallDiscover(probe); ok {
+			u.answer(c, reply)
+			return
+		}
+		u.open(probe)
+	}
+	if u.welcome != nil && u.refusal == nil && !catalog.Supports(u.welcome, probe.Version()) {
+		u.pass(c, m)
+		return
+	}
+	u.greets = append(u.greets, c)
+	u.answerGreets()
+}
+
+func (u *Upstream) recallDiscover(probe protocol.Opening) (reply wire.Message, ok bool) {
+	if u.liveOnly() {
+		return reply, false
+	}
+	cached, _ := u.Shelf.Find(u.query(probe, catalog.AnyRoots))
+	if cached.Refusal != nil && !u.options.Modern {
+		u.refusal = cached.Refusal
+		return wire.Message{Kind: wire.Error, Body: cached.Refusal}, true
+	}
+	if !cached.Lists[protocol.Tools].Known() && fallsBack(probe.Client()) {
+		legacy := protocol.NewOpening(protocol.LatestLegacy, nil, nil)
+		if other, _ := u.Shelf.Find(u.query(legacy, catalog.AnyRoots)); other.Lists[protocol.Tools].Known() {
+			return protocol.NoSuchMethod(nil), true
+		}
+	}
+	if cached.Opening == nil {
+		return reply, false
+	}
+	return wire.NewResult(nil, protocol.Modern.Unconfirmed(advertise(cached.Opening))), true
+}
+
+// fallsBack reports whether a client is known to open the legacy way when discover is refused.
+func fallsBack(client string) bool { return client == "claude-code" || client == "codex-mcp-client" }
+
+// liveOnly reports whether the catalogue on disk must not be served.
+func (u *Upstream) liveOnly() bool { return u.options.Required || u.Checking }
+
+func (u *Upstream) query(opening protocol.Opening, roots string) catalog.Query {
+	return catalog.Query{Opening: opening, Roots: roots, Current: u.probe.Era == protocol.Modern}
+}
+
+// open takes the opening that the server is to be booted with, in place of any earlier one.
+func (u *Upstream) open(opening protocol.Opening) {
+	u.opened, u.opening, u.greeted = true, opening, false
+	u.welcome, u.welcomeLive, u.offered = nil, false, nil
+	u.learner.roots, u.learner.lookup = "", ""
+	u.status.Client = opening.Client()
+	u.forgetLists()
+	if opening.Era == protocol.Modern {
+		u.probe = opening
+	}
+	if opening.Era != 0 && !u.liveOnly() {
+		u.recall()
+	}
+	switch {
+	case u.options.Required || u.Checking || u.standInTimer != nil:
+	case u.role.Optional:
+		u.standingIn = true
+	default:
+		u.standInTimer = u.after(u.options.StandIn, u.standIn)
+	}
+	switch {
+	case u.life != nil:
+		u.reopen()
+	case u.options.Start == spec.Lazy && u.catalogued():
+		u.publish()
+	case u.status.State != health.Restarting:
+		u.demand()
+	}
+}
+
+// recall reads the opening from disk, and the lists too unless they depend on roots not yet known.
+func (u *Upstream) recall() {
+	roots := catalog.OwnFolder
+	if u.opening.Capabilities().Get("roots").Present() && u.Shelf.DependsOnRoots() {
+		roots = catalog.AnyRoots
+	}
+	cached, _ := u.Shelf.Find(u.query(u.opening, roots))
+	if u.welcome = cached.Opening; u.opening.Era == protocol.Modern {
+		u.refusal = cached.Refusal
+	}
+	if u.learner.lookup = roots; roots != catalog.AnyRoots {
+		u.recallLists(cached)
+	}
+}
+
+// catalogued reports whether a client can be served without the server.
+func (u *Upstream) catalogued() bool {
+	return u.welcome != nil && (u.lists[protocol.Tools].known.Known() || !u.declares(protocol.Tools) ||
+		u.learner.lookup == catalog.AnyRoots)
+}
+
+func (u *Upstream) declares(kind protocol.List) bool {
+	return u.welcome.Get("capabilities", kind.Capability()).Present()
+}
+
+// answerGreets answers the waiting openings that can be.
+func (u *Upstream) answerGreets() {
+	var waiting []*call
+	for _, c := range u.greets {
+		if reply, ok := u.greetReply(c.method); ok {
+			u.answer(c, reply)
+		} else {
+			waiting = append(waiting, c)
+		}
+	}
+	u.greets = waiting
+}
+
+func (u *Upstream) greetReply(method string) (reply wire.Message, ok bool) {
+	probing, bridging := method == protocol.Discover, u.options.Modern && u.opening.Era == protocol.Modern
+	switch {
+	case probing && u.refusal != nil && !bridging:
+		return wire.Message{Kind: wire.Error, Body: u.refusal}, true
+	case u.welcome != nil && probing == (u.opening.Era == protocol.Modern):
+		return u.offer(u.welcome), true
+	case !u.standingIn:
+		return reply, false
+	case probing && !bridging:
+		// Nothing shows that the server is modern, and a refusal promises nothing.
+		return protocol.NoSuchMethod(nil), true
+	}
+	return u.offer(u.standInWelcome()), true
+}
+
+func (u *Upstream) offer(welcome wire.Value) wire.Message {
+	welcome = advertise(welcome)
+	if u.offered = welcome.Get("capabilities"); !u.offered.Get("tools").Present() {
+		u.markListed()
+	}
+	if !u.welcomeLive {
+		welcome = u.opening.Era.Unconfirmed(welcome)
+	}
+	return wire.NewResult(nil, welcome)
+}
+
+// advertise promises list_changed for each list, since a cached one may prove stale.
+func advertise(welcome wire.Value) wire.Value {
+	for kind := range protocol.Templates {
+		if declared := welcome.Get("capabilities", kind.Capability()); declared.Present() && !declared.Get("listChanged").IsTrue() {
+			welcome = welcome.Set(wire.True, "capabilities", kind.Capability(), "listChanged")
+		}
+	}
+	return welcome
+}
+
+// clientGreeted notes that the client has finished its opening, after which it can be asked things.
+func (u *Upstream) clientGreeted() {
+	if u.greeted || !u.opened {
+		return
+	}
+	u.greeted = true
+	if u.learner.lookup == catalog.AnyRoots {
+		u.lookUpRoots()
+	}
+	u.advance()
+}
+
+// Open gives an opening where no client has, and boots the server unless it is lazy.
+func (u *Upstream) Open(opening protocol.Opening) {
+	u.do(func() {
+		if !u.opened {
+			u.open(opening)
+		}
+		u.clientGreeted()
+	})
+}
+
+// Welcome returns the server's answer to the opening, cached or live, or nil if none is known.
+func (u *Upstream) Welcome() wire.Value {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.welcome
+}
+
+// KnownLegacy reports whether the catalogue on disk would have this probe refused. It boots nothing.
+func (u *Upstream) KnownLegacy(probe protocol.Opening) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.opened {
+		u.probe = probe
+		reply, ok := u.recallDiscover(probe)
+		return ok && reply.Kind == wire.Error
+	}
+	return u.refusal != nil && !u.options.Modern
+}

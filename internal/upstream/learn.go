@@ -1,0 +1,138 @@
+package upstream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A learner takes what the live server says to the shelf, off the relay's path.
+type learner struct {
+	dirty, running, stored bool
+	err                    error
+
+	lookup string // the roots that the catalogue was looked up with
+	roots  string // the roots that the server asked for and got
+	moved  bool   // they have changed since, so it is unclear whose lists these are
+}
+
+var errHoldsSecret = errors.New("its answers hold the value of a secret from its environment or arguments, so they are not cached")
+
+// learn has the catalogue stored soon.
+func (u *Upstream) learn() {
+	u.learner.dirty = u.learner.dirty || !u.learner.stored
+	if u.learner.running || !u.learner.dirty {
+		if u.Checking {
+			u.publish()
+		}
+		return
+	}
+	u.learner.running, u.learner.stored = true, true
+	u.background.Go(func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		for u.learner.dirty {
+			u.learner.dirty = false
+			store := u.snapshot()
+			u.mu.Unlock()
+			err := store()
+			u.mu.Lock()
+			u.learner.err = err
+		}
+		u.learner.running = false
+		u.publish()
+	})
+}
+
+// learnNow stores the answer to a probe before the client gets it, since a kill may follow at once.
+func (u *Upstream) learnNow() { _ = u.snapshot()() } // it has been logged
+
+// learnEra stores a legacy server's refusal of discover or, given none, takes one back.
+func (u *Upstream) learnEra(refusal wire.Value) {
+	known := u.refusal != nil
+	if u.refusal = refusal; u.probe.Era != 0 && (refusal != nil || known) {
+		_ = u.store(u.query(u.probe, catalog.AnyRoots), catalog.Catalogue{Refusal: refusal}) // it has been logged
+	}
+}
+
+// snapshot returns a function that stores what is known now, and needs no lock.
+func (u *Upstream) snapshot() func() error {
+	if !u.welcomeLive || u.learner.moved {
+		return func() error { return nil }
+	}
+	live := catalog.Catalogue{Opening: u.welcome, Roots: u.learner.roots}
+	if u.opening.Era == protocol.Modern {
+		live.Refusal = u.refusal
+	}
+	for kind, l := range u.lists {
+		if l.live {
+			live.Lists[kind] = l.known
+		}
+	}
+	roots := cmp.Or(live.Roots, u.learner.lookup)
+	if roots == "" || roots == catalog.AnyRoots {
+		roots = catalog.OwnFolder
+	}
+	query := u.query(u.opening, roots)
+	return func() error { return u.store(query, live) }
+}
+
+// store needs no lock.
+func (u *Upstream) store(query catalog.Query, live catalog.Catalogue) (err error) {
+	if u.Secrets.Holds(live.Opening) || u.Secrets.Holds(live.Refusal) {
+		u.Journal.Eventf("%v", errHoldsSecret)
+		return errHoldsSecret
+	}
+	for kind := range protocol.Lists {
+		if u.Secrets.Holds(live.Lists[kind].Body) {
+			u.Journal.Eventf("the answer to %s holds the value of a secret, so it is not cached", kind.Method())
+			if live.Lists[kind] = (catalog.Answer{}); kind == protocol.Tools {
+				err = errHoldsSecret
+			}
+		}
+	}
+	if failure := u.Shelf.Learn(query, live); failure != nil {
+		err = fmt.Errorf("cannot store the catalogue: %w", failure)
+		u.Journal.Warn(err)
+	}
+	u.Shelf.Touch()
+	return err
+}
+
+// lookUpRoots asks the client for its roots, to find the catalogue that was learned with them.
+func (u *Upstream) lookUpRoots() {
+	u.pose(&question{id: newQuestionID(), then: func(reply wire.Message) {
+		if u.learner.lookup != catalog.AnyRoots {
+			return
+		}
+		u.learner.lookup = catalog.Roots(reply.Body, u.Server.Dir)
+		cached, _ := u.Shelf.Find(u.query(u.opening, u.learner.lookup))
+		if u.recallLists(cached); !u.catalogued() {
+			u.demand()
+		}
+		for kind := range protocol.Lists {
+			if l := &u.lists[kind]; !l.confirmed && (l.known.Known() || u.catalogued() && kind != protocol.Tools) {
+				u.serveWaiters(kind)
+			}
+		}
+	}}, wire.NewRequest(nil, protocol.ListRoots, nil))
+}
+
+// rootsGiven notes the roots that the server has just been told. Its lists may follow them, unannounced.
+func (u *Upstream) rootsGiven(reply wire.Message) {
+	roots := catalog.Roots(reply.Body, u.Server.Dir)
+	if roots == u.learner.roots {
+		return
+	}
+	u.learner.moved = u.learner.moved || u.learner.roots != ""
+	u.learner.roots, u.learner.dirty = roots, true
+	for kind := range protocol.Lists {
+		if l := &u.lists[kind]; l.confirmed || l.fetch != nil {
+			u.refetch(kind)
+		}
+	}
+}

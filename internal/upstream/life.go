@@ -1,0 +1,142 @@
+package upstream
+
+import (
+	"context"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/era"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A life is one run of the server, from its dial to its end. It is the link's receiver.
+type life struct {
+	u       *Upstream
+	end     context.CancelFunc // has the link closed, without waiting for that
+	gone    chan struct{}      // closed once the server has ended
+	started time.Time
+
+	link   link.Link      // nil while dialling
+	early  []wire.Message // what was sent meanwhile
+	bridge era.Bridge     // nil when both sides share an era
+
+	phase   phase
+	probing bool // server/discover is unanswered
+	probeID int64
+	modern  bool // the server has answered as a modern one
+	called  bool // it has been sent a tool call, and so may hold state
+	useful  bool // it has answered one
+	doubted bool // a call has timed out, and a list is to show whether it is wedged
+	readyAt time.Time
+
+	cpu    time.Duration
+	active time.Time // when it last showed signs of work
+	timers []*time.Timer
+}
+
+// run dials, relays until the link ends, and sees the server out. The lock is not held.
+// It waits for the life before it, since two runs of one command may fight over a port or a cache.
+func (l *life) run(ctx context.Context, opening protocol.Opening, previous <-chan struct{}) {
+	u := l.u
+	defer close(l.gone)
+	if previous != nil {
+		<-previous
+	}
+	server, err := l.dial(ctx, opening)
+	if err == nil {
+		defer server.Close()
+		defer context.AfterFunc(ctx, server.Close)()
+		u.do(func() { l.attach(server) })
+		err = server.Receive(l)
+	}
+	u.do(func() {
+		if u.life == l {
+			u.ended(err)
+		}
+	})
+}
+
+func (l *life) dial(ctx context.Context, opening protocol.Opening) (link.Link, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	l.u.Journal.ResetTail()
+	return l.u.Dial(ctx, opening)
+}
+
+func (l *life) attach(server link.Link) {
+	l.link = server
+	for _, m := range l.early {
+		server.Send(m)
+	}
+	l.early = nil
+	if process, ok := server.(link.Process); ok && l.u.life == l {
+		l.u.status.PID = process.PID()
+		l.u.Journal.Eventf("started as process %d", process.PID())
+		l.u.publish()
+	}
+}
+
+// write sends the server a message in the client's era.
+func (l *life) write(m wire.Message) {
+	if l.bridge != nil {
+		l.bridge.FromClient(m)
+	} else {
+		l.send(m)
+	}
+}
+
+func (l *life) send(m wire.Message) {
+	if l.link != nil {
+		l.link.Send(m)
+	} else {
+		l.early = append(l.early, m.Clone())
+	}
+}
+
+// Send takes a message from the server.
+func (l *life) Send(m wire.Message) {
+	l.u.mu.Lock()
+	defer l.u.mu.Unlock()
+	switch {
+	case l.u.life != l:
+	case l.bridge != nil && !l.u.answersProbe(m):
+		l.bridge.FromServer(m)
+	default:
+		l.u.fromServer(m)
+	}
+}
+
+// Flush waits for the client, which is what keeps a fast server from filling our memory.
+func (l *life) Flush() {
+	l.u.flushServer(func() {})
+	l.u.client.Flush()
+}
+
+// Failed takes the end of a request that will get no reply.
+func (l *life) Failed(f link.Failure) {
+	l.u.do(func() {
+		if l.u.life == l {
+			l.u.undelivered(f)
+		}
+	})
+}
+
+func (u *Upstream) link() link.Link {
+	if u.life == nil {
+		return nil
+	}
+	return u.life.link
+}
+
+// afterIn is [Upstream.after] for something that matters only while l lasts.
+func (u *Upstream) afterIn(l *life, d time.Duration, f func()) *time.Timer {
+	timer := u.after(d, func() {
+		if u.life == l {
+			f()
+		}
+	})
+	l.timers = append(l.timers, timer)
+	return timer
+}

@@ -1,0 +1,224 @@
+package upstream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// memberPatience is how long a gateway's list waits for a ready server before it takes that server's last one.
+const memberPatience = 250 * time.Millisecond
+
+// A list is one of the four, as the server gave it and as the client has it.
+// This file serves lists; fetch.go keeps them true.
+type list struct {
+	known     catalog.Answer // from disk, or from the server
+	confirmed bool           // this life of the server has said so
+	live      bool           // some life has
+	problem   string         // why the last fetch failed
+
+	served   catalog.Answer // what the client was last given
+	outdated bool           // it has been told of a change since
+	stoodIn  bool           // it was once given the stand-in tool
+
+	fetch   *fetch
+	waiters []*call // for the next fetch to begin, or for a server
+}
+
+func (l *list) drop(is func(*call) bool) {
+	if l.waiters = slices.DeleteFunc(l.waiters, is); l.fetch != nil {
+		l.fetch.waiters = slices.DeleteFunc(l.fetch.waiters, is)
+	}
+}
+
+func (l *list) takeWaiters() []*call {
+	var all []*call
+	if l.fetch != nil {
+		all, l.fetch.waiters = l.fetch.waiters, nil
+	}
+	all, l.waiters = append(all, l.waiters...), nil
+	return all
+}
+
+func (u *Upstream) listsAwaited() bool {
+	return slices.ContainsFunc(u.lists[:], func(l list) bool {
+		return len(l.waiters) > 0 || l.fetch != nil && len(l.fetch.waiters) > 0
+	})
+}
+
+func (u *Upstream) forgetLists() {
+	for kind := range u.lists {
+		u.lists[kind] = list{waiters: u.lists[kind].takeWaiters()}
+	}
+}
+
+func (u *Upstream) recallLists(cached catalog.Catalogue) {
+	for kind := range protocol.Lists {
+		if l := &u.lists[kind]; !l.known.Known() {
+			l.known = cached.Lists[kind]
+		}
+	}
+}
+
+// list takes a request for a list. The client gets all pages as one, so it never holds a cursor
+// that a restart would spoil.
+func (u *Upstream) list(c *call, m wire.Message, kind protocol.List) {
+	if u.opening.Era == 0 || !isWhole(m) || !u.speaks(m) {
+		u.pass(u.filtered(c, kind), m)
+		return
+	}
+	l := &u.lists[kind]
+	l.waiters = append(l.waiters, c)
+	switch ready := u.status.State == health.Ready; {
+	case ready && l.fetch != nil && !u.life.called:
+		l.fetch.waiters = l.takeWaiters()
+	case ready:
+		u.fetchList(kind) // a legacy list may follow earlier calls, so the server is asked each time
+	case u.learner.lookup == catalog.AnyRoots:
+		return
+	case l.known.Known() || u.standingIn || kind != protocol.Tools && u.catalogued() && !u.welcomeLive ||
+		u.welcome != nil && !u.declares(kind) && !u.welcomeLive:
+		u.serveWaiters(kind)
+	case u.life != nil && u.life.phase == confirming:
+		u.fetchList(kind)
+	default:
+		u.demand()
+	}
+	u.limitWait(kind)
+}
+
+// limitWait keeps a server that is up but does not answer from holding back a list that we can give.
+func (u *Upstream) limitWait(kind protocol.List) {
+	l := &u.lists[kind]
+	switch f := l.fetch; {
+	case f == nil || f.patience != nil:
+	case u.role.Member && (l.known.Known() || u.standingIn || kind != protocol.Tools):
+		f.patience = u.after(memberPatience, func() { u.stopWaiting(kind, f) })
+	case !l.confirmed && l.known.Known():
+		u.serveWaiters(kind)
+	case u.options.CallTimeout > 0:
+		f.patience = u.after(u.options.CallTimeout, func() { u.stopWaiting(kind, f) })
+	}
+}
+
+func (u *Upstream) stopWaiting(kind protocol.List, f *fetch) {
+	if f.patience = nil; u.lists[kind].fetch == f {
+		u.serveWaiters(kind)
+	}
+}
+
+// isWhole reports whether a request asks for a list from its start, with no params unknown to us.
+func isWhole(m wire.Message) bool {
+	for name, value := range m.Body.Members() {
+		if !name.Is(protocol.Meta) && value.Present() {
+			return false
+		}
+	}
+	return true
+}
+
+// speaks reports whether a request is in a version that we may answer for the server.
+func (u *Upstream) speaks(m wire.Message) bool {
+	if u.opening.Era != protocol.Modern {
+		return true
+	}
+	meta := m.Body.Get(protocol.Meta)
+	version := meta.Get(protocol.MetaVersion).Text()
+	return meta.Get(protocol.MetaCapabilities) != nil && (version == u.opening.Version() || catalog.Supports(u.welcome, version))
+}
+
+// filtered returns c such that its answer leaves out the tools that are withheld.
+func (u *Upstream) filtered(c *call, kind protocol.List) *call {
+	if kind != protocol.Tools || !u.options.Filters() {
+		return c
+	}
+	return &call{id: c.id, method: c.method, then: func(reply wire.Message) {
+		reply.Body = u.permitted(reply.Body)
+		u.answer(c, reply)
+	}}
+}
+
+func (u *Upstream) permitted(result wire.Value) wire.Value {
+	if !u.options.Filters() {
+		return result
+	}
+	tools := result.Get(protocol.Tools.Field())
+	if !tools.IsArray() {
+		return result
+	}
+	kept := slices.DeleteFunc(slices.Collect(tools.Items()), func(tool wire.Value) bool { return !u.permits(tool.Get("name").Text()) })
+	return result.Set(wire.Array(kept...), protocol.Tools.Field())
+}
+
+// serveWaiters gives all who wait for a list the best that we have.
+func (u *Upstream) serveWaiters(kind protocol.List) {
+	u.serve(kind, u.lists[kind].takeWaiters(), false)
+}
+
+func (u *Upstream) serve(kind protocol.List, waiters []*call, fresh bool) {
+	if len(waiters) == 0 {
+		return
+	}
+	l := &u.lists[kind]
+	answer := u.presentable(kind)
+	l.served, l.outdated = answer, false
+	if kind == protocol.Tools {
+		if u.stale = nil; l.known.Known() && u.status.StandIn {
+			u.status.StandIn = false
+			u.publish()
+		}
+		if !answer.IsError {
+			answer.Body = u.permitted(answer.Body)
+		}
+		u.markListed()
+	}
+	if !answer.IsError && (!fresh || !answer.Body.Equal(l.known.Body) && answer.Body.Get("resultType") == nil) {
+		answer.Body = u.opening.Era.Unconfirmed(answer.Body)
+	}
+	for _, c := range waiters {
+		u.answer(c, answer.Reply(nil))
+	}
+}
+
+// presentable returns the list as the client is to have it now.
+func (u *Upstream) presentable(kind protocol.List) catalog.Answer {
+	l := &u.lists[kind]
+	promised := u.offered.Get(kind.Capability()).Present()
+	switch {
+	case l.known.IsError && promised && !u.declares(kind):
+		return catalog.Empty(kind)
+	case l.known.Known():
+		return l.known
+	case u.welcome != nil && !promised && !u.declares(kind):
+		return catalog.Answer{Body: protocol.NoSuchMethod(nil).Body, IsError: true}
+	case kind != protocol.Tools:
+		return catalog.Empty(kind)
+	}
+	if !u.status.StandIn {
+		u.status.StandIn = true
+		u.Journal.Eventf("the client has listed the tools without this server's: %s", u.situation())
+		u.publish()
+	}
+	if l.stoodIn = !u.role.Member; l.stoodIn {
+		return u.standInTools()
+	}
+	return catalog.Empty(kind)
+}
+
+func (u *Upstream) markListed() {
+	if !u.status.Listed {
+		u.status.Listed = true
+		u.publish()
+	}
+}
+
+// Known returns a list as far as it is known, without asking the server, or nil.
+func (u *Upstream) Known(kind protocol.List) wire.Value {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.permitted(u.lists[kind].known.Body)
+}

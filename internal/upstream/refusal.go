@@ -1,0 +1,132 @@
+package upstream
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// The texts in this file are for a model: which server, what state, why, whether anything ran,
+// and what to do about it.
+
+const lostState = "Anything it held in memory (a connection, an open page, a selected database) is lost"
+
+// refuse answers a request that was not sent.
+func (u *Upstream) refuse(c *call, cause string) {
+	said := u.situation()
+	if cause != u.cause() && cause != deadlineCause(u.options.Deadline) {
+		said += ": " + cause
+	}
+	advice := "Retry shortly or tell the user"
+	if state := u.status.State; state == health.Failed || state == health.NeedsLogin || state == health.Stopped {
+		advice = "Tell the user"
+	}
+	u.Journal.Eventf("did not send %s: %s", c.method, cause)
+	u.answerMissing(c, fmt.Sprintf("%s. The call was not sent. %s; do not guess its result.", said, advice), cause)
+}
+
+// loseCall answers a request that was sent and will get no reply.
+func (u *Upstream) loseCall(c *call, cause string, stateLost bool) {
+	said := fmt.Sprintf("MCP server %q did not answer this call: it %s. The outcome is unknown: "+
+		"the call may or may not have run, and it was not sent again. ", u.Server.Name, cause)
+	if stateLost {
+		said += "The server's state is lost too. "
+	}
+	u.answerMissing(c, said+"Check before you repeat it, or tell the user; do not guess its result.", cause)
+}
+
+func (u *Upstream) refuseLostState(c *call) {
+	u.answerMissing(c, fmt.Sprintf("MCP server %q was restarted since the last call, so its state is lost. %s. "+
+		"The call was not sent. Redo any set-up that it depends on, then send it again.", u.Server.Name, lostState),
+		"restarted, and its state is lost")
+}
+
+// refuseStale answers a call that was made against a definition that has since changed.
+func (u *Upstream) refuseStale(c *call, m wire.Message) (tool string, refused bool) {
+	if len(u.stale) == 0 || c.method != protocol.CallTool {
+		return "", false
+	}
+	tool = m.Body.Get("name").Text()
+	current, stale := u.stale[tool]
+	if !stale {
+		return "", false
+	}
+	said := fmt.Sprintf("MCP server %q no longer has the tool %q. The call was not sent. "+
+		"Use another tool or tell the user; do not guess its result.", u.Server.Name, tool)
+	if current != nil {
+		said = fmt.Sprintf("The tool %q of MCP server %q has changed since it was listed. The call was not sent. "+
+			"Check it against the current definition, then send it again: %s", tool, u.Server.Name, current)
+	}
+	u.Journal.Eventf("did not send a call to %q, whose definition has changed", tool)
+	u.answer(c, wire.NewResult(nil, u.opening.Era.Finish(protocol.ToolError(u.Secrets.Redact(said)))))
+	return tool, true
+}
+
+// answerMissing gives a tool call an error that the model will read, and any other request a JSON-RPC one.
+func (u *Upstream) answerMissing(c *call, said, cause string) {
+	missing := u.missing(cause)
+	if c.method == protocol.CallTool {
+		u.answer(c, wire.NewResult(nil, u.opening.Era.Finish(withMissing(protocol.ToolError(said), missing))))
+	} else {
+		u.answer(c, wire.NewError(nil, wire.CodeInternal, said, withMissing(nil, missing).Get(protocol.Meta)))
+	}
+}
+
+func withMissing(result wire.Value, m health.Missing) wire.Value {
+	entry := wire.Object(
+		wire.F("server", wire.String(m.Server)), wire.F("state", wire.String(string(m.State))), wire.F("cause", wire.String(m.Cause)))
+	return result.Set(wire.Array(entry), protocol.Meta, protocol.MetaMissing)
+}
+
+func (u *Upstream) missing(cause string) health.Missing {
+	return health.Missing{Server: u.Server.Name, State: u.status.State, Cause: cause}
+}
+
+// cause says why the server is in its present state.
+func (u *Upstream) cause() string {
+	switch u.status.State {
+	case health.Stopped:
+		return "the session has ended"
+	case health.Idle:
+		return "is not running, and starts when it is called"
+	case health.Starting:
+		return "has not answered yet"
+	default:
+		return cmp.Or(u.status.Cause, "has not answered yet")
+	}
+}
+
+// situation words the server's present state, without a full stop.
+func (u *Upstream) situation() string {
+	server := fmt.Sprintf("MCP server %q", u.Server.Name)
+	switch u.status.State {
+	case health.Starting:
+		return server + " is still starting" + u.howLong()
+	case health.Stuck:
+		return fmt.Sprintf("%s looks stuck%s: it %s", server, u.howLong(), u.cause())
+	case health.Restarting:
+		return fmt.Sprintf("%s is restarting: it %s", server, u.cause())
+	case health.Failed:
+		return fmt.Sprintf("%s has failed: it %s", server, u.cause())
+	case health.NeedsLogin:
+		return server + " " + u.cause()
+	default:
+		return fmt.Sprintf("%s is %s", server, u.status.State)
+	}
+}
+
+func (u *Upstream) howLong() string {
+	if u.life == nil {
+		return ""
+	}
+	said := " after " + text.Duration(time.Since(u.life.started))
+	if starts := u.history(); len(starts) > 0 {
+		said += fmt.Sprintf(" (usually %s)", text.Duration(starts[len(starts)/2]))
+	}
+	return said
+}

@@ -1,0 +1,202 @@
+package upstream
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A setup is what the client has asked for that lasts, and so is told to each life of the server.
+type setup struct {
+	level         wire.Value            // the params of logging/setLevel
+	subscriptions map[string]wire.Value // the params of resources/subscribe, by URI
+	listeners     []*listener
+}
+
+// A listener is a modern client's listen. It is acknowledged here and outlasts restarts.
+type listener struct {
+	protocol.Listener
+	call     *call
+	params   wire.Value
+	serverID int64
+	granted  bool // the server agreed to send something, so its ending the listen means something
+}
+
+// setUp takes a request that belongs to the set-up, and reports whether m was one.
+func (u *Upstream) setUp(c *call, m wire.Message) bool {
+	if u.opening.Era == protocol.Modern {
+		if m.Method != protocol.Listen || !u.speaks(m) {
+			return false
+		}
+		u.listen(c, m)
+		return true
+	}
+	params := m.Body.Clone()
+	switch m.Method {
+	case protocol.SetLevel:
+		// Some clients wait for this before they list anything.
+		if u.status.State != health.Ready && u.offered != nil {
+			u.level = params
+			u.answer(c, wire.NewResult(nil, wire.EmptyObject))
+			if u.life != nil && u.life.phase == confirming {
+				u.replayLevel()
+			}
+			return true
+		}
+		c = u.onSuccess(c, func() { u.level = params })
+	case protocol.Subscribe:
+		c = u.onSuccess(c, func() {
+			if u.subscriptions == nil {
+				u.subscriptions = map[string]wire.Value{}
+			}
+			u.subscriptions[params.Get("uri").Text()] = params
+		})
+	case protocol.Unsubscribe:
+		c = u.onSuccess(c, func() { delete(u.subscriptions, params.Get("uri").Text()) })
+	default:
+		return false
+	}
+	u.pass(c, m)
+	return true
+}
+
+// onSuccess returns c with something to do once the server has agreed.
+func (u *Upstream) onSuccess(c *call, remember func()) *call {
+	return &call{id: c.id, method: c.method, then: func(reply wire.Message) {
+		if reply.Kind == wire.Result {
+			remember()
+		}
+		u.answer(c, reply)
+	}}
+}
+
+func (u *Upstream) replaySetup() {
+	u.replayLevel()
+	for _, uri := range slices.Sorted(maps.Keys(u.subscriptions)) {
+		u.replay(protocol.Subscribe, u.subscriptions[uri])
+	}
+	for _, l := range u.listeners {
+		u.listenUpstream(l)
+	}
+}
+
+func (u *Upstream) replayLevel() {
+	if u.level != nil {
+		u.replay(protocol.SetLevel, u.level)
+	}
+}
+
+func (u *Upstream) replay(method string, params wire.Value) {
+	u.ask(method, params, func(reply wire.Message) {
+		if reply.Kind == wire.Error {
+			u.Journal.Eventf("%v", refusedError(method, reply))
+		}
+	})
+}
+
+// subscribed reports whether the client expects to hear from the server unasked, list changes aside.
+func (u *Upstream) subscribed() bool {
+	return len(u.subscriptions) > 0 || slices.ContainsFunc(u.listeners, (*listener).needsServer)
+}
+
+func (l *listener) needsServer() bool {
+	for _, wanted := range l.Filter.Members() {
+		for range wanted.Items() {
+			return true
+		}
+	}
+	return false
+}
+
+func (u *Upstream) listen(c *call, m wire.Message) {
+	capabilities := u.welcome.Get("capabilities")
+	if u.welcome == nil {
+		capabilities = wire.Value(`{"tools":{},"prompts":{},"resources":{"subscribe":true}}`)
+	}
+	capabilities = advertise(wire.Object(wire.F("capabilities", capabilities))).Get("capabilities")
+	l := &listener{Listener: protocol.NewListener(m, capabilities), call: c, params: m.Body.Clone()}
+	u.listeners = append(u.listeners, l)
+	u.tell(l.Acknowledge())
+	for kind := range protocol.Templates {
+		if change := wire.NewNotification(kind.Changed(), nil); u.lists[kind].outdated && l.Wants(change) {
+			u.tell(l.Tag(change))
+		}
+	}
+	if u.life != nil && u.life.phase >= confirming {
+		u.listenUpstream(l)
+	} else if l.needsServer() {
+		u.demand()
+	}
+}
+
+func (u *Upstream) listenUpstream(l *listener) {
+	l.granted, l.serverID = false, u.lastID+1
+	u.ask(protocol.Listen, l.params, func(reply wire.Message) { u.listenEnded(l, reply) })
+}
+
+// listenEnded passes on the server's end of a listen. One that it never took up stays open, for our own notices.
+func (u *Upstream) listenEnded(l *listener, reply wire.Message) {
+	if l.serverID = 0; !l.granted || u.role.Member {
+		return
+	}
+	u.listeners = slices.DeleteFunc(u.listeners, func(other *listener) bool { return other == l })
+	if reply.Kind == wire.Result {
+		reply = l.Tag(reply)
+	}
+	u.answer(l.call, reply)
+}
+
+func (u *Upstream) stopListening(key string) {
+	u.listeners = slices.DeleteFunc(u.listeners, func(l *listener) bool {
+		if l.ID.Key() != key {
+			return false
+		}
+		if u.settle(l.serverID) != nil {
+			u.life.write(protocol.Cancel(wire.Int(l.serverID), "the client stopped listening"))
+		}
+		return true
+	})
+}
+
+func (u *Upstream) listenerAt(serverID wire.Value) *listener {
+	id := ourID(serverID)
+	if i := slices.IndexFunc(u.listeners, func(l *listener) bool { return l.serverID == id && id != 0 }); i >= 0 {
+		return u.listeners[i]
+	}
+	return nil
+}
+
+// deliver passes on a server's notification, under the client's id for the listen it belongs to.
+func (u *Upstream) deliver(m wire.Message) {
+	var subscription wire.Value
+	if u.opening.Era == protocol.Modern {
+		subscription = m.Body.Get(protocol.Meta, protocol.MetaSubscription)
+	}
+	switch l := u.listenerAt(subscription); {
+	case subscription == nil:
+		u.client.Send(m)
+	case l == nil:
+	case m.Method == protocol.Acknowledged:
+		for range m.Body.Get("notifications").Members() {
+			l.granted = true
+		}
+	default:
+		u.client.Send(l.Tag(m))
+	}
+}
+
+// announce tells the client that a list has changed. A modern client hears of it once it listens.
+func (u *Upstream) announce(kind protocol.List) {
+	change := wire.NewNotification(kind.Changed(), nil)
+	if u.opening.Era != protocol.Modern {
+		u.tell(change)
+	}
+	for _, l := range u.listeners {
+		if l.Wants(change) {
+			u.tell(l.Tag(change))
+		}
+	}
+}

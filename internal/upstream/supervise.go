@@ -1,0 +1,253 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+const (
+	maxFailures  = 5
+	quickFailure = 10 * time.Second // a server that lasted longer starts a new count
+	firstBackoff = 100 * time.Millisecond
+)
+
+// A supervisor starts the server, and starts it again.
+type supervisor struct {
+	life      *life
+	lastGone  <-chan struct{}
+	lives     int
+	retry     *time.Timer
+	idleTimer *time.Timer
+	lastUsed  time.Time
+
+	failures      int  // quick ones, in a row
+	setbacks      int  // starts that failed, ever
+	unstartable   bool // the last start failed
+	inIncident    bool // the user has been told, and the server has not been well since
+	presumeLegacy bool // the server exited over server/discover, as some legacy ones do
+	stateLost     bool // a server that may have held state is gone, and the client does not know
+}
+
+// demand boots a server that is not on its way already.
+func (u *Upstream) demand() {
+	switch u.status.State {
+	case health.Idle:
+		u.status.State = health.Starting
+	case health.Failed, health.NeedsLogin:
+		u.failures = maxFailures - 1 // one more try, and no new crash loop
+		u.status.State = health.Restarting
+		u.status.Restarts++
+	default:
+		return
+	}
+	u.boot()
+}
+
+func (u *Upstream) boot() {
+	ctx, end := context.WithCancel(context.Background())
+	l := &life{u: u, end: end, gone: make(chan struct{}), started: time.Now()}
+	l.active = l.started
+	opening, previous := u.opening, u.lastGone
+	u.life, u.lastGone = l, l.gone
+	u.lives++
+	u.publish()
+	u.background.Go(func() { l.run(ctx, opening, previous) })
+	u.watchStart(l)
+	u.handshake(l)
+}
+
+// retire lets go of the present life, and settles all that depended on it. The cause is for
+// calls that were in flight.
+func (u *Upstream) retire() { u.retireWith("was stopped") }
+
+func (u *Upstream) retireWith(cause string) {
+	l := u.life
+	u.life, u.status.PID = nil, 0
+	l.end()
+	for _, timer := range l.timers {
+		timer.Stop()
+	}
+	u.stateLost = u.stateLost || l.called && !l.modern
+	u.abandonPending(cause, !l.modern)
+	u.abandonQuestions()
+	u.abandonFetches()
+}
+
+// replace swaps the server for a new one, which is no failure.
+func (u *Upstream) replace() {
+	u.retire()
+	if u.status.State == health.Ready {
+		u.status.State = health.Starting
+	}
+	u.boot()
+}
+
+// ended takes the end of the present life's link.
+func (u *Upstream) ended(err error) {
+	l := u.life
+	var exit *link.ExitError
+	exited := errors.As(err, &exit)
+	switch {
+	case u.status.State == health.Stopped:
+		u.retireWith("was stopped at the end of the session")
+	case exited && (l.phase == refused || l.probing && u.refusal != nil):
+		u.diedOfProbe(err)
+	case exited && l.probing && l.phase == opening && (u.welcome == nil || u.opening.Era == protocol.Legacy):
+		u.presumeLegacy = true
+		u.diedOfProbe(err)
+	case errors.Is(err, link.ErrSessionLost) && l.phase == serving && (l.useful || u.failures == 0):
+		u.Journal.Eventf("%v; opening a new one", err)
+		u.failures = 1
+		u.replace()
+	default:
+		// A server that was modern may have gone back, and then no start would ever succeed.
+		u.presumeLegacy = exited && l.probing && u.failures > 0
+		u.fail(err)
+	}
+}
+
+// diedOfProbe starts again after an exit that may be a legacy server's way to refuse discover.
+// If it is a real failure, the next life will show that.
+func (u *Upstream) diedOfProbe(err error) {
+	u.Journal.Eventf("%v after server/discover; taking it for a legacy server", err)
+	u.retire()
+	if !u.options.Modern {
+		u.answerOpenings(protocol.Discover, protocol.NoSuchMethod(nil))
+	}
+	if u.setState(health.Idle); u.opening.Era == protocol.Legacy || u.wantsBridge() {
+		u.greeted = u.greeted || u.wantsBridge()
+		u.demand()
+	}
+}
+
+// errHopeless marks a failure that another try would only repeat, slowly.
+var errHopeless = errors.New("")
+
+// fail ends the present life over err, tells whoever waits, and decides about another.
+func (u *Upstream) fail(err error) {
+	l := u.life
+	wasServing := l.phase == serving
+	if wasServing && (l.useful || time.Since(l.readyAt) > quickFailure) {
+		u.failures = 0
+	}
+	if u.failures++; !wasServing {
+		u.setbacks++
+	}
+	u.unstartable = !wasServing
+	u.status.Cause = u.describe(err, time.Since(l.started))
+	unanswered := u.options.Required && !u.welcomeLive
+	switch {
+	case errors.Is(err, link.ErrNeedsLogin):
+		u.status.State = health.NeedsLogin
+	case u.failures >= maxFailures || unanswered || u.Checking ||
+		errors.Is(err, link.ErrCannotStart) || errors.Is(err, errHopeless):
+		u.status.State = health.Failed
+	default:
+		u.status.State = health.Restarting
+		u.retry = u.after(u.backoff(wasServing), u.restart)
+	}
+	u.Journal.Eventf("%s: %s", u.status.State, u.status.Cause)
+	u.retireWith(u.status.Cause)
+	u.publish()
+	u.incident()
+	if unanswered && !u.role.Member && !u.Checking {
+		select {
+		case u.fatal <- &FatalError{err, fmt.Sprintf("server %q %s", u.Server.Name, u.status.Cause)}:
+		default:
+		}
+	}
+	if !wasServing || u.status.State != health.Restarting {
+		u.release()
+	}
+}
+
+// A FatalError is the failure of a required server to start. It unwraps to what the link said.
+type FatalError struct {
+	err  error
+	text string
+}
+
+func (e *FatalError) Error() string { return e.text }
+func (e *FatalError) Unwrap() error { return e.err }
+
+func (u *Upstream) backoff(wasServing bool) time.Duration {
+	if wasServing && u.failures == 1 {
+		return 0
+	}
+	return firstBackoff << (u.failures - 1)
+}
+
+func (u *Upstream) restart() {
+	if u.status.State == health.Restarting && u.life == nil {
+		u.status.Restarts++
+		u.boot()
+	}
+}
+
+// describe words the end of a life, to follow the server's name.
+func (u *Upstream) describe(err error, age time.Duration) string {
+	cause := err.Error()
+	var exit *link.ExitError
+	if errors.As(err, &exit) {
+		cause += " after " + text.Duration(age)
+	}
+	if tail := u.Journal.Tail(); tail != "" {
+		cause += "; last output: " + tail
+	}
+	return text.Line(u.Secrets.Redact(cause))
+}
+
+// incident raises the alarm, once for each spell of being unwell.
+func (u *Upstream) incident() {
+	if !u.inIncident {
+		u.inIncident = true
+		u.Journal.Incident(u.status)
+	}
+}
+
+func (u *Upstream) becomeReady() {
+	l := u.life
+	if u.status.State == health.Stopped {
+		return
+	}
+	l.phase, l.readyAt, u.unstartable = serving, time.Now(), false
+	// A server that dies again and again as soon as it is up is still the same incident.
+	if u.inIncident && u.failures > 1 {
+		u.afterIn(l, quickFailure, func() { u.inIncident = false })
+	} else {
+		u.inIncident = false
+	}
+	u.Journal.Eventf("ready in %s", text.Duration(u.status.ReadyIn))
+	u.setState(health.Ready)
+	u.admitHeld()
+	if u.options.Start == spec.Lazy && u.options.Idle > 0 {
+		u.lastUsed = l.readyAt
+		u.watchIdle(l)
+	}
+}
+
+// watchIdle stops a lazy server once it has gone unused for long enough.
+func (u *Upstream) watchIdle(l *life) {
+	if u.life != l {
+		return
+	}
+	wait := u.options.Idle - time.Since(u.lastUsed)
+	if u.busy() || u.subscribed() {
+		wait = u.options.Idle
+	}
+	if wait > 0 {
+		u.idleTimer = u.after(wait, func() { u.watchIdle(l) })
+		return
+	}
+	u.Journal.Eventf("stopped after %s unused", text.Duration(u.options.Idle))
+	u.retire()
+	u.setState(health.Idle)
+}

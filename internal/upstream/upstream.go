@@ -1,0 +1,261 @@
+// Package upstream makes one MCP server look as if it were always there.
+//
+// An [Upstream] takes a client's messages with [Upstream.Send]. It answers the opening and the
+// lists from the catalogue, boots the server meanwhile, holds other requests until it is ready,
+// and restarts it when it dies. Every request that is not cancelled gets exactly one answer,
+// and none is written to a server twice.
+//
+// All state is behind one mutex, which is never held while waiting for the client or the server.
+// Methods in lower case expect it to be held unless they say otherwise.
+package upstream
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// Parts are what it takes to run one server. Only Meter may be nil.
+type Parts struct {
+	Server  spec.Server
+	Dial    link.Dialer
+	Shelf   *catalog.Shelf
+	Journal *journal.Journal
+	Secrets *secret.Set
+	Meter   health.Meter
+
+	// Checking is for a run that is to find out about the server rather than serve a client:
+	// nothing is answered from the catalogue, and a failed start is final.
+	Checking bool
+}
+
+// A Role is an upstream's place in its session.
+type Role struct {
+	// Member means one of a gateway's servers, which offers no stand-in tool of its own.
+	Member bool
+	// Optional means that the client never waits for a first start.
+	Optional bool
+	// Pooled means that many clients share the session, so that a legacy server takes no calls unless it is to pass as modern.
+	Pooled bool
+	// Prefix is what the gateway puts before a tool's name. Globs match with or without it.
+	Prefix string
+}
+
+// A Client takes what an upstream has to say. Only Flush may block, and none may call back.
+type Client interface {
+	wire.Sink
+	// FlushSoon is Flush for a goroutine that must not wait for the client.
+	FlushSoon()
+	// Changed is told of each new status.
+	Changed(health.Status)
+}
+
+// An Upstream is one server as one session sees it. It is safe for concurrent use.
+type Upstream struct {
+	Parts
+	role    Role
+	options spec.Options // with the defaults filled in
+	client  Client
+	history func() []time.Duration // earlier starts, sorted; reads the disk once
+
+	unflushed  atomic.Bool
+	background sync.WaitGroup
+	fatal      chan error
+
+	mu sync.Mutex
+	greeting
+	supervisor
+	gate
+	relay
+	setup
+	lists   [protocol.Lists]list
+	learner learner
+	status  health.Status
+	changed chan struct{} // closed and replaced when the status changes
+	told    bool          // something was sent to the client and not flushed
+}
+
+// New returns an upstream that has started nothing yet.
+func New(parts Parts, role Role, client Client) *Upstream {
+	u := &Upstream{
+		Parts: parts, role: role, client: client,
+		options: parts.Server.Over(spec.Defaults()),
+		fatal:   make(chan error, 1),
+		status:  health.Status{Server: parts.Server.Name, State: health.Idle},
+		changed: make(chan struct{}),
+		relay:   relay{pending: map[int64]*call{}},
+	}
+	u.history = sync.OnceValue(u.readHistory)
+	return u
+}
+
+// Send takes a request or a notification from the client. Follow it with [Upstream.Flush].
+func (u *Upstream) Send(m wire.Message) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.unflushed.Store(true)
+	if m.Kind == wire.Request {
+		u.request(&call{id: m.ID.Clone(), method: m.Method}, m)
+	} else {
+		u.notification(m)
+	}
+}
+
+// Ask is [Upstream.Send] for a request whose answer the caller wants for itself.
+// The answer owns its bytes, and the channel has room for it. A request without an id cannot be cancelled.
+func (u *Upstream) Ask(m wire.Message) <-chan wire.Message {
+	answer := make(chan wire.Message, 1)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.unflushed.Store(true)
+	u.request(&call{id: m.ID.Clone(), method: m.Method, then: func(reply wire.Message) { answer <- reply.Clone() }}, m)
+	return answer
+}
+
+func (u *Upstream) request(c *call, m wire.Message) {
+	switch {
+	case m.Method == protocol.Initialize:
+		u.initialize(c, protocol.OpeningOf(m))
+		return
+	case m.Method == protocol.Discover && u.opening.Era != protocol.Legacy:
+		u.discover(c, m)
+		return
+	case m.Method == protocol.Ping && protocol.OpeningOf(m).Era != protocol.Modern:
+		u.answer(c, wire.NewResult(nil, wire.EmptyObject))
+		return
+	case !u.opened:
+		u.open(protocol.OpeningOf(m))
+	}
+	u.clientGreeted()
+	if m.Method == protocol.CallTool {
+		u.callTool(c, m)
+	} else if kind, ok := protocol.ListOf(m.Method); ok {
+		u.list(c, m, kind)
+	} else if !u.setUp(c, m) {
+		u.pass(c, m)
+	}
+}
+
+func (u *Upstream) notification(m wire.Message) {
+	switch m.Method {
+	case protocol.Initialized:
+		u.clientGreeted()
+	case protocol.Cancelled:
+		u.cancel(m)
+	case protocol.Progress:
+		u.clientProgress(m)
+	case protocol.CallTool:
+		if u.permitsCall(m) {
+			u.passNotification(m)
+		}
+	default:
+		u.passNotification(m)
+	}
+}
+
+// Flush pushes out what Send left for the server and the client. It waits for neither.
+func (u *Upstream) Flush() {
+	if u.unflushed.Swap(false) {
+		u.do(func() {})
+	}
+}
+
+// do runs f under the lock, and then pushes out whatever it sent. The lock must not be held.
+func (u *Upstream) do(f func()) {
+	if u.flushServer(f) {
+		u.client.FlushSoon()
+	}
+}
+
+// flushServer is the half of do that concerns the server. It reports whether the client is due a flush.
+func (u *Upstream) flushServer(f func()) (told bool) {
+	u.mu.Lock()
+	f()
+	told, u.told = u.told, false
+	server := u.link()
+	u.mu.Unlock()
+	if server != nil {
+		server.Flush()
+	}
+	return told
+}
+
+// after runs f like do, once d has passed. f must check that it still applies.
+func (u *Upstream) after(d time.Duration, f func()) *time.Timer {
+	return time.AfterFunc(d, func() { u.do(f) })
+}
+
+func stop(timer *time.Timer) {
+	if timer != nil {
+		timer.Stop()
+	}
+}
+
+// tell sends the client something that preheat says itself.
+func (u *Upstream) tell(m wire.Message) {
+	u.told = true
+	u.client.Send(m)
+}
+
+// Drain waits while the server is far behind with its input, as a write to its pipe would.
+func (u *Upstream) Drain() {
+	u.mu.Lock()
+	server := u.link()
+	u.mu.Unlock()
+	if server != nil {
+		server.Drain()
+	}
+}
+
+// Fatal delivers the failure of a required server to start.
+func (u *Upstream) Fatal() <-chan error { return u.fatal }
+
+// Status returns the server's present state.
+func (u *Upstream) Status() health.Status {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.status
+}
+
+func (u *Upstream) setState(state health.State) {
+	u.status.State = state
+	u.publish()
+}
+
+func (u *Upstream) publish() {
+	close(u.changed)
+	u.changed = make(chan struct{})
+	u.Journal.Publish(u.status)
+	u.client.Changed(u.status)
+}
+
+// Close ends the server and returns once it is gone. What the server still answers is relayed.
+func (u *Upstream) Close() {
+	u.do(func() {
+		if u.status.State == health.Stopped {
+			return
+		}
+		u.setState(health.Stopped)
+		stop(u.standInTimer)
+		stop(u.retry)
+		stop(u.idleTimer)
+		u.release()
+		if u.life != nil {
+			u.life.end()
+		}
+	})
+	u.background.Wait()
+	if u.lives > 0 {
+		u.Journal.Eventf("stopped with its session")
+	}
+	u.Journal.Close()
+}
