@@ -26,6 +26,8 @@ func (a *app) home() home.Dir { return home.Find(a.homeFlag) }
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// run
+		a.runCommand(),
+		a.warmCommand(),
 
 		// demo
 

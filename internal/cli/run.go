@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/launch"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/proc"
+	"github.com/preheat-mcp/preheat/internal/session"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var server spec.Server
+	command := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Stand in front of one MCP server, on stdio",
+		Long: `Run is the shim that a client starts in place of a server. It lists the tools from disk at once,
+boots the server meanwhile, holds calls until it is ready, and restarts it if it dies.`,
+		Example: `  preheat run --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  preheat run --name docs --url https://docs.example.com/mcp`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := finishHere(&server, args); err != nil {
+				return err
+			}
+			return a.converse(cmd.Context(), func(out wire.Sink) *session.Session { return a.host().Shim(server, out) })
+		},
+	}
+	command.Flags().SetInterspersed(false)
+	server.Bind(command.Flags())
+	server.Options.Bind(command.Flags())
+	return command
+}
+
+// finishHere completes a server from the command line, to run in this folder and environment.
+func finishHere(server *spec.Server, command []string) error {
+	if err := server.Finish(command); err != nil {
+		return badInput(err)
+	}
+	server.Dir, _ = os.Getwd() // a folder that is gone is the server's business, as it would be without us
+	server.Env = os.Environ()
+	return nil
+}
+
+func (a *app) host() launch.Host { return launch.Host{Home: a.home(), Stderr: a.stderr} }
+
+// converse serves one client on stdio, until it leaves.
+func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Session) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		// With a handler, a write to a client that has gone is an error rather than our death.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		interrupted, _ := interruptible(ctx)
+		select {
+		case <-interrupted.Done():
+		case <-proc.ParentGone():
+		}
+	}()
+	out := wire.NewWriter(a.stdout)
+	conversation := open(out)
+	err := conversation.Serve(ctx, a.stdin, out)
+	conversation.Close()
+	finish(out)
+	if exit := (*link.ExitError)(nil); errors.As(err, &exit) && exit.Status != 0 {
+		return exitError{status: exit.Status, err: err}
+	}
+	return err
+}
+
+// finish writes the last answers, unless the client no longer reads.
+func finish(out *wire.Writer) {
+	written := make(chan error, 1)
+	go func() { written <- out.Finish() }()
+	select {
+	case <-written:
+	case <-time.After(2 * time.Second):
+	}
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/launch"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+type warmOptions struct {
+	server   spec.Server
+	anywhere bool
+	json     bool
+}
+
+func (a *app) warmCommand() *cobra.Command {
+	var o warmOptions
+	command := &cobra.Command{
+		Use:   "warm [flags] [-- COMMAND [ARG...]]",
+		Short: "Boot servers once to learn their catalogues",
+		Long: `Warm learns what a server offers, so that even its first session lists the tools at once.
+Give the name and the command that run will get. Without a command it warms the configured servers.`,
+		Example: `  preheat warm
+  preheat warm -c .mcp.json
+  preheat warm --name memory --anywhere -- npx -y @modelcontextprotocol/server-memory`,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.warm(cmd.Context(), o, args) },
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	o.server.Bind(flags)
+	o.server.Options.Bind(flags)
+	flags.BoolVar(&o.anywhere, "anywhere", false, "boot in an empty scratch folder, so that the catalogue serves in every project")
+	flags.BoolVar(&o.json, "json", false, "print the outcome as JSON")
+	return command
+}
+
+func (a *app) warm(ctx context.Context, o warmOptions, command []string) error {
+	jobs, err := a.warmJobs(o, command)
+	if err != nil {
+		return err
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	outcomes := a.runWarmJobs(ctx, jobs)
+	if o.json {
+		err = printJSON(a.stdout, struct {
+			Servers []warmOutcome `json:"servers"`
+		}{outcomes})
+	} else {
+		a.printWarmed(outcomes)
+	}
+	if err == nil && slices.ContainsFunc(outcomes, warmOutcome.failed) {
+		return errUnwell
+	}
+	return err
+}
+
+func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
+	err := finishHere(&o.server, command)
+	return []warmJob{{o.server, launch.WarmOptions{Anywhere: o.anywhere}}}, err
+}
+
+// A warmJob is one server to warm.
+type warmJob struct {
+	server  spec.Server
+	options launch.WarmOptions
+}
+
+type warmOutcome struct {
+	Server  string  `json:"server"`
+	Warm    bool    `json:"warm"`
+	Tools   int     `json:"tools"`
+	ReadyMS float64 `json:"ready_ms"`
+	Cause   string  `json:"cause,omitempty"`
+
+	status health.Status
+}
+
+func (o warmOutcome) failed() bool { return !o.Warm }
+
+// warmAll warms servers side by side and prints a line for each.
+func (a *app) warmAll(ctx context.Context, jobs []warmJob) (failed int) {
+	outcomes := a.runWarmJobs(ctx, jobs)
+	a.printWarmed(outcomes)
+	return len(slices.DeleteFunc(outcomes, func(o warmOutcome) bool { return o.Warm }))
+}
+
+func (a *app) runWarmJobs(ctx context.Context, jobs []warmJob) []warmOutcome {
+	host, show := a.host(), a.progress()
+	host.Stderr = nil // it is in the log, and in the cause of a failure
+	defer show("")
+	var (
+		mu       sync.Mutex
+		outcomes = make([]warmOutcome, len(jobs))
+		warming  sync.WaitGroup
+	)
+	report := func() {
+		var left []string
+		for i, job := range jobs {
+			if outcomes[i].Server == "" {
+				left = append(left, job.server.Name)
+			}
+		}
+		show(fmt.Sprintf("warming, %d of %d done: %s", len(jobs)-len(left), len(jobs), strings.Join(left, ", ")))
+	}
+	report()
+	// Two runs of one command at once can leave a package cache half written.
+	turns := map[string]*sync.Mutex{}
+	for i, job := range jobs {
+		command := spec.Digest(append([]string{job.server.URL}, job.server.Command...)...)
+		if turns[command] == nil {
+			turns[command] = new(sync.Mutex)
+		}
+		turn := turns[command]
+		warming.Go(func() {
+			turn.Lock()
+			defer turn.Unlock()
+			status, err := host.Warm(ctx, job.server, job.options)
+			outcome := warmOutcome{job.server.Name, err == nil, status.Tools, text.Millis(status.ReadyIn), "", status}
+			if err != nil {
+				outcome.Cause = err.Error()
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			outcomes[i] = outcome
+			report()
+		})
+	}
+	warming.Wait()
+	return outcomes
+}
+
+func (a *app) printWarmed(outcomes []warmOutcome) {
+	var width int
+	for _, o := range outcomes {
+		width = max(width, len([]rune(text.Line(o.Server))))
+	}
+	for _, o := range outcomes {
+		verdict, detail := "warm", fmt.Sprintf("%s, ready in %s", text.Count(o.Tools, "tool"), text.Duration(o.status.ReadyIn))
+		if !o.Warm {
+			verdict, detail = "fail", o.Cause
+		}
+		fmt.Fprintf(a.stdout, "  %s  %-*s  %s\n", verdict, width, text.Line(o.Server), text.Line(detail))
+	}
+}

@@ -1,0 +1,76 @@
+// Package launch puts a session together: for each server the way to reach it, its catalogue and its journal.
+package launch
+
+import (
+	"context"
+	"io"
+
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/proc"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/session"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/upstream"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A Host is the surroundings that servers run in.
+type Host struct {
+	Home   home.Dir
+	Stderr io.Writer    // takes the servers' stderr; may be nil
+	Meter  health.Meter // may be nil
+
+	// Checking is for a session that finds out about its servers: see [upstream.Parts].
+	Checking bool
+}
+
+// Shim returns a session over one server, which talks to its client through out.
+func (h Host) Shim(s spec.Server, out wire.Sink) *session.Session { return session.Shim(h.parts(s), out) }
+
+// Gateway returns a session over many servers, which talks to its client through out.
+func (h Host) Gateway(servers []spec.Server, options session.Options, out wire.Sink) *session.Session {
+	parts := make([]upstream.Parts, len(servers))
+	for i, s := range servers {
+		parts[i] = h.parts(s)
+	}
+	return session.Gateway(parts, options, out)
+}
+
+// Direct returns the way to the real server, past catalogue and keeper.
+func (h Host) Direct(s spec.Server, out link.Output) link.Dialer { return h.direct(s, secret.Of(s), out) }
+
+func (h Host) direct(s spec.Server, _ *secret.Set, out link.Output) link.Dialer {
+	return func(context.Context, protocol.Opening) (link.Link, error) {
+		process, err := proc.Start(s, out)
+		if err != nil {
+			return nil, err
+		}
+		return process, nil
+	}
+}
+
+func (h Host) parts(s spec.Server) upstream.Parts {
+	secrets := secret.Of(s)
+	record := journal.Open(h.homeOf(s), s, secrets, h.Stderr)
+	return upstream.Parts{
+		Server: s, Dial: h.direct(s, secrets, record), Shelf: h.shelf(s),
+		Journal: record, Secrets: secrets, Meter: h.Meter, Checking: h.Checking,
+	}
+}
+
+func (h Host) shelf(s spec.Server) *catalog.Shelf {
+	return catalog.NewShelf(catalog.Place{Home: h.homeOf(s), Server: s})
+}
+
+// homeOf returns the folder that the server's own shim would use.
+func (h Host) homeOf(s spec.Server) home.Dir {
+	if s.Home != "" {
+		return home.Find(s.Home)
+	}
+	return h.Home
+}

@@ -1,0 +1,74 @@
+package launch
+
+import (
+	"context"
+	"os"
+
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/session"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/upstream"
+	"github.com/preheat-mcp/preheat/internal/version"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// WarmOptions say for whom, and for where, a catalogue is learned.
+type WarmOptions struct {
+	// Anywhere runs the server in an empty scratch folder, so that its catalogue serves in every project.
+	Anywhere bool
+	// Client is the id of the client whose opening to use, if one is known.
+	Client string
+}
+
+// Warm boots a server to learn its catalogue, in each era that it has, and stops it again.
+// The error is worded to follow the server's name.
+func (h Host) Warm(ctx context.Context, s spec.Server, w WarmOptions) (health.Status, error) {
+	if w.Anywhere {
+		scratch, err := os.MkdirTemp("", "preheat-warm-")
+		if err != nil {
+			return health.Status{Server: s.Name}, err
+		}
+		defer os.RemoveAll(scratch)
+		s.Dir = scratch
+	}
+	probe, fallback := openingsOf(w.Client)
+	return session.Warm(ctx, func() upstream.Parts {
+		parts := h.parts(s)
+		parts.Shelf.Anywhere = w.Anywhere
+		return parts
+	}, probe, fallback)
+}
+
+// IsWarm reports whether a session would find the server's tools on disk.
+func (h Host) IsWarm(s spec.Server) bool {
+	shelf := h.shelf(s)
+	probe, fallback := openingsOf("")
+	for _, opening := range []protocol.Opening{fallback, probe} {
+		found, _ := shelf.Find(catalog.Query{Opening: opening, Roots: catalog.AnyRoots, Current: true})
+		if found.Lists[protocol.Tools].Known() || found.Opening != nil && !found.Opening.Get("capabilities", "tools").Present() {
+			return true
+		}
+	}
+	return false
+}
+
+// openingsOf returns a client's two openings, since a server's tools may follow its version and capabilities.
+// For a client that is not known they declare nothing, which gets the tools that all clients get.
+func openingsOf(client string) (probe, fallback protocol.Opening) {
+	legacy, capabilities, info := protocol.LatestLegacy, "{}", version.Info()
+	switch client {
+	case "claude-code":
+		capabilities, info = `{"roots":{"listChanged":true},"elicitation":{}}`, info.Set(wire.String(client), "name")
+	case "codex":
+		legacy, capabilities = "2025-06-18", `{"elicitation":{"form":{},"url":{}}}`
+		info = info.Set(wire.String("codex-mcp-client"), "name")
+	case "gemini-cli":
+		capabilities, info = `{"roots":{"listChanged":true}}`, info.Set(wire.String("gemini-cli-mcp-client"), "name")
+	case "opencode":
+		capabilities, info = `{"roots":{}}`, info.Set(wire.String(client), "name")
+	}
+	return protocol.NewOpening(protocol.LatestModern, wire.Value(capabilities), info),
+		protocol.NewOpening(legacy, wire.Value(capabilities), info)
+}

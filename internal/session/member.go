@@ -1,0 +1,63 @@
+package session
+
+import (
+	"github.com/preheat-mcp/preheat/internal/catalog"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/upstream"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A member is one server of a session. It is that upstream's [upstream.Client], so its methods
+// run under the upstream's lock.
+type member struct {
+	session *Session
+	server  *upstream.Upstream
+	name    string
+	role    upstream.Role
+}
+
+func (m *member) Send(message wire.Message) {
+	s := m.session
+	switch {
+	case !s.attended.Load():
+		if message.Kind == wire.Request {
+			go m.standInForClient(message.Clone())
+		}
+	case s.gateway != nil:
+		s.gateway.fromMember(m, message)
+	default:
+		s.out.Send(message)
+	}
+}
+
+func (m *member) Flush()     { m.session.out.Flush() }
+func (m *member) FlushSoon() { m.session.out.FlushSoon() }
+
+func (m *member) Changed(status health.Status) {
+	if m.session.gateway != nil {
+		m.session.gateway.statusChanged(m, status)
+	}
+	if watch := m.session.options.Watch; watch != nil {
+		watch(status)
+	}
+}
+
+// standInForClient answers a server that asks something while there is no client to ask.
+func (m *member) standInForClient(request wire.Message) {
+	reply := wire.NewError(request.ID, wire.CodeInternal, "No client is connected yet", nil)
+	switch request.Method {
+	case protocol.Ping:
+		reply = wire.NewResult(request.ID, wire.EmptyObject)
+	case protocol.ListRoots:
+		root := wire.Object(wire.F("uri", wire.String(catalog.FileURI(m.server.Server.Dir))))
+		reply = wire.NewResult(request.ID, wire.Object(wire.F("roots", wire.Array(root))))
+	}
+	m.server.Answer(reply)
+	m.server.Flush()
+}
+
+// declares reports whether the server is known to have a capability.
+func (m *member) declares(capability string) bool {
+	return m.server.Welcome().Get("capabilities", capability).Present()
+}

@@ -1,0 +1,187 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/upstream"
+	"github.com/preheat-mcp/preheat/internal/version"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A table says whose each name or URI of one merged list is. Entries outlive their items, so
+// that a call to a tool that has gone reaches the server that can say so.
+type table struct {
+	routes     map[string]route
+	collisions []string // sentences, for the model
+	complete   bool     // every needed server has had its chance to list
+	awaited    bool     // a request has had to wait for that
+}
+
+// A route leads to an item. One with choices is a name that several servers have.
+type route struct {
+	member  *member
+	name    wire.Value // as the server has it
+	choices []string
+}
+
+// An entry is an item on its way into a merged list.
+type entry struct {
+	route
+	item       wire.Value
+	own, shown string
+}
+
+func (g *gateway) list(m wire.Message, kind protocol.List) {
+	if m.Body.Get("cursor").Present() {
+		g.out.tell(wire.NewError(m.ID, wire.CodeInvalidParams, "Invalid cursor: the list has only one page", nil))
+		return
+	}
+	id, probe := m.ID.Clone(), g.opening
+	g.fetch(kind, func(items []wire.Value) {
+		if g.options.Pooled && g.hasLegacy(probe) {
+			g.out.tell(protocol.NoSuchMethod(id))
+			return
+		}
+		if kind == protocol.Tools {
+			items = append(items, g.statusTool())
+		}
+		result := wire.EmptyObject
+		if g.opening.Era == protocol.Modern {
+			result = protocol.Modern.Unconfirmed(result).Set(version.Info(), protocol.Meta, protocol.MetaServerInfo)
+		}
+		g.out.tell(wire.NewResult(id, result.Set(wire.Array(items...), kind.Field())))
+	})
+}
+
+// fetch asks the servers for a list, and calls then with the merged items.
+func (g *gateway) fetch(kind protocol.List, then func([]wire.Value)) {
+	members := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
+		return m.server.Welcome() != nil && !m.declares(kind.Capability())
+	})
+	g.whenAnswered(g.ctx, askAll(members, kind.Method(), g.opening.BareParams()), func(replies []wire.Message) {
+		lists := make([]wire.Value, len(members))
+		for i, reply := range replies {
+			if lists[i] = reply.Body; reply.Kind != wire.Result {
+				lists[i] = members[i].server.Known(kind)
+			}
+		}
+		g.tables[kind].complete = true
+		then(g.merge(kind, members, lists))
+	})
+}
+
+// refresh brings a table up to date with what is known, without asking any server.
+func (g *gateway) refresh(kind protocol.List) {
+	lists, complete := make([]wire.Value, len(g.members)), true
+	for i, m := range g.members {
+		lists[i] = m.server.Known(kind)
+		complete = complete && (lists[i] != nil || m.server.Welcome() != nil && !m.declares(kind.Capability()))
+	}
+	if t := &g.tables[kind]; t.complete || complete || !g.options.Bare && kind < protocol.Resources {
+		t.complete = t.complete || complete
+		g.merge(kind, g.members, lists)
+	}
+}
+
+// merge joins the servers' lists in the order of the configuration, and routes their names.
+func (g *gateway) merge(kind protocol.List, members []*member, lists []wire.Value) []wire.Value {
+	var entries []entry
+	for i, m := range members {
+		for item := range lists[i].Get(kind.Field()).Items() {
+			// One bad item must not cost the client all the others.
+			if name := item.Get(kind.Key()); name.IsString() {
+				e := entry{route: route{member: m, name: name}, item: item, own: name.Text()}
+				if e.shown = e.own; kind < protocol.Resources && !g.options.Bare {
+					e.shown = m.prefixed(e.own)
+				}
+				entries = append(entries, e)
+			}
+		}
+	}
+	t := &g.tables[kind]
+	if t.collisions = nil; t.routes == nil {
+		t.routes = make(map[string]route, len(entries))
+	}
+	// A name that is changed to avoid one collision may meet another, and then takes its hash.
+	for range 2 {
+		if !g.separate(kind, entries) {
+			break
+		}
+	}
+	items := make([]wire.Value, 0, len(entries)+1)
+	placed := make(map[string]bool, len(entries))
+	for _, e := range entries {
+		if placed[e.shown] {
+			continue // the server lists it twice
+		}
+		placed[e.shown], t.routes[e.shown] = true, route{member: e.member, name: e.name.Clone()}
+		if e.shown != e.own {
+			e.item = e.item.Set(wire.String(e.shown), kind.Key())
+		}
+		items = append(items, e.item)
+	}
+	return items
+}
+
+// separate renames the entries whose name several servers claim, and reports whether there were any.
+func (g *gateway) separate(kind protocol.List, entries []entry) bool {
+	first := make(map[string]*member, len(entries)+1)
+	if kind == protocol.Tools {
+		first[upstream.StatusTool] = nil
+	}
+	contested := map[string][]*entry{}
+	for _, e := range entries {
+		if owner, claimed := first[e.shown]; !claimed {
+			first[e.shown] = e.member
+		} else if owner != e.member {
+			contested[e.shown] = nil
+		}
+	}
+	var names []string
+	for i := range entries {
+		e := &entries[i]
+		if claims, is := contested[e.shown]; is {
+			if contested[e.shown] = append(claims, e); claims == nil {
+				names = append(names, e.shown)
+			}
+		}
+	}
+	for _, name := range names {
+		g.collide(kind, name, contested[name])
+	}
+	return len(names) > 0
+}
+
+func (g *gateway) collide(kind protocol.List, name string, claims []*entry) {
+	var owners, choices []string
+	if kind == protocol.Tools && name == upstream.StatusTool {
+		owners = append(owners, "preheat")
+	}
+	for _, e := range claims {
+		switch {
+		case kind >= protocol.Resources:
+			e.shown = e.member.aliasPrefix() + e.own
+		case e.shown == e.own:
+			e.shown = e.member.prefixed(e.own)
+		default:
+			e.shown = e.member.unique(e.own)
+		}
+		owners, choices = append(owners, fmt.Sprintf("%q", e.member.name)), append(choices, e.shown)
+	}
+	t := &g.tables[kind]
+	t.routes[name] = route{choices: choices}
+	said := fmt.Sprintf("%s both have %q, so it is offered as %s",
+		strings.Join(owners, " and "), name, strings.Join(choices, " and "))
+	if t.collisions = append(t.collisions, said); !g.warned[said] {
+		g.warned[said] = true
+		for _, e := range claims {
+			e.member.server.Journal.Eventf("collision: %s", said)
+		}
+		if g.options.Warn != nil && kind < protocol.Resources {
+			g.options.Warn("collision: " + said)
+		}
+	}
+}

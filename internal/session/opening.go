@@ -1,0 +1,179 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/version"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// instructionsPatience is how long the gateway's opening waits for servers of which nothing is
+// cached. Their tools can follow later, but their instructions cannot.
+const instructionsPatience = 1500 * time.Millisecond
+
+// capabilities are all that any server might turn out to have.
+const capabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
+	`"resources":{"subscribe":true,"listChanged":true},"logging":{},"completions":{}}`
+
+// open opens the servers, unless a client has.
+func (g *gateway) open(opening protocol.Opening) {
+	g.routing.Lock()
+	defer g.routing.Unlock()
+	if g.opening.Era == 0 {
+		g.early = true
+		g.openLocked(opening)
+	}
+}
+
+func (g *gateway) openLocked(opening protocol.Opening) {
+	g.setOpening(opening)
+	for _, m := range g.members {
+		m.server.Open(opening)
+	}
+}
+
+func (g *gateway) setOpening(opening protocol.Opening) {
+	g.opening = opening
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.modern = opening.Era == protocol.Modern
+}
+
+func (g *gateway) initialize(m wire.Message) {
+	id, asked := m.ID.Clone(), protocol.OpeningOf(m)
+	// Servers that were started early keep running if they were told all that this client would tell them.
+	if g.early = g.early && covers(g.opening, asked); !g.early {
+		g.setOpening(asked)
+	}
+	answers := askAll(g.members, protocol.Initialize, g.opening.Params)
+	ctx, stop := g.ctx, context.CancelFunc(func() {})
+	if !slices.ContainsFunc(g.members, func(m *member) bool { return m.server.Server.Required }) {
+		ctx, stop = context.WithTimeout(ctx, instructionsPatience)
+	}
+	g.whenAnswered(ctx, answers, func(replies []wire.Message) {
+		stop()
+		for i, reply := range replies {
+			if reply.Kind == wire.Error && g.members[i].server.Server.Required {
+				g.out.tell(reply.WithID(id))
+				return
+			}
+		}
+		g.out.tell(wire.NewResult(id, g.welcome(asked, replies)))
+	})
+}
+
+func covers(ours, asked protocol.Opening) bool {
+	for name := range asked.Capabilities().Members() {
+		if ours.Capabilities().Get(name.Text()) == nil {
+			return false
+		}
+	}
+	return ours.Era == asked.Era && ours.Version() == asked.Version()
+}
+
+// discover offers the modern era only if every server has it, so that nothing needs translating.
+func (g *gateway) discover(m wire.Message) {
+	id, probe := m.ID.Clone(), protocol.OpeningOf(m)
+	if g.opening.Era == protocol.Legacy || g.hasLegacy(probe) {
+		g.out.tell(protocol.NoSuchMethod(id))
+		return
+	}
+	if g.refusesVersion(m) {
+		return
+	}
+	ctx, stop := context.WithCancel(g.ctx)
+	answers := askAll(g.members, protocol.Discover, probe.Params)
+	for i, answer := range answers {
+		if len(answer) == 0 {
+			answers[i] = stopOnError(ctx, answer, func() {
+				if !g.options.Pooled {
+					stop() // one refusal decides it
+				}
+			})
+		}
+	}
+	g.whenAnswered(ctx, answers, func(replies []wire.Message) {
+		stop()
+		// In a pool, one server that is down must not turn away the clients of all the others.
+		unproven := slices.ContainsFunc(replies, func(reply wire.Message) bool { return reply.Kind != wire.Result })
+		if unproven && !g.options.Pooled || g.hasLegacy(probe) {
+			g.out.tell(protocol.NoSuchMethod(id))
+			return
+		}
+		g.out.tell(wire.NewResult(id, g.welcome(probe, replies)))
+	})
+}
+
+// stopOnError passes an answer on, and calls stop if it is an error.
+func stopOnError(ctx context.Context, answer <-chan wire.Message, stop func()) <-chan wire.Message {
+	passed := make(chan wire.Message, 1)
+	go func() {
+		select {
+		case reply := <-answer:
+			if passed <- reply; reply.Kind == wire.Error {
+				stop()
+			}
+		case <-ctx.Done():
+		}
+	}()
+	return passed
+}
+
+func (g *gateway) hasLegacy(probe protocol.Opening) bool {
+	return slices.ContainsFunc(g.members, func(m *member) bool { return m.server.KnownLegacy(probe) })
+}
+
+// refusesVersion answers a modern request that is malformed, or in a version that the gateway lacks.
+func (g *gateway) refusesVersion(m wire.Message) bool {
+	meta := m.Body.Get(protocol.Meta)
+	switch asked := meta.Get(protocol.MetaVersion); {
+	case asked == nil || meta.Get(protocol.MetaCapabilities) == nil:
+		g.out.tell(wire.NewError(m.ID, wire.CodeInvalidParams,
+			fmt.Sprintf("_meta needs %s and %s", protocol.MetaVersion, protocol.MetaCapabilities), nil))
+	case !asked.Is(protocol.LatestModern):
+		g.out.tell(wire.NewError(m.ID, protocol.CodeUnsupportedVersion, "Unsupported protocol version",
+			wire.Object(wire.F("supported", wire.Array(wire.String(protocol.LatestModern))), wire.F("requested", asked))))
+	default:
+		return false
+	}
+	return true
+}
+
+// welcome merges the servers' answers to an opening.
+func (g *gateway) welcome(opening protocol.Opening, replies []wire.Message) wire.Value {
+	merged := wire.Value(capabilities)
+	var instructions []string
+	for i, reply := range replies {
+		if reply.Kind != wire.Result {
+			continue
+		}
+		for name, declared := range reply.Body.Get("capabilities").Members() {
+			if name := name.Text(); merged.Get(name) == nil && len(g.members) == 1 {
+				merged = merged.Set(declared, name)
+			}
+		}
+		if own := reply.Body.Get("instructions").Text(); own != "" {
+			instructions = append(instructions, g.heading(g.members[i])+own)
+		}
+	}
+	welcome := protocol.Welcome(opening, merged, version.Info())
+	if instructions != nil {
+		welcome = welcome.Set(wire.String(strings.Join(instructions, "\n\n")), "instructions")
+	}
+	return welcome
+}
+
+func (g *gateway) heading(m *member) string {
+	switch {
+	case !g.options.Bare:
+		return fmt.Sprintf("## %s (names start with %s)\n", m.name, m.role.Prefix)
+	case len(g.members) > 1:
+		return fmt.Sprintf("## %s\n", m.name)
+	}
+	return ""
+}

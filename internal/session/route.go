@@ -1,0 +1,132 @@
+package session
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/upstream"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+const maxUnrouted = 1024
+
+// subjectOf returns the list that a request names an item of, and where its params have that name.
+func subjectOf(m wire.Message) (protocol.List, []string) {
+	switch {
+	case m.Method == protocol.CallTool:
+		return protocol.Tools, []string{"name"}
+	case m.Method == protocol.GetPrompt:
+		return protocol.Prompts, []string{"name"}
+	case m.Method != protocol.Complete:
+		return protocol.Resources, []string{"uri"}
+	case m.Body.Get("ref", "type").Is("ref/prompt"):
+		return protocol.Prompts, []string{"ref", "name"}
+	}
+	return protocol.Resources, []string{"ref", "uri"}
+}
+
+// route hands a request to the server that has the tool, prompt or resource that it names.
+func (g *gateway) route(m wire.Message) {
+	kind, path := subjectOf(m)
+	shown := m.Body.Get(path...)
+	name := shown.Text()
+	if kind == protocol.Tools && name == upstream.StatusTool {
+		g.status(m)
+		return
+	}
+	find := g.findName
+	if kind == protocol.Resources {
+		find = g.findURI
+	}
+	switch r := find(kind, name); {
+	case r.member != nil:
+		if !r.name.Equal(shown) {
+			m.Body = m.Body.Set(r.name, path...)
+			g.noteAlias(m, r)
+		}
+		r.member.server.Send(g.withoutTasks(m))
+	case r.choices != nil:
+		g.out.tell(wire.NewError(m.ID, wire.CodeInvalidParams,
+			fmt.Sprintf("Several servers have %q. Use %s.", name, strings.Join(r.choices, " or ")), nil))
+	case !g.tables[kind].complete:
+		g.routeAfterLists(m, kind)
+	case m.Method == protocol.ReadResource:
+		g.readUnlisted(m)
+	default:
+		g.out.tell(wire.NewError(m.ID, wire.CodeInvalidParams, fmt.Sprintf("Unknown %s %q. %s",
+			strings.TrimSuffix(kind.Capability(), "s"), name, g.missingNote()), nil))
+	}
+}
+
+func (g *gateway) findName(kind protocol.List, name string) route {
+	t := &g.tables[kind]
+	if r, known := t.routes[name]; known {
+		return r
+	}
+	if g.options.Bare && len(g.members) == 1 && !strings.HasSuffix(name, upstream.StatusTool) {
+		return route{member: g.members[0], name: wire.String(name)}
+	}
+	g.refresh(kind)
+	if r, known := t.routes[name]; known || g.options.Bare || looksHashed(name) && !t.complete {
+		return r
+	}
+	// The prefix says whose it would be, and that server can best say why it is not there.
+	var owner *member
+	for _, m := range g.members {
+		if strings.HasPrefix(name, m.role.Prefix) && (owner == nil || len(m.role.Prefix) > len(owner.role.Prefix)) {
+			owner = m
+		}
+	}
+	if owner == nil {
+		return route{}
+	}
+	return route{member: owner, name: wire.String(name[len(owner.role.Prefix):])}
+}
+
+// routeAfterLists keeps a request, in order, until the lists that would route it are in.
+func (g *gateway) routeAfterLists(m wire.Message, kind protocol.List) {
+	if len(g.unrouted) >= maxUnrouted {
+		g.out.tell(wire.NewError(m.ID, wire.CodeInternal,
+			fmt.Sprintf("The limit of %d held calls is reached. The call was not sent.", maxUnrouted), nil))
+		return
+	}
+	g.unrouted = append(g.unrouted, m.Clone())
+	t := &g.tables[kind]
+	if t.awaited {
+		return
+	}
+	t.awaited = true
+	retry := func([]wire.Value) {
+		waiting := g.unrouted
+		g.unrouted = nil
+		for _, m := range waiting {
+			g.route(m)
+		}
+	}
+	if kind == protocol.Resources {
+		g.fetch(protocol.Templates, func([]wire.Value) { g.fetch(kind, retry) })
+	} else {
+		g.fetch(kind, retry)
+	}
+}
+
+// withoutTasks keeps a server from answering with a task, whose id alone could not be routed among several.
+func (g *gateway) withoutTasks(m wire.Message) wire.Message {
+	if g.opening.Era == protocol.Modern && len(g.members) > 1 {
+		path := []string{protocol.Meta, protocol.MetaCapabilities, "extensions", "io.modelcontextprotocol/tasks"}
+		if m.Body.Get(path...) != nil {
+			m.Body = m.Body.Set(nil, path...)
+		}
+	}
+	return m
+}
+
+// routeUnknown takes a method that names nothing. Only a lone server can be meant.
+func (g *gateway) routeUnknown(m wire.Message) {
+	if len(g.members) == 1 {
+		g.members[0].server.Send(m)
+	} else {
+		g.out.tell(protocol.NoSuchMethod(m.ID))
+	}
+}

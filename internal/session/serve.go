@@ -1,0 +1,119 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+const (
+	// linger is how long, after the end of input, held requests still have to reach their server.
+	linger = 2 * time.Second
+	// maxUnread is how much a client may leave unread before we stop reading it.
+	maxUnread = 64 << 20
+)
+
+// Serve reads the client's messages until its input or ctx ends, or a required server fails to
+// start. The session's sink must be out. It leaves closing the session to the caller.
+func (s *Session) Serve(ctx context.Context, in io.Reader, out *wire.Writer) error {
+	client := &stdio{Session: s, writer: out}
+	ended := make(chan error, 1)
+	go func() { ended <- wire.Pump(in, client, client.bad) }()
+	var fatal <-chan error
+	if s.gateway == nil {
+		fatal = s.members[0].server.Fatal()
+	}
+	var (
+		look   <-chan time.Time
+		giveUp <-chan time.Time
+	)
+	for {
+		select {
+		case err := <-fatal:
+			return err
+		case <-ctx.Done():
+			return nil
+		case <-giveUp:
+			return nil
+		case <-ended:
+			// A script's requests would all be answered by a direct server, however slow.
+			if look = time.Tick(2 * time.Millisecond); !client.scripted {
+				giveUp = time.After(linger)
+			}
+		case <-look:
+		}
+		if !s.owesAnswers(client.scripted) {
+			return nil
+		}
+	}
+}
+
+// owesAnswers reports whether a request has yet to reach its server or, if all count, to be answered.
+func (s *Session) owesAnswers(all bool) bool {
+	return s.gateway != nil && s.gateway.working.Load() > 0 ||
+		slices.ContainsFunc(s.members, func(m *member) bool { return m.server.Waiting() || all && m.server.Busy() })
+}
+
+// stdio is the session as the one goroutine that reads a client's stream sees it.
+type stdio struct {
+	*Session
+	writer *wire.Writer
+
+	reading  bool // the last message is one after which a client reads, so a flush cannot deadlock
+	opening  bool // the present read has brought an opening
+	scripted bool // requests came with the opening, from a writer that waits for no answer
+}
+
+func (c *stdio) Send(m wire.Message) {
+	isOpening := m.Method == protocol.Initialize || m.Method == protocol.Discover
+	_, isList := protocol.ListOf(m.Method)
+	c.scripted = c.scripted || c.opening && m.Kind == wire.Request
+	c.opening, c.reading = c.opening || isOpening, isOpening || isList
+	c.Session.Send(m)
+}
+
+func (c *stdio) Flush() {
+	if c.opening = false; c.reading {
+		// The first replies are the ones in a hurry, and a hand-off would wake a thread for each.
+		c.reading = false
+		c.out.borrowed.Store(true)
+		c.Session.Flush()
+		c.out.borrowed.Store(false)
+		c.out.Flush()
+		return
+	}
+	c.Session.Flush()
+	if c.gateway == nil {
+		c.members[0].server.Drain()
+	}
+	if c.writer.Backlog() > maxUnread {
+		c.writer.Drain()
+	}
+}
+
+func (c *stdio) bad(line wire.BadLine) {
+	if _, m, ok := line.Behind(); ok {
+		c.Send(m) // behind a byte order mark, say
+		return
+	}
+	if id, isReply := line.Salvage(); isReply {
+		c.Send(wire.NewError(id, wire.CodeInternal, "The client's reply is "+line.Err.Error(), nil))
+		return
+	}
+	c.out.tell(Reject(line))
+}
+
+// Reject returns the answer to a line from a client that is no message.
+func Reject(line wire.BadLine) wire.Message {
+	id, _ := line.Salvage()
+	code := int64(wire.CodeInvalidRequest)
+	if errors.Is(line.Err, wire.ErrSyntax) {
+		code = wire.CodeParse
+	}
+	return wire.NewError(id, code, "The message is "+line.Err.Error()+". It was not sent.", nil)
+}

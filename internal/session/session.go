@@ -1,0 +1,200 @@
+// Package session is one client's conversation with one server or many.
+//
+// [Shim] hands every request to its one upstream as it is. [Gateway] merges the lists of many and
+// routes by name. All else, from batches to the gate over a set of servers, they share.
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/upstream"
+	"github.com/preheat-mcp/preheat/internal/version"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// Options shape a gateway.
+type Options struct {
+	// Bare keeps names as the servers give them, unless they collide.
+	Bare bool
+	// Need names the servers that the first list, and an Await without names, wait for. Nil means all.
+	Need []string
+	// Pooled means that many modern clients share the session. A legacy server holds state for
+	// one client, so it is then refused unless it was started as shared.
+	Pooled bool
+	// Capabilities are what [Session.Start] declares to the servers, in place of roots alone.
+	Capabilities wire.Value
+	// Watch is told of each new status. It must not block or call the session.
+	Watch func(health.Status)
+	// Warn is told of each collision, once.
+	Warn func(string)
+}
+
+// A Session is the [wire.Sink] for a client's messages. It is safe for concurrent use.
+type Session struct {
+	options Options
+	out     *outlet
+	members []*member
+	gateway *gateway // nil in a shim
+
+	attended atomic.Bool // a client has spoken
+	ctx      context.Context
+	end      context.CancelFunc
+}
+
+// Shim returns a session in which the client sees one server, unchanged.
+func Shim(server upstream.Parts, out wire.Sink) *Session {
+	s := newSession(Options{}, out)
+	s.add(server, upstream.Role{})
+	return s
+}
+
+func newSession(options Options, out wire.Sink) *Session {
+	s := &Session{options: options, out: &outlet{sink: out}}
+	s.ctx, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *Session) add(server upstream.Parts, role upstream.Role) {
+	m := &member{session: s, name: server.Server.Name, role: role}
+	m.server = upstream.New(server, role, m)
+	s.members = append(s.members, m)
+}
+
+// Send takes a message from the client.
+func (s *Session) Send(m wire.Message) {
+	if !s.attended.Load() {
+		s.attended.Store(true)
+	}
+	switch {
+	case m.Kind == wire.Batch:
+		s.batch(m)
+	case m.IsReply():
+		for _, member := range s.members {
+			if member.server.Answer(m) {
+				break
+			}
+		}
+	case s.gateway != nil:
+		s.gateway.fromClient(m)
+	default:
+		s.members[0].server.Send(m)
+	}
+	if m.Kind == wire.Notification && m.Method == protocol.Cancelled {
+		s.out.forget(m.Body.Get("requestId"))
+	}
+}
+
+// Flush pushes out what Send left. It waits for no peer.
+func (s *Session) Flush() {
+	for _, m := range s.members {
+		m.server.Flush()
+	}
+	if s.out.told.Swap(false) {
+		s.out.FlushSoon()
+	}
+}
+
+// ownOpening is how preheat introduces itself when no client has come yet.
+func (s *Session) ownOpening() protocol.Opening {
+	if s.options.Pooled {
+		return protocol.NewOpening(protocol.LatestModern, wire.EmptyObject, version.Info())
+	}
+	capabilities := s.options.Capabilities
+	if capabilities == nil {
+		capabilities = wire.Value(`{"roots":{"listChanged":true}}`)
+	}
+	return protocol.NewOpening(protocol.LatestLegacy, capabilities, version.Info())
+}
+
+// Start boots the servers, lazy ones aside, without waiting for a client.
+func (s *Session) Start() {
+	if s.gateway != nil {
+		s.gateway.open(s.ownOpening())
+	} else {
+		s.members[0].server.Open(s.ownOpening())
+	}
+}
+
+// Await waits, side by side, until each named server has answered or will not in time.
+// Without names it takes the needed ones, and without a deadline each has its own.
+func (s *Session) Await(ctx context.Context, names []string, deadline time.Duration) (health.Result, error) {
+	members, err := s.named(names)
+	if err != nil {
+		return health.Result{}, err
+	}
+	began := time.Now()
+	s.Start()
+	missing := make([]*health.Missing, len(members))
+	var waiters sync.WaitGroup
+	for i, m := range members {
+		waiters.Go(func() { missing[i] = m.server.Await(ctx, deadline) })
+	}
+	waiters.Wait()
+	return tally(members, missing, time.Since(began)), nil
+}
+
+func tally(members []*member, missing []*health.Missing, waited time.Duration) health.Result {
+	result := health.Result{Ready: []string{}, Missing: []health.Missing{}, WaitedMS: text.Millis(waited)}
+	for i, m := range members {
+		if missing[i] == nil {
+			result.Ready = append(result.Ready, m.name)
+		} else {
+			result.Missing = append(result.Missing, *missing[i])
+		}
+	}
+	return result
+}
+
+func (s *Session) named(names []string) ([]*member, error) {
+	var known []string
+	for _, m := range s.members {
+		known = append(known, m.name)
+	}
+	if err := CheckNames(names, known); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool {
+		return len(names) == 0 && m.role.Optional || len(names) > 0 && !slices.Contains(names, m.name)
+	}), nil
+}
+
+// CheckNames returns an error that lists the known servers if one of names is not among them.
+func CheckNames(names, known []string) error {
+	for _, name := range names {
+		switch {
+		case len(known) == 0:
+			return fmt.Errorf("unknown server %q; none is configured", name)
+		case !slices.Contains(known, name):
+			return fmt.Errorf("unknown server %q; the known ones are %s", name, strings.Join(known, ", "))
+		}
+	}
+	return nil
+}
+
+// Statuses returns each server's present state, in the order they were given.
+func (s *Session) Statuses() []health.Status {
+	statuses := make([]health.Status, len(s.members))
+	for i, m := range s.members {
+		statuses[i] = m.server.Status()
+	}
+	return statuses
+}
+
+// Close ends all servers, side by side, and returns once they are gone.
+func (s *Session) Close() {
+	s.end()
+	var closing sync.WaitGroup
+	for _, m := range s.members {
+		closing.Go(m.server.Close)
+	}
+	closing.Wait()
+}
