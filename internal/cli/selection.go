@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/spec"
+)
+
+// A selection says which config files a command works on.
+type selection struct {
+	configs []string
+	client  string
+	project bool
+}
+
+func (s *selection) bind(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&s.configs, "config", "c", nil, "use this config `file` of any client instead of the user's own; may be repeated")
+	flags.StringVar(&s.client, "client", "", "only this client's files, such as claude-code or codex; with -c, the `name` of the client it is for")
+	flags.BoolVar(&s.project, "project", false, "include the config files of the project in the working folder")
+}
+
+// files reads the selected files. One that was named must be readable; one that was found is there with its Err.
+func (s selection) files() ([]*clients.File, error) {
+	var client *clients.Client
+	if s.client != "" {
+		var err error
+		if client, err = clients.ByID(s.client); err != nil {
+			return nil, badInput(err)
+		}
+	}
+	if len(s.configs) == 0 {
+		return clients.Find(client, s.project), nil
+	}
+	var files []*clients.File
+	for _, path := range s.configs {
+		file, err := clients.Read(path, client)
+		if err != nil {
+			return nil, badInput(err)
+		}
+		if !slices.ContainsFunc(files, func(f *clients.File) bool { return f.Path == file.Path }) {
+			files = append(files, file)
+		}
+	}
+	return files, nil
+}
+
+// entries returns all that the selected files hold, disabled and broken entries too.
+// It warns about a file that it found and cannot read.
+func (a *app) entries(sel selection) ([]clients.Entry, error) {
+	files, err := sel.files()
+	var entries []clients.Entry
+	for _, file := range files {
+		if file.Err != nil {
+			a.warnf("%v", file.Err)
+		}
+		entries = append(entries, file.Entries...)
+	}
+	return entries, err
+}
+
+// servers returns the selected servers that are switched on and apply in the working folder.
+func (a *app) servers(sel selection) ([]spec.Server, error) {
+	entries, err := a.entries(sel)
+	return a.resolve(clients.Effective(entries)), err
+}
+
+// resolve turns entries into servers with unique names, and warns about those that are broken.
+// A server that several clients share is there once.
+func (a *app) resolve(entries []clients.Entry) []spec.Server {
+	var servers []spec.Server
+	seen, taken := map[string]bool{}, map[string]bool{}
+	for _, entry := range entries {
+		server, err := entry.Server()
+		if err != nil {
+			a.warnf("%v", err)
+			continue
+		}
+		if server.Name = entry.Name; seen[server.ID()] {
+			continue
+		}
+		seen[server.ID()] = true
+		for n := 2; taken[server.Name]; n++ {
+			server.Name = entry.Name + "-" + strconv.Itoa(n)
+		}
+		taken[server.Name] = true
+		servers = append(servers, server)
+	}
+	return servers
+}

@@ -1,0 +1,183 @@
+package clients
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Find reads the user's own config files, of one client or, if that is nil, of all.
+// It reads those of the project around the working folder only if asked: they are a stranger's code.
+// A file that cannot be read is there with its Err.
+func Find(only *Client, project bool) []*File {
+	var files []*File
+	add := func(path string, place place) {
+		info, err := os.Stat(path)
+		if err != nil || slices.ContainsFunc(files, func(f *File) bool { return isFile(f.Path, info) }) {
+			return
+		}
+		files = append(files, read(path, place))
+	}
+	for i := range table {
+		client := &table[i]
+		if only != nil && only != client {
+			continue
+		}
+		for _, path := range client.userFiles() {
+			add(path, place{client: client, scope: User})
+		}
+		for _, dir := range projectFolders(client, project) {
+			for _, pattern := range client.project {
+				for _, path := range glob(dir, pattern) {
+					add(path, place{client, Project, dir})
+				}
+			}
+		}
+	}
+	return files
+}
+
+func isFile(path string, info fs.FileInfo) bool {
+	other, err := os.Stat(path)
+	return err == nil && os.SameFile(info, other)
+}
+
+func (c *Client) userFiles() []string {
+	var paths []string
+	for _, pattern := range c.user {
+		paths = append(paths, locate(pattern)...)
+	}
+	return paths
+}
+
+// locate returns the paths that a pattern from the table stands for. A pattern starts with ~, ${VARIABLE}
+// or ${VARIABLE:-default}, and a star may follow. APP is the system's folder for settings, and
+// CONFIG the same except on macOS, where it is ~/.config.
+func locate(pattern string) []string {
+	base, rest := "~", strings.TrimPrefix(pattern, "~")
+	if variable, after, found := strings.Cut(strings.TrimPrefix(pattern, "${"), "}"); found {
+		name, fallback, _ := strings.Cut(variable, ":-")
+		base, rest = cmp.Or(os.Getenv(name), fallback), after
+		switch {
+		case name == "CONFIG" && runtime.GOOS == "darwin":
+			base = "~/.config"
+		case name == "CONFIG" || name == "APP":
+			base, _ = os.UserConfigDir()
+		}
+	}
+	if base = expandHome(base); base == "" || base[0] == '~' {
+		return nil
+	}
+	base, _ = filepath.Abs(base)
+	return glob(base, strings.TrimPrefix(rest, "/"))
+}
+
+// glob matches below dir, whose own name may hold any character. A pattern with no star need not exist.
+func glob(dir, pattern string) []string {
+	matches := []string{pattern}
+	if strings.Contains(pattern, "*") {
+		matches, _ = fs.Glob(os.DirFS(dir), pattern)
+	}
+	for i, match := range matches {
+		matches[i] = filepath.Join(dir, match)
+	}
+	return matches
+}
+
+func expandHome(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) {
+		if home, err := os.UserHomeDir(); err == nil {
+			return home + path[1:]
+		}
+	}
+	return path
+}
+
+// projectFolders returns the folders in which a client looks for project files, the nearest first.
+func projectFolders(client *Client, wanted bool) []string {
+	dir, err := os.Getwd()
+	if !wanted || err != nil {
+		return nil
+	}
+	dirs := []string{dir}
+	for root := repositoryRoot(dir); client.climbs && dir != root; {
+		dir = filepath.Dir(dir)
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
+// repositoryRoot returns the root of the git work tree that dir is in, or else dir.
+func repositoryRoot(dir string) string {
+	for root := dir; ; root = filepath.Dir(root) {
+		if _, err := os.Lstat(filepath.Join(root, ".git")); err == nil {
+			return root
+		}
+		if root == filepath.Dir(root) {
+			return dir
+		}
+	}
+}
+
+// A place is what a file's path says about it.
+type place struct {
+	client *Client // nil if the path says nothing
+	scope  Scope
+	dir    string // the project
+}
+
+// placeOf recognises an absolute path as one of a client's, or of any client's if only is nil.
+func placeOf(file string, only *Client) place {
+	var candidates []*Client
+	for i := range table {
+		if only == nil || only == &table[i] {
+			candidates = append(candidates, &table[i])
+		}
+	}
+	if info, err := os.Stat(file); err == nil {
+		for _, client := range candidates {
+			if slices.ContainsFunc(client.userFiles(), func(path string) bool { return isFile(path, info) }) {
+				return place{client: client, scope: User}
+			}
+		}
+	}
+	for _, client := range candidates {
+		for _, pattern := range client.project {
+			if dir, found := cutEnding(file, pattern); found {
+				return place{client, Project, dir}
+			}
+		}
+		for _, pattern := range client.names {
+			if _, found := cutEnding(file, pattern); found {
+				return place{client: client, scope: Elsewhere}
+			}
+		}
+	}
+	return place{client: only, scope: Elsewhere}
+}
+
+// cutEnding returns the folder that is left when pattern matches the last parts of file.
+func cutEnding(file, pattern string) (dir string, found bool) {
+	for _, part := range slices.Backward(strings.Split(pattern, "/")) {
+		if matched, _ := path.Match(part, filepath.Base(file)); !matched {
+			return "", false
+		}
+		file = filepath.Dir(file)
+	}
+	return file, true
+}
+
+// Abbreviate writes a path for a person, with ~ for the home folder.
+func Abbreviate(path string) string {
+	if home, err := os.UserHomeDir(); err == nil {
+		if rest, found := strings.CutPrefix(path, home+string(filepath.Separator)); found {
+			return filepath.Join("~", rest)
+		}
+	}
+	return path
+}

@@ -1,0 +1,202 @@
+// Package document reads JSON with comments, TOML and YAML into one kind of tree, and edits them in place.
+//
+// Start with [Parse]. An edit splices the original text, so every byte that it does not name stays,
+// and [Document.Apply] hands back only what parses again.
+package document
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// A Syntax is a file format.
+type Syntax int
+
+// The syntaxes. JSON may have comments and trailing commas.
+const (
+	JSON Syntax = iota
+	TOML
+	YAML
+)
+
+// A Document is a parsed file. It is not safe for concurrent use.
+type Document struct {
+	Root   *Node // nil if the file holds nothing
+	Syntax Syntax
+
+	raw      []byte // as saved
+	encoding encoding.Encoding
+	text     []byte // UTF-8 with no byte order mark; all offsets point into it
+	bare     []byte // the text, with JSON's comments and trailing commas blanked
+}
+
+// A SyntaxError says where and why a file cannot be read.
+type SyntaxError struct {
+	Line  int
+	Cause string
+}
+
+func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
+
+// Parse reads a file's bytes. Its error is a [*SyntaxError].
+func Parse(raw []byte, syntax Syntax) (*Document, error) {
+	text, err := Decode(raw)
+	if err != nil {
+		return nil, err
+	}
+	d := &Document{Syntax: syntax, raw: raw, encoding: encodingOf(raw), text: text, bare: text}
+	switch syntax {
+	case JSON:
+		err = d.parseJSON()
+	case TOML:
+		err = d.parseTOML()
+	case YAML:
+		err = d.parseYAML()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Decode returns a file's text as UTF-8 with no byte order mark.
+func Decode(raw []byte) ([]byte, error) {
+	text, err := encodingOf(raw).NewDecoder().Bytes(raw)
+	if err == nil && utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
+		return text, nil
+	}
+	at := max(bytes.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError }), 0)
+	return nil, &SyntaxError{lineAt(text, at), "the text is not UTF-8; save the file as UTF-8"}
+}
+
+// encodingOf goes by the byte order mark, which an edited file gets back.
+func encodingOf(raw []byte) encoding.Encoding {
+	switch {
+	case bytes.HasPrefix(raw, []byte("\xef\xbb\xbf")):
+		return unicode.UTF8BOM
+	case bytes.HasPrefix(raw, []byte("\xff\xfe")):
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case bytes.HasPrefix(raw, []byte("\xfe\xff")):
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	}
+	return encoding.Nop
+}
+
+// Bytes returns the file as it is saved.
+func (d *Document) Bytes() []byte { return d.raw }
+
+// Line returns the line on which n starts.
+func (d *Document) Line(n *Node) int { return lineAt(d.text, n.lead) }
+
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
+}
+
+// A Kind is the type of a [Node].
+type Kind int
+
+// The kinds. A Scalar is a number, a boolean or a date.
+const (
+	Null Kind = iota
+	String
+	Scalar
+	List
+	Map
+)
+
+// A Node is one value. A nil Node is one that is absent, and reads as null.
+type Node struct {
+	Name string // its key, if it is in a map
+
+	kind     Kind
+	text     string
+	children []*Node
+	load     func() // fills in children on first use
+
+	lead, key  int  // where the whole member or item starts, and the last part of a dotted key
+	start, end int  // the value
+	inline     bool // it stands between brackets, so commas set it apart
+	bracketed  bool // its children do
+	fixed      bool // its place is shared or not exactly known, so it cannot be edited
+}
+
+// Kind returns n's type.
+func (n *Node) Kind() Kind {
+	if n == nil {
+		return Null
+	}
+	return n.kind
+}
+
+// Text returns a string's value, or a scalar as written. It is empty for other kinds.
+func (n *Node) Text() string {
+	if n == nil {
+		return ""
+	}
+	return n.text
+}
+
+// Is reports whether n says true, or false, as a boolean or as a string.
+func (n *Node) Is(truth bool) bool { return strings.EqualFold(n.Text(), fmt.Sprint(truth)) }
+
+// Items returns the items of a list.
+func (n *Node) Items() []*Node { return n.childrenOf(List) }
+
+// Members returns the members of a map in order. Of duplicates only the last is there.
+func (n *Node) Members() []*Node {
+	members := n.childrenOf(Map)
+	last := make(map[string]*Node, len(members))
+	for _, member := range members {
+		last[member.Name] = member
+	}
+	return slices.DeleteFunc(slices.Clone(members), func(m *Node) bool { return last[m.Name] != m })
+}
+
+func (n *Node) childrenOf(kind Kind) []*Node {
+	if n.Kind() != kind {
+		return nil
+	}
+	if load := n.load; load != nil {
+		n.load = nil
+		load()
+	}
+	return n.children
+}
+
+// Get follows keys down through maps.
+func (n *Node) Get(path ...string) *Node {
+	if len(path) == 0 {
+		return n
+	}
+	for _, member := range slices.Backward(n.childrenOf(Map)) {
+		if member.Name == path[0] {
+			return member.Get(path[1:]...)
+		}
+	}
+	return nil
+}
+
+// First returns the first of the named members that is there and not null.
+func (n *Node) First(names ...string) *Node {
+	for _, name := range names {
+		if member := n.Get(name); member.Kind() != Null {
+			return member
+		}
+	}
+	return nil
+}
+
+// Texts returns the text of each item of a list.
+func (n *Node) Texts() []string {
+	var texts []string
+	for _, item := range n.Items() {
+		texts = append(texts, item.text)
+	}
+	return texts
+}
