@@ -29,6 +29,7 @@ type Failure struct {
 	Folder   string       `json:"folder"`
 	Restarts int          `json:"restarts"`
 	Session  string       `json:"session"`
+	Origin
 }
 
 func (f Failure) line() []byte {

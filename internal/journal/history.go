@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -30,14 +29,15 @@ func (j *Journal) Starts() []time.Duration {
 	// Between the two reads no start may move from memory to the disk.
 	j.recording.Lock()
 	defer j.recording.Unlock()
-	starts := readStarts(j.desk.home, j.server)
+	starts := Starts(j.desk.home, j.entry())
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return latest(append(starts, j.pending.starts...))
 }
 
-func readStarts(h home.Dir, s spec.Server) []time.Duration {
-	stored, ok := readJSON[historyFile](h.Path(historyFolder, s.ID()+".json"))
+// Starts returns the stored start times of the server whose ID is entry.
+func Starts(h home.Dir, entry string) []time.Duration {
+	stored, ok := readJSON[historyFile](h.Path(historyFolder, entry+".json"))
 	if !ok || stored.Version != formatVersion {
 		return nil
 	}
@@ -50,20 +50,20 @@ func readStarts(h home.Dir, s spec.Server) []time.Duration {
 	return starts
 }
 
-func appendStarts(h home.Dir, s spec.Server, starts []time.Duration) error {
+func appendStarts(h home.Dir, entry string, starts []time.Duration) error {
 	if len(starts) == 0 {
 		return nil
 	}
 	return locked(h, historyFolder, func(string) error {
 		stored := historyFile{Version: formatVersion}
-		for _, took := range latest(append(readStarts(h, s), starts...)) {
+		for _, took := range latest(append(Starts(h, entry), starts...)) {
 			stored.StartsMS = append(stored.StartsMS, text.Millis(took))
 		}
 		data, err := json.Marshal(stored)
 		if err != nil {
 			return err
 		}
-		return retry(func() error { return h.Write(historyFolder, s.ID()+".json", data) })
+		return retry(func() error { return h.Write(historyFolder, entry+".json", data) })
 	})
 }
 

@@ -43,6 +43,7 @@ const (
 type Journal struct {
 	desk    *desk
 	server  spec.Server
+	entry   func() string // the server's ID
 	secrets *secret.Set
 	stderr  *relay
 
@@ -69,7 +70,7 @@ type pending struct {
 // Open starts the record of s in h, without any I/O. The server's stderr is passed on to stderr,
 // which may be nil. If journals share it, it must be safe for concurrent use, as a file is.
 func Open(h home.Dir, s spec.Server, secrets *secret.Set, stderr io.Writer) *Journal {
-	j := &Journal{server: s, secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
+	j := &Journal{server: s, entry: sync.OnceValue(s.ID), secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
 	j.row.Started = time.Now()
 	join(h, j)
 	return j
@@ -177,7 +178,7 @@ func (j *Journal) Incident(status health.Status) {
 	failure := Failure{
 		Version: formatVersion, Time: time.Now(), Session: j.row.Session, Server: j.server.Name,
 		State: status.State, Cause: j.field(status.Cause), Client: j.field(status.Client),
-		Folder: j.server.Dir, Restarts: status.Restarts,
+		Folder: j.server.Dir, Restarts: status.Restarts, Origin: origin(),
 	}
 	j.update(func() {
 		j.pending.failures = append(j.pending.failures, failure)
@@ -217,7 +218,7 @@ func (j *Journal) write() {
 	p := j.pending
 	j.pending = pending{}
 	j.mu.Unlock()
-	j.warnOf(appendStarts(h, j.server, p.starts))
+	j.warnOf(appendStarts(h, j.entry(), p.starts))
 	j.recording.Unlock()
 	j.warnOf(appendFailures(h, p.failures))
 	j.warnOf(j.appendLog(p.log.take()))

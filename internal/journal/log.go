@@ -3,6 +3,7 @@ package journal
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -50,6 +51,27 @@ func (j *Journal) appendLog(entries []entry) error {
 		return logHeader + time.Now().Format(time.RFC3339Nano) + " " + text.Line(j.server.Name) + "\n"
 	}
 	return appendBounded(j.desk.home, logsFolder, logName(j.server.Name), maxLogSize, header, lines)
+}
+
+// LogAsJSON turns lines of a log into one JSON object each. It leaves out any that is damaged.
+func LogAsJSON(lines []byte) []byte {
+	var objects bytes.Buffer
+	encoder := json.NewEncoder(&objects)
+	encoder.SetEscapeHTML(false)
+	for line := range strings.Lines(string(lines)) {
+		var object struct {
+			Time   string `json:"time"`
+			PID    int    `json:"preheat_pid"`
+			Source string `json:"source"`
+			Text   string `json:"text"`
+		}
+		if _, err := fmt.Sscanf(line, "%s [%d] %s", &object.Time, &object.PID, &object.Source); err != nil {
+			continue
+		}
+		_, object.Text, _ = strings.Cut(strings.TrimSuffix(line, "\n"), fmt.Sprintf("] %-7s ", object.Source))
+		_ = encoder.Encode(object) // a buffer takes anything
+	}
+	return objects.Bytes()
 }
 
 // Logged returns the names of the servers that have a log in h, sorted.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -39,12 +40,23 @@ type Row struct {
 	Kept     bool           `json:"kept"`     // the row is the keeper's, not a session's
 	Sessions int            `json:"sessions,omitempty"`
 	Started  time.Time      `json:"started"`
+	PID      int            `json:"pid"`     // the server's, if it has a process
+	Entry    string         `json:"entry"`   // the server's ID, for [Starts]
 	Session  string         `json:"session"` // ties the row to its failures
-
-	PID        int `json:"pid"` // the server's, if it has a process
-	PreheatPID int `json:"preheat_pid"`
-	ParentPID  int `json:"parent_pid"` // who started preheat: as a rule, the client
+	Origin
 }
+
+// An Origin tells whose session a row or a failure belongs to.
+type Origin struct {
+	PreheatPID    int    `json:"preheat_pid"`
+	ParentPID     int    `json:"parent_pid"`               // as a rule, the client
+	ClientSession string `json:"client_session,omitempty"` // Claude Code's id for the conversation
+}
+
+// Taken once, since a process whose parent has gone is given another.
+var origin = sync.OnceValue(func() Origin {
+	return Origin{os.Getpid(), os.Getppid(), os.Getenv("CLAUDE_CODE_SESSION_ID")}
+})
 
 func (r *Row) set(s health.Status) {
 	r.State, r.Cause, r.Client, r.PID = s.State, s.Cause, s.Client, s.PID
@@ -61,7 +73,7 @@ func (j *Journal) currentRow() (Row, bool) {
 	row.Server, row.Folder, row.Start = j.server.Name, j.server.Dir, cmp.Or(j.server.Start, spec.Fresh)
 	row.Cause, row.Client = j.field(row.Cause), j.field(row.Client)
 	row.Calls = max(row.Calls, j.calls.Load())
-	row.PreheatPID, row.ParentPID = os.Getpid(), os.Getppid()
+	row.Entry, row.Origin = j.entry(), origin()
 	return row, row.State != "" && !closed
 }
 
