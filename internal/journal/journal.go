@@ -46,6 +46,7 @@ type Journal struct {
 	entry   func() string // the server's ID
 	secrets *secret.Set
 	stderr  *relay
+	alarm   alarm
 
 	calls    atomic.Int64
 	counting atomic.Bool // a write of the count is on its way
@@ -173,7 +174,7 @@ func (j *Journal) CountCall() {
 	}
 }
 
-// Incident records a failure for `preheat status`.
+// Incident records a failure for `preheat status`, and runs the server's --on-failure command.
 func (j *Journal) Incident(status health.Status) {
 	failure := Failure{
 		Version: formatVersion, Time: time.Now(), Session: j.row.Session, Server: j.server.Name,
@@ -182,6 +183,9 @@ func (j *Journal) Incident(status health.Status) {
 	}
 	j.update(func() {
 		j.pending.failures = append(j.pending.failures, failure)
+		if j.server.OnFailure != "" {
+			j.raise(failure)
+		}
 	})
 }
 
@@ -196,6 +200,7 @@ func (j *Journal) Close() {
 	}
 	within(closeWait, func() {
 		j.desk.leave(j)
+		j.alarm.starting.Wait()
 	})
 	j.stderr.drain(stderrWait)
 }

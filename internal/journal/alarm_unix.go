@@ -1,0 +1,10 @@
+//go:build unix
+
+package journal
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+func detach(command *exec.Cmd) { command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
