@@ -40,6 +40,7 @@ func (a *app) commands() []*cobra.Command {
 		// doctor
 
 		// status
+		a.statusCommand(), a.logsCommand(),
 
 		// stop
 
