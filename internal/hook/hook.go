@@ -1,0 +1,158 @@
+// Package hook is Claude Code's SessionStart hook. It holds the first turn until that client's
+// shims have served their catalogues, and says which servers are missing.
+//
+// Start with [Gate.Wait]. It only watches the journal: it starts no server and changes nothing.
+package hook
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+const (
+	// listWait bounds the wait for catalogues, since a configured shim may never be started.
+	listWait = 2 * time.Second
+	// appearWait is how long a needed server may take to show any sign of life.
+	appearWait = health.MinCeiling
+	pollEvery  = 10 * time.Millisecond
+)
+
+// A Gate is what one session of the client is waiting for.
+type Gate struct {
+	Home   home.Dir
+	Client Client
+
+	Shims    []string // the servers that the client is configured to start through `preheat run`
+	Gateways int      // how many of its entries are `preheat serve`
+	Direct   []string // its other entries, which preheat cannot see
+
+	Need     []string      // the servers that must be ready, not merely listed
+	Deadline time.Duration // zero gives each needed server its own
+}
+
+// Wait returns the servers that are missing, as soon as there is nothing left to wait for.
+func (g Gate) Wait() []health.Missing {
+	began := time.Now()
+	for {
+		if missing, settled := g.assess(g.rows(began), time.Since(began)); settled {
+			return missing
+		}
+		time.Sleep(pollEvery)
+	}
+}
+
+// assess returns what is missing now, and whether the wait is over.
+func (g Gate) assess(rows []journal.Row, waited time.Duration) (missing []health.Missing, settled bool) {
+	listed := g.allListed(rows)
+	missing, settled = g.troubled(rows), listed || g.past(listWait, waited)
+	for _, name := range g.Need {
+		absence, final := g.needed(name, rows, listed, waited)
+		if settled = settled && final; absence != nil {
+			missing = append(missing, *absence)
+		}
+	}
+	return missing, settled
+}
+
+// past reports whether limit has passed, or the deadline if that comes first.
+func (g Gate) past(limit, waited time.Duration) bool {
+	return waited >= limit || g.Deadline > 0 && waited >= g.Deadline
+}
+
+// rows returns this client's servers. One whose shim failed and left, as a required one does,
+// is there as its failure. A journal that cannot be read shows none, and the wait runs out.
+func (g Gate) rows(began time.Time) []journal.Row {
+	rows, _ := journal.Rows(g.Home)
+	rows = slices.DeleteFunc(rows, func(r journal.Row) bool { return r.Kept || !g.Client.owns(r.Origin, r.Client) })
+	if g.allListed(rows) {
+		return rows
+	}
+	failures, _ := journal.Failures(g.Home, began.Add(-listWait))
+	for _, f := range failures {
+		if g.Client.owns(f.Origin, f.Client) && find(rows, f.Server) == nil {
+			rows = append(rows, journal.Row{Server: f.Server, State: health.Failed, Cause: f.Cause, Origin: f.Origin})
+		}
+	}
+	return rows
+}
+
+func find(rows []journal.Row, name string) *journal.Row {
+	if i := slices.IndexFunc(rows, func(r journal.Row) bool { return r.Server == name }); i >= 0 {
+		return &rows[i]
+	}
+	return nil
+}
+
+// allListed reports whether every preheat that is expected or seen has given its list, or never will.
+func (g Gate) allListed(rows []journal.Row) bool {
+	byProcess := map[int][]journal.Row{}
+	for _, row := range rows {
+		byProcess[row.PreheatPID] = append(byProcess[row.PreheatPID], row)
+	}
+	shims, gateways := slices.Clone(g.Shims), g.Gateways
+	for _, servers := range byProcess {
+		// A gateway gives one list, which a slow server that is not required may be left out of.
+		gaveList := slices.ContainsFunc(servers, func(r journal.Row) bool { return r.Listed })
+		hasHope := slices.ContainsFunc(servers, func(r journal.Row) bool { return r.State != health.Failed })
+		if !gaveList && hasHope {
+			return false
+		}
+		if i := slices.Index(shims, servers[0].Server); i >= 0 && len(servers) == 1 {
+			shims = slices.Delete(shims, i, i+1)
+		} else {
+			gateways--
+		}
+	}
+	return g.Client.Underway || len(shims) == 0 && gateways <= 0
+}
+
+// troubled returns the servers, needed ones aside, that are unwell or whose tools the turn will lack.
+// One that is starting behind its catalogue is not among them: a call to it simply waits.
+func (g Gate) troubled(rows []journal.Row) []health.Missing {
+	var missing []health.Missing
+	for _, row := range rows {
+		unlisted := row.State == health.Starting && (!row.Listed || row.StandIn || row.Tools == 0)
+		if !slices.Contains(g.Need, row.Server) && (row.State.Unwell() || unlisted) {
+			missing = append(missing, health.Missing{Server: row.Server, State: row.State, Cause: cmp.Or(row.Cause, "its tools are not listed yet")})
+		}
+	}
+	return missing
+}
+
+// needed returns why a needed server is missing, if it is, and whether waiting longer is pointless.
+func (g Gate) needed(name string, rows []journal.Row, listed bool, waited time.Duration) (_ *health.Missing, final bool) {
+	absent := func(state health.State, cause string) *health.Missing {
+		return &health.Missing{Server: name, State: state, Cause: cause}
+	}
+	row := find(rows, name)
+	switch {
+	case row == nil && slices.Contains(g.Direct, name):
+		return absent(unknown, "it does not run through preheat, so nothing waited for it"), true
+	case row == nil && slices.Contains(g.Shims, name):
+		return absent(health.Stopped, "Claude Code has not started it"), g.past(appearWait, waited)
+	case row == nil: // a gateway may yet bring it
+		return absent(unknown, "no server of that name is configured"), listed || g.past(appearWait, waited)
+	case row.State.Unwell() || row.State == health.Stopped:
+		return absent(row.State, row.Cause), true
+	case row.State == health.Ready || row.State == health.Idle && row.Start == spec.Lazy:
+		// After a cold start the client has yet to ask for the list.
+		readyAt := row.Started.Add(time.Duration(row.ReadyMS * float64(time.Millisecond)))
+		return nil, row.Listed && !row.StandIn || time.Since(readyAt) >= listWait || g.past(math.MaxInt64, waited)
+	}
+	deadline := g.Deadline
+	if deadline == 0 {
+		// The shim itself calls a quiet start stuck, so this bounds only one that is visibly at work.
+		slowest := slices.Max(append(journal.Starts(g.Home, row.Entry), 0))
+		deadline = max(health.Ceiling(slowest), spec.Defaults().Deadline)
+	}
+	return absent(row.State, fmt.Sprintf("deadline of %s passed", text.Duration(deadline))), waited >= deadline
+}

@@ -1,0 +1,136 @@
+package hook
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/spec"
+)
+
+// row is a server in a preheat process, whose client has its tools if it has any.
+func row(process int, name string, state health.State, tools int) journal.Row {
+	return journal.Row{
+		Server: name, State: state, Tools: tools, Listed: tools > 0, Started: time.Now(),
+		Origin: journal.Origin{PreheatPID: process},
+	}
+}
+
+func TestWhenTheWaitEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ab, a := []string{"a", "b"}, []string{"a"}
+		aReady, aStarting, bStarting := row(1, "a", health.Ready, 1), row(1, "a", health.Starting, 1), row(2, "b", health.Starting, 1)
+		lazy := row(1, "a", health.Idle, 1)
+		lazy.Start = spec.Lazy
+		type rows = []journal.Row
+		for name, c := range map[string]struct {
+			gate    Gate
+			rows    rows
+			after   time.Duration
+			missing string
+		}{
+			"nothing is configured":       {},
+			"listed is enough":            {Gate{Shims: ab}, rows{aStarting, bStarting}, 0, ""},
+			"one shim never comes":        {Gate{Shims: ab}, rows{aReady}, listWait, ""},
+			"nor will it after /clear":    {Gate{Shims: ab, Client: Client{Underway: true}}, rows{aReady}, 0, ""},
+			"a deadline shortens that":    {Gate{Shims: ab, Deadline: time.Second}, rows{aReady}, time.Second, ""},
+			"but does not lengthen it":    {Gate{Shims: ab, Deadline: time.Minute}, rows{aReady}, listWait, ""},
+			"a stranger is no substitute": {Gate{Shims: a}, rows{bStarting}, listWait, ""},
+			"no catalogue":                {Gate{Shims: a}, rows{row(1, "a", health.Starting, 0)}, listWait, "a starting"},
+			"a failure ends it":           {Gate{Shims: a}, rows{row(1, "a", health.Failed, 0)}, 0, "a failed"},
+			"the gateway has not come":    {Gate{Shims: a, Gateways: 1}, rows{aReady}, listWait, ""},
+			"the gateway has listed":      {Gate{Gateways: 1}, rows{aStarting, row(1, "c", health.Starting, 0)}, 0, "c starting"},
+			"needed and ready":            {Gate{Shims: ab, Need: a}, rows{aReady, bStarting}, 0, ""},
+			"needed and lazy":             {Gate{Shims: a, Need: a}, rows{lazy}, 0, ""},
+			"needed and slow":             {Gate{Shims: a, Need: a}, rows{aStarting}, 50 * time.Second, "a starting"},
+			"needed by a deadline":        {Gate{Shims: a, Need: a, Deadline: 7 * time.Second}, rows{aStarting}, 7 * time.Second, "a starting"},
+			"needed and stuck":            {Gate{Shims: a, Need: a}, rows{row(1, "a", health.Stuck, 1)}, 0, "a stuck"},
+			"needed and never started":    {Gate{Shims: a, Need: a}, nil, appearWait, "a stopped"},
+			"needed but not wrapped":      {Gate{Direct: a, Need: a}, nil, 0, "a unknown"},
+			"needed but not configured":   {Gate{Need: a}, nil, 0, "a unknown"},
+		} {
+			_, early := c.gate.assess(c.rows, c.after-1)
+			missing, settled := c.gate.assess(c.rows, c.after)
+			var got string
+			for _, m := range missing {
+				got += m.Server + " " + string(m.State)
+			}
+			if !settled || early && c.after > 0 || got != c.missing {
+				t.Errorf("%s: over before %v: %v; over then: %v; missing: %q", name, c.after, early, settled, got)
+			}
+		}
+	})
+}
+
+func TestWaitWatchesOnlyItsOwnClient(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := home.Dir(t.TempDir())
+		j := journal.Open(h, spec.Server{Name: "a"}, nil, nil)
+		defer j.Close()
+		time.AfterFunc(300*time.Millisecond, func() { j.Publish(health.Status{State: health.Starting, Listed: true, Tools: 1}) })
+		for _, c := range []struct {
+			pid      int
+			min, max time.Duration
+		}{{os.Getppid(), 300 * time.Millisecond, 350 * time.Millisecond}, {-1, listWait, listWait}} {
+			began := time.Now()
+			missing := Gate{Home: h, Client: Client{PID: c.pid}, Shims: []string{"a"}}.Wait()
+			if took := time.Since(began); missing != nil || took < c.min || took > c.max {
+				t.Errorf("client %d: %v after %v", c.pid, missing, took)
+			}
+		}
+	})
+}
+
+func TestOwnsBySession(t *testing.T) {
+	c, behindLauncher := Client{PID: 10, Session: "s1"}, journal.Origin{ParentPID: 11, ClientSession: "s1"}
+	if !c.owns(behindLauncher, "claude-code") || c.owns(behindLauncher, "preheat") || (Client{PID: 10}).owns(journal.Origin{}, "") {
+		t.Error("the session's id is not matched as it should be")
+	}
+}
+
+func TestReadClient(t *testing.T) {
+	t.Setenv("CLAUDE_PID", "42")
+	t.Setenv("CLAUDE_PROJECT_DIR", "")
+	t.Setenv("CLAUDE_CODE_SESSION_ID", "from-env")
+	synctest.Test(t, func(t *testing.T) {
+		silent, writer := io.Pipe()
+		defer writer.Close()
+		for stdin, want := range map[io.Reader]Client{
+			strings.NewReader(`{"session_id":"s1","cwd":"/p","source":"compact"}`): {42, "s1", "/p", true},
+			strings.NewReader(`not JSON`):                                          {PID: 42, Session: "from-env"},
+			silent:                                                                 {PID: 42, Session: "from-env"},
+		} {
+			if got := ReadClient(stdin); got != want {
+				t.Errorf("ReadClient = %+v, want %+v", got, want)
+			}
+		}
+	})
+}
+
+func TestTell(t *testing.T) {
+	if _, says := Tell(nil, nil); says {
+		t.Error("something is said when all is well")
+	}
+	reply, _ := Tell(nil, errors.New("unknown flag"))
+	if got, _ := json.Marshal(reply); string(got) != `{"systemMessage":"preheat hook claude: unknown flag"}` {
+		t.Errorf("reply = %s", got)
+	}
+	many := make([]health.Missing, 100)
+	for i := range many {
+		many[i] = health.Missing{Server: "db", State: health.Failed, Cause: "\x1b[2J" + strings.Repeat("x", 2000)}
+	}
+	reply, _ = Tell(many, nil)
+	for _, said := range []string{reply.ForUser, reply.ForModel.Context} {
+		if len(said) > 10_000 || !strings.Contains(said, `- "db" (failed): xxx`) {
+			t.Errorf("%d bytes: %.200q", len(said), said)
+		}
+	}
+}
