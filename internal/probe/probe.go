@@ -31,6 +31,7 @@ type Refusal struct {
 	Method string
 	Code   int64
 	Text   string // as the server wrote it: neither redacted nor safe for a terminal
+	Data   wire.Value
 }
 
 func (r *Refusal) Error() string {
@@ -147,7 +148,7 @@ func (c *Client) Request(ctx context.Context, method string, params wire.Value) 
 
 func resultOf(method string, reply wire.Message) (wire.Value, error) {
 	if reply.Kind == wire.Error {
-		return nil, &Refusal{method, reply.Code(), reply.Body.Get("message").Text()}
+		return nil, &Refusal{method, reply.Code(), reply.Body.Get("message").Text(), reply.Body.Get("data")}
 	}
 	return reply.Body, nil
 }

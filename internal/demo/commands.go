@@ -1,0 +1,115 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+// wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the
+// start timeout stays: a comparison must not run a user's --on-failure, nor hide a tool.
+func (r *run) wrap(command string, s spec.Server, mode spec.StartMode) spec.Server {
+	options := spec.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s)}
+	if mode.Kept() {
+		options.Idle = patience(s) // in case this process is killed before it can stop them
+	}
+	s.Command = slices.Concat(
+		[]string{r.Binary, command, "--home", string(r.home), "--name", s.Name}, options.Args(), []string{"--"}, s.Command)
+	return s
+}
+
+// patience bounds each wait for a server.
+func patience(s spec.Server) time.Duration { return s.Over(spec.Defaults()).StartTimeout }
+
+// warm warms the servers side by side, and returns for each why it failed, or nil.
+func (r *run) warm(ctx context.Context, mode spec.StartMode) []error {
+	causes := make([]error, len(r.Servers))
+	var warming sync.WaitGroup
+	for i, s := range r.Servers {
+		if s.URL != "" {
+			causes[i] = errors.New("a remote server has no process to start")
+			continue
+		}
+		warming.Go(func() { _, causes[i] = execute(ctx, r.wrap("warm", s, mode)) })
+	}
+	warming.Wait()
+	return causes
+}
+
+// execute runs a preheat command and returns its stdout. An error quotes its last words.
+func execute(ctx context.Context, s spec.Server) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, s.Env, &stdout, &stderr
+	// Asked politely, it stops its servers before it exits. Where it cannot be asked, the delay ends in a kill.
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
+	err := cmd.Run()
+	if err == nil {
+		return stdout.Bytes(), nil
+	}
+	said := stdout.String()
+	if said == "" {
+		said = stderr.String()
+	}
+	if said = strings.Join(strings.Fields(text.Line(secret.Of(s).Redact(said))), " "); said != "" {
+		err = errors.New(text.Clip(said, 400))
+	}
+	return stdout.Bytes(), err
+}
+
+// Config returns a client's config file that holds these servers' commands.
+func Config(servers []spec.Server) []byte {
+	type entry struct {
+		Command string   `json:"command"`
+		Args    []string `json:"args"`
+	}
+	entries := map[string]entry{}
+	for _, s := range servers {
+		entries[s.Name] = entry{s.Command[0], s.Command[1:]}
+	}
+	config, _ := json.Marshal(map[string]map[string]entry{"mcpServers": entries}) // strings always encode
+	return config
+}
+
+// Args returns the arguments of the `preheat wait` that gates on n.
+func (n Need) Args(config string) []string {
+	args := []string{"wait", "--json", "-c", config, "--need", strings.Join(n.Servers, ",")}
+	if n.Deadline > 0 {
+		args = append(args, "--deadline", n.Deadline.String())
+	}
+	return args
+}
+
+func (r *run) wait(ctx context.Context, need Need) (Gate, error) {
+	gate := Gate{Need: need.Servers, DeadlineMS: text.Millis(need.Deadline)}
+	output, err := execute(ctx, r.self(need.Args(r.home.Path(configName))...))
+	// A server that is missing at the deadline sets the exit status, and is a result all the same.
+	if json.Unmarshal(output, &gate.Result) != nil {
+		return gate, fmt.Errorf("preheat wait gave no result: %w", err)
+	}
+	return gate, nil
+}
+
+func (r *run) stopSpares() error {
+	if !r.kept {
+		return nil
+	}
+	_, err := execute(context.Background(), r.self("stop"))
+	return err
+}
+
+func (r *run) self(args ...string) spec.Server {
+	return spec.Server{Command: slices.Concat([]string{r.Binary, "--home", string(r.home)}, args)}
+}

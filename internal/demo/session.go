@@ -1,0 +1,182 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/probe"
+	"github.com/preheat-mcp/preheat/internal/proc"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A session is one launch of a client with all its servers. Its times count from that launch.
+type session struct {
+	prompt, called, answered time.Duration
+	lanes                    []lane
+}
+
+type lane struct {
+	server                 string
+	tools                  int
+	spawned, listed, ready time.Duration
+}
+
+func (s session) last(landmark func(lane) time.Duration) (latest time.Duration) {
+	for _, l := range s.lanes {
+		latest = max(latest, landmark(l))
+	}
+	return latest
+}
+
+// A peer is the client's connection to one server.
+type peer struct {
+	server  spec.Server // as it is started, so perhaps behind a shim
+	shimmed bool
+	secrets *secret.Set
+	log     *journal.Journal
+	client  *probe.Client
+	*lane
+}
+
+// session plays a client: it starts the servers as the strategy says, thinks, and calls.
+func (r *run) session(ctx context.Context, strategy Strategy, think time.Duration) (session, error) {
+	s := session{lanes: make([]lane, len(r.Servers))}
+	peers := make([]*peer, len(r.Servers))
+	for i, server := range r.Servers {
+		peers[i] = r.newPeer(server, strategy, &s.lanes[i])
+	}
+	defer closeAll(peers)
+
+	launch := time.Now()
+	prompted := make(chan struct{})
+	group, ctx := errgroup.WithContext(ctx)
+	for _, p := range peers {
+		ctx, cancel := context.WithTimeoutCause(ctx, patience(p.server)+think,
+			fmt.Errorf("gave no answer within %s", text.Duration(patience(p.server))))
+		defer cancel()
+		err := p.spawn(ctx, launch)
+		if err == nil && strategy == Blocking {
+			err = p.list(ctx, launch)
+		}
+		group.Go(func() error {
+			if err == nil && strategy != Blocking {
+				err = p.list(ctx, launch)
+			}
+			if err != nil {
+				return p.blame(err)
+			}
+			if p.shimmed {
+				group.Go(func() error { return p.blame(p.awaitServer(ctx, launch)) })
+			}
+			if r.Call == nil || r.Call.Server != p.server.Name {
+				return nil
+			}
+			<-prompted
+			if err := pause(ctx, time.Until(launch.Add(s.prompt+think))); err != nil {
+				return err
+			}
+			s.called = time.Since(launch)
+			err = p.call(ctx, *r.Call)
+			s.answered = time.Since(launch)
+			return p.blame(err)
+		})
+	}
+	s.prompt = time.Since(launch)
+	close(prompted)
+	err := group.Wait()
+	return s, err
+}
+
+func (r *run) newPeer(s spec.Server, strategy Strategy, l *lane) *peer {
+	p := &peer{server: s, secrets: secret.Of(s), lane: l}
+	p.log, l.server = journal.Open("", s, p.secrets, io.Discard), s.Name
+	switch strategy {
+	case Preheat:
+		p.server, p.shimmed = r.wrap("run", s, spec.Fresh), true
+	case Spare:
+		p.server, p.shimmed = r.wrap("run", s, spec.Spare), true
+	}
+	return p
+}
+
+func (p *peer) spawn(ctx context.Context, launch time.Time) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	p.spawned = time.Since(launch)
+	p.client, err = probe.Dial(ctx, func(context.Context, protocol.Opening) (link.Link, error) {
+		return proc.Start(p.server, p.log)
+	}, probe.Opening(protocol.Legacy))
+	return err
+}
+
+func (p *peer) list(ctx context.Context, launch time.Time) error {
+	opened, err := p.client.Open(ctx)
+	var tools wire.Value
+	if err == nil && opened.Get("capabilities", "tools") != nil {
+		tools, err = p.client.List(ctx, protocol.Tools)
+	}
+	p.listed = time.Since(launch)
+	p.ready = p.listed
+	for range tools.Get("tools").Items() {
+		p.tools++
+	}
+	return err
+}
+
+// awaitServer finds when the server behind a shim is up. It asks for a resource that does not
+// exist: no catalogue can answer that, no tool runs, and the server's refusal is as good as a result.
+func (p *peer) awaitServer(ctx context.Context, launch time.Time) error {
+	_, err := p.client.Request(ctx, protocol.ReadResource, wire.Value(`{"uri":"preheat://ready"}`))
+	p.ready = time.Since(launch)
+	if refusal, ok := errors.AsType[*probe.Refusal](err); ok && !bytes.Contains(refusal.Data, []byte(protocol.MetaMissing)) {
+		return nil
+	}
+	return err
+}
+
+func (p *peer) call(ctx context.Context, call Call) error {
+	result, err := p.client.Call(ctx, call.Tool, call.Arguments)
+	if err == nil && result.Get("isError").IsTrue() {
+		return fmt.Errorf("answered %s with an error: %s", call.Tool, result.Get("content"))
+	}
+	return err
+}
+
+// blame names the server in an error, with its last words, and makes it fit to show.
+func (p *peer) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	cause := text.Clip(text.Line(p.secrets.Redact(err.Error())), 400)
+	if tail := p.log.Tail(); tail != "" {
+		cause += ": " + tail
+	}
+	return fmt.Errorf("server %q %s", p.server.Name, cause)
+}
+
+func closeAll(peers []*peer) {
+	var closing sync.WaitGroup
+	for _, p := range peers {
+		closing.Go(func() {
+			if p.client != nil {
+				p.client.Close()
+			}
+			p.log.Close()
+		})
+	}
+	closing.Wait()
+}
