@@ -1,0 +1,48 @@
+package proc
+
+import (
+	"errors"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/spec"
+)
+
+var detached = syscall.SysProcAttr{CreationFlags: windows.CREATE_BREAKAWAY_FROM_JOB}
+
+func isRunning(pid int) (running bool) {
+	_ = withProcess(pid, windows.SYNCHRONIZE, func(process windows.Handle) error {
+		event, err := windows.WaitForSingleObject(process, 0)
+		running = event == uint32(windows.WAIT_TIMEOUT)
+		return err
+	})
+	return running
+}
+
+// shim writes a batch file like those of npm, and returns a server that finds it through PATH.
+func shim(t *testing.T, role string) spec.Server {
+	folder := filepath.Join(t.TempDir(), "Program Files (x86)")
+	writeFile(t, filepath.Join(folder, "tool.cmd"), "@\""+actor().Command[0]+"\" "+actorFlag+" "+role+" %*\r\n", 0o700)
+	return spec.Server{Command: []string{"tool"}, Env: []string{"Path=" + folder}}
+}
+
+func TestBatchFileGetsItsArgumentsIntact(t *testing.T) { wantArgumentsIntact(t, shim(t, "args")) }
+
+func TestBatchFileServes(t *testing.T) {
+	w := start(t, shim(t, "echo"))
+	w.echoes(t, note)
+	w.CloseInput()
+	w.wantExit(t, 0, "exited with status 0")
+}
+
+func TestLineBreakIsNotGivenToABatchFile(t *testing.T) {
+	s := shim(t, "args")
+	s.Command = append(s.Command, "a\necho injected")
+	if _, err := Start(s, newRecorder()); !errors.Is(err, link.ErrCannotStart) {
+		t.Errorf("Start = %v", err)
+	}
+}
