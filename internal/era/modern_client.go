@@ -83,7 +83,7 @@ func (b *modernClient) discover(m wire.Message) {
 	capabilities := withoutTasks(asked.Capabilities()).Set(nil, "roots").Set(nil, "sampling").Set(nil, "elicitation")
 	info := asked.ClientInfo()
 	if !info.IsObject() { // optional in the modern era only
-		info = wire.Object(wire.F("name", wire.String("preheat")), wire.F("version", wire.String(version.String())))
+		info = version.Info()
 	}
 	b.open[string(m.ID)] = request{method: m.Method}
 	b.toServer(protocol.NewOpening(protocol.LatestLegacy, capabilities, info).Request(m.ID))

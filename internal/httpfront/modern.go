@@ -41,8 +41,7 @@ func (p *pool) ask(ctx context.Context, method string) wire.Message {
 		}
 	}))
 	defer self.Leave()
-	info := wire.Object(wire.F("name", wire.String("preheat")), wire.F("version", wire.String(version.String())))
-	self.Send(wire.NewRequest(wire.Int(1), method, protocol.NewOpening(protocol.LatestModern, wire.EmptyObject, info).Params))
+	self.Send(wire.NewRequest(wire.Int(1), method, protocol.NewOpening(protocol.LatestModern, wire.EmptyObject, version.Info()).Params))
 	self.Flush()
 	select {
 	case reply := <-replies:
