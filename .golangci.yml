@@ -12,7 +12,6 @@ linters:
     - gocheckcompilerdirectives
     - gochecknoinits # every launch would pay for one
     - gocritic
-    - intrange
     - makezero
     - mirror
     - nilnesserr

@@ -105,14 +105,14 @@ func TestDetachedProcessIsLeftAlone(t *testing.T) {
 	if process, err := os.FindProcess(daemon); err == nil {
 		_ = process.Kill()
 	}
-	next(t, w.ended)
+	_ = next(t, w.ended)
 }
 
 func TestStderrIsDrainedInBoundedLinesOfWholeWords(t *testing.T) {
 	t.Parallel()
 	w := start(t, actor("flood"))
 	next(t, w.recorder.messages)
-	next(t, w.ended)
+	_ = next(t, w.ended)
 	words := 0
 	for len(w.recorder.stderr) > 0 {
 		line := <-w.recorder.stderr
