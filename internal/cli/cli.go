@@ -43,6 +43,8 @@ func (a *app) commands() []*cobra.Command {
 		a.statusCommand(), a.logsCommand(),
 
 		// stop
+		a.stopCommand(),
+		a.keeperCommand(),
 
 		// login
 

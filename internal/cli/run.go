@@ -50,7 +50,9 @@ func finishHere(server *spec.Server, command []string) error {
 	return nil
 }
 
-func (a *app) host() launch.Host { return launch.Host{Home: a.home(), Stderr: a.stderr} }
+func (a *app) host() launch.Host {
+	return launch.Host{Home: a.home(), Stderr: a.stderr, Executable: executable()}
+}
 
 // converse serves one client on stdio, until it leaves.
 func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Session) error {

@@ -67,7 +67,7 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Serve
 		names[i], servers[i].Env = server.Name, withoutOwnToken(server.Env)
 	}
 	meter := httpfront.NewMeter(names)
-	host := launch.Host{Home: a.home(), Stderr: a.stderr, Meter: meter}
+	host := launch.Host{Home: a.home(), Stderr: a.stderr, Meter: meter, Executable: executable()}
 	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
 	return httpfront.New(httpfront.Config{
 		Open: func(pooled bool, out wire.Sink) httpfront.Session {

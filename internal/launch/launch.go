@@ -9,6 +9,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/keeper"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/proc"
 	"github.com/preheat-mcp/preheat/internal/protocol"
@@ -25,12 +26,17 @@ type Host struct {
 	Stderr io.Writer    // takes the servers' stderr; may be nil
 	Meter  health.Meter // may be nil
 
+	// Executable is the preheat binary, for the keeper. Without it every server starts fresh.
+	Executable string
+
 	// Checking is for a session that finds out about its servers: see [upstream.Parts].
 	Checking bool
 }
 
 // Shim returns a session over one server, which talks to its client through out.
-func (h Host) Shim(s spec.Server, out wire.Sink) *session.Session { return session.Shim(h.parts(s), out) }
+func (h Host) Shim(s spec.Server, out wire.Sink) *session.Session {
+	return session.Shim(h.parts(s), out)
+}
 
 // Gateway returns a session over many servers, which talks to its client through out.
 func (h Host) Gateway(servers []spec.Server, options session.Options, out wire.Sink) *session.Session {
@@ -42,7 +48,9 @@ func (h Host) Gateway(servers []spec.Server, options session.Options, out wire.S
 }
 
 // Direct returns the way to the real server, past catalogue and keeper.
-func (h Host) Direct(s spec.Server, out link.Output) link.Dialer { return h.direct(s, secret.Of(s), out) }
+func (h Host) Direct(s spec.Server, out link.Output) link.Dialer {
+	return h.direct(s, secret.Of(s), out)
+}
 
 func (h Host) direct(s spec.Server, _ *secret.Set, out link.Output) link.Dialer {
 	return func(context.Context, protocol.Opening) (link.Link, error) {
@@ -58,9 +66,13 @@ func (h Host) parts(s spec.Server) upstream.Parts {
 	secrets := secret.Of(s)
 	record := journal.Open(h.homeOf(s), s, secrets, h.Stderr)
 	return upstream.Parts{
-		Server: s, Dial: h.direct(s, secrets, record), Shelf: h.shelf(s),
+		Server: s, Dial: h.keeper(s).Dialer(s, record, h.direct(s, secrets, record)), Shelf: h.shelf(s),
 		Journal: record, Secrets: secrets, Meter: h.Meter, Checking: h.Checking,
 	}
+}
+
+func (h Host) keeper(s spec.Server) keeper.Client {
+	return keeper.Client{Home: h.homeOf(s), Executable: h.Executable}
 }
 
 func (h Host) shelf(s spec.Server) *catalog.Shelf {

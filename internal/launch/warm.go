@@ -2,11 +2,13 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/preheat-mcp/preheat/internal/catalog"
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/session"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/upstream"
@@ -23,6 +25,7 @@ type WarmOptions struct {
 }
 
 // Warm boots a server to learn its catalogue, in each era that it has, and stops it again.
+// One that is spare or shared is then left ready with the keeper, unless w is for anywhere.
 // The error is worded to follow the server's name.
 func (h Host) Warm(ctx context.Context, s spec.Server, w WarmOptions) (health.Status, error) {
 	if w.Anywhere {
@@ -34,11 +37,23 @@ func (h Host) Warm(ctx context.Context, s spec.Server, w WarmOptions) (health.St
 		s.Dir = scratch
 	}
 	probe, fallback := openingsOf(w.Client)
-	return session.Warm(ctx, func() upstream.Parts {
-		parts := h.parts(s)
+	keeper := h.keeper(s)
+	if keeper.Keeps(s) {
+		keeper.Clear(ctx, s)
+	}
+	status, err := session.Warm(ctx, func() upstream.Parts {
+		fresh := s
+		fresh.Start = spec.Fresh
+		parts := h.parts(fresh)
 		parts.Shelf.Anywhere = w.Anywhere
 		return parts
 	}, probe, fallback)
+	if err == nil && keeper.Keeps(s) && !w.Anywhere {
+		if err = keeper.Prepare(ctx, s, fallback, probe); err != nil {
+			err = errors.New(secret.Of(s).Redact(err.Error()))
+		}
+	}
+	return status, err
 }
 
 // IsWarm reports whether a session would find the server's tools on disk.

@@ -41,6 +41,12 @@ type Link interface {
 // A Process is a link to a server on this machine.
 type Process interface{ PID() int }
 
+// A Shared link leads to a server that others use too, so that Close only leaves it.
+type Shared interface {
+	// Condemn has the server ended for everyone once this link is closed. It does not wait.
+	Condemn()
+}
+
 // A Receiver takes what comes back over a link. It is never sent a batch.
 type Receiver interface {
 	wire.Sink

@@ -66,12 +66,6 @@ func (m *Mux) sweepGhosts() {
 	m.sweepAt = 2*len(m.ghosts) + 16
 }
 
-// layToRest notes a late reply, which shows that a cancelled call has ended.
-func (m *Mux) layToRest(id wire.Value) {
-	n, _ := id.Int()
-	delete(m.ghosts, n)
-}
-
 // cause returns the client that made the server send msg, or nil if that is not certain.
 func (m *Mux) cause(msg wire.Message) *Client {
 	if id := msg.Body.Get(protocol.Meta, metaRelatedTask, "taskId"); id != nil {

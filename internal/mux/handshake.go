@@ -1,6 +1,9 @@
 package mux
 
-import "github.com/preheat-mcp/preheat/internal/wire"
+import (
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
 
 // A handshake is the one initialize that the server sees.
 type handshake struct {
@@ -21,6 +24,23 @@ func (m *Mux) Opened() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.greeting != nil || m.discovered
+}
+
+// Initializing reports whether the server has yet to answer an initialize.
+func (m *Mux) Initializing() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.initializing
+}
+
+// probe returns an open server/discover, which some legacy servers refuse without naming it.
+func (m *Mux) probe() *call {
+	for _, c := range m.calls {
+		if c.method == protocol.Discover {
+			return c
+		}
+	}
+	return nil
 }
 
 func (c *Client) initialize(msg wire.Message) {

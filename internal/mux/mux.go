@@ -97,10 +97,7 @@ func (m *Mux) Flush() {
 	}
 }
 
-func (m *Mux) callOf(id wire.Value) *call {
-	n, _ := id.Int()
-	return m.calls[n]
-}
+func (m *Mux) callOf(id wire.Value) *call { return m.calls[id.Serial()] }
 
 func (m *Mux) forget(c *call) {
 	delete(m.calls, c.id)
@@ -109,8 +106,11 @@ func (m *Mux) forget(c *call) {
 
 func (m *Mux) routeReply(reply wire.Message) {
 	c := m.callOf(reply.ID)
+	if reply.ID == nil {
+		c = m.probe()
+	}
 	if c == nil || c.answered {
-		m.layToRest(reply.ID)
+		delete(m.ghosts, reply.ID.Serial()) // a late reply shows that a cancelled call has ended
 		return
 	}
 	if !c.isTask || !m.startTask(c, reply) {

@@ -119,6 +119,15 @@ func TestRouting(t *testing.T) {
 			a< "id":0,"error":{"code":1}
 			b> "id":0,"method":"initialize"
 			s< "id":2,"method":"initialize"`,
+		"a sloppy server's replies still arrive": `
+			a> "id":"d","method":"server/discover"
+			s< "id":1,"method":"server/discover"
+			s> "id":null,"error":{"code":-32601}
+			a< "id":"d","error":{"code":-32601}
+			a> "id":0,"method":"initialize"
+			s< "id":2,"method":"initialize"
+			s> "id":"2","result":{}
+			a< "id":0,"result":{}`,
 		"equal ids and tokens stay apart": opened + `
 			a> "id":7,"method":"tools/call","params":{"_meta":{"progressToken":"t"}}
 			s< "id":2,"method":"tools/call","params":{"_meta":{"progressToken":2}}

@@ -43,6 +43,11 @@ func (l *life) run(ctx context.Context, opening protocol.Opening, previous <-cha
 	if previous != nil {
 		<-previous
 	}
+	u.mu.Lock()
+	if len(l.early) > 0 && l.early[0].Method == protocol.Initialize { // a bridge's, perhaps
+		opening = protocol.OpeningOf(l.early[0])
+	}
+	u.mu.Unlock()
 	server, err := l.dial(ctx, opening)
 	if err == nil {
 		defer server.Close()

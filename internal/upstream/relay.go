@@ -98,18 +98,6 @@ func (u *Upstream) settle(id int64) *call {
 	return c
 }
 
-// ourID reads an id back, even from a server that turned it into a string or a fraction.
-func ourID(id wire.Value) int64 {
-	if n, ok := id.Int(); ok {
-		return n
-	}
-	if id.IsString() {
-		id = wire.Value(id.Text())
-	}
-	f, _ := id.Float()
-	return int64(f)
-}
-
 // fromServer takes a message in the client's era.
 func (u *Upstream) fromServer(m wire.Message) {
 	switch {
@@ -121,7 +109,7 @@ func (u *Upstream) fromServer(m wire.Message) {
 	case m.ID == nil:
 		u.unreadable(m)
 	default:
-		c := u.settle(ourID(m.ID))
+		c := u.settle(m.ID.Serial())
 		if c == nil {
 			return // it was cancelled, or timed out
 		}
@@ -152,7 +140,7 @@ func (u *Upstream) unreadable(m wire.Message) {
 
 // answersProbe reports whether m is the late answer to a discover from before the bridge was built.
 func (u *Upstream) answersProbe(m wire.Message) bool {
-	return u.life.probing && m.IsReply() && ourID(m.ID) == u.life.probeID
+	return u.life.probing && m.IsReply() && m.ID.Serial() == u.life.probeID
 }
 
 func (u *Upstream) serverNotification(m wire.Message) {
@@ -210,6 +198,9 @@ func (u *Upstream) timeOut(id int64) {
 	l.doubted = true
 	verdict := u.after(u.options.CallTimeout, func() {
 		if u.life == l && l.doubted {
+			if shared, ok := l.link.(link.Shared); ok {
+				shared.Condemn()
+			}
 			u.fail(fmt.Errorf("hung: it was still running, but left a call and then tools/list unanswered for %s each", limit))
 		}
 	})
@@ -221,7 +212,7 @@ func (u *Upstream) timeOut(id int64) {
 
 // undelivered takes the end of a request that the link could get no reply to.
 func (u *Upstream) undelivered(f link.Failure) {
-	c := u.settle(ourID(f.ID))
+	c := u.settle(f.ID.Serial())
 	if c == nil {
 		return
 	}

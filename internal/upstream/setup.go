@@ -162,7 +162,7 @@ func (u *Upstream) stopListening(key string) {
 }
 
 func (u *Upstream) listenerAt(serverID wire.Value) *listener {
-	id := ourID(serverID)
+	id := serverID.Serial()
 	if i := slices.IndexFunc(u.listeners, func(l *listener) bool { return l.serverID == id && id != 0 }); i >= 0 {
 		return u.listeners[i]
 	}

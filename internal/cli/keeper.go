@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/keeper"
+)
+
+func (a *app) keeperCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "keeper",
+		Short:   "Hold spare and shared servers; sessions start this themselves",
+		Example: "  preheat keeper",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			return a.keeper().Serve(ctx, a.stdout)
+		},
+	}
+}
+
+func (a *app) keeper() keeper.Client { return keeper.Client{Home: a.home(), Executable: executable()} }
+
+// executable returns "" if this program cannot be found, and then every server starts fresh.
+func executable() string {
+	path, _ := os.Executable()
+	return path
+}

@@ -1,0 +1,72 @@
+//go:build unix
+
+package keeper
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxSocketPath is what macOS allows, which is the least.
+const maxSocketPath = 103
+
+// byShortPath dials or binds a socket whose path may be too long for that, by way of a link that
+// lasts only as long as use takes.
+func byShortPath[T any](path string, use func(*net.UnixAddr) (T, error)) (none T, err error) {
+	if len(path) > maxSocketPath {
+		private, err := os.MkdirTemp("/tmp", "preheat") // TMPDIR may be just as long
+		if err != nil {
+			return none, err
+		}
+		defer os.RemoveAll(private)
+		short := filepath.Join(private, "k")
+		if err := os.Symlink(filepath.Dir(path), short); err != nil {
+			return none, err
+		}
+		path = filepath.Join(short, filepath.Base(path))
+	}
+	return use(&net.UnixAddr{Net: "unix", Name: path})
+}
+
+// keepPrivate makes sure that only this user can reach into dir.
+func keepPrivate(dir string) error {
+	var info unix.Stat_t
+	if err := unix.Stat(dir, &info); err != nil {
+		return &os.PathError{Op: "stat", Path: dir, Err: err}
+	}
+	if int(info.Uid) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to another user", dir)
+	}
+	if info.Mode&0o077 != 0 {
+		return os.Chmod(dir, 0o700)
+	}
+	return nil
+}
+
+// startDetached runs argv in a session of its own, and by way of a shell that exits at once:
+// some clients end their server by killing all that descends from it.
+func startDetached(argv, env []string, output *os.File) error {
+	cmd := exec.Command("/bin/sh", append([]string{"-c", `"$@" &`, "sh"}, argv...)...)
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = env, "/", output, output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd.Run()
+}
+
+// closeInherited closes what a client leaked to the shim, such as a pipe whose end it waits for.
+// All that Go opens is marked close-on-exec, and nothing that survived an exec can be.
+func closeInherited() {
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
