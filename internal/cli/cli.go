@@ -34,6 +34,7 @@ func (a *app) commands() []*cobra.Command {
 		// install
 
 		// hook
+		a.hookCommand(),
 
 		// serve
 

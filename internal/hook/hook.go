@@ -28,20 +28,19 @@ const (
 
 // A Gate is what one session of the client is waiting for.
 type Gate struct {
-	Home   home.Dir
+	Homes  []home.Dir // where the entries keep their state: as a rule, one folder
 	Client Client
 
 	Shims    []string // the servers that the client is configured to start through `preheat run`
-	Gateways int      // how many of its entries are `preheat serve`
-	Direct   []string // its other entries, which preheat cannot see
+	Gateways []string // its entries that are `preheat serve`
 
 	Need     []string      // the servers that must be ready, not merely listed
 	Deadline time.Duration // zero gives each needed server its own
 }
 
 // Wait returns the servers that are missing, as soon as there is nothing left to wait for.
-func (g Gate) Wait() []health.Missing {
-	began := time.Now()
+// Its limits count from when the hook began.
+func (g Gate) Wait(began time.Time) []health.Missing {
 	for {
 		if missing, settled := g.assess(g.rows(began), time.Since(began)); settled {
 			return missing
@@ -52,6 +51,7 @@ func (g Gate) Wait() []health.Missing {
 
 // assess returns what is missing now, and whether the wait is over.
 func (g Gate) assess(rows []journal.Row, waited time.Duration) (missing []health.Missing, settled bool) {
+	g.Need = g.throughGateways(rows)
 	listed := g.allListed(rows)
 	missing, settled = g.troubled(rows), listed || g.past(listWait, waited)
 	for _, name := range g.Need {
@@ -63,26 +63,50 @@ func (g Gate) assess(rows []journal.Row, waited time.Duration) (missing []health
 	return missing, settled
 }
 
+// throughGateways returns what is needed, with a gateway's servers in place of the gateway.
+func (g Gate) throughGateways(rows []journal.Row) []string {
+	need := slices.DeleteFunc(slices.Clone(g.Need), func(name string) bool { return slices.Contains(g.Gateways, name) })
+	members := slices.DeleteFunc(slices.Clone(rows), func(r journal.Row) bool { return slices.Contains(g.Shims, r.Server) })
+	if len(need) == len(g.Need) || len(members) == 0 {
+		return g.Need
+	}
+	for _, member := range members {
+		if !slices.Contains(need, member.Server) {
+			need = append(need, member.Server)
+		}
+	}
+	return need
+}
+
 // past reports whether limit has passed, or the deadline if that comes first.
 func (g Gate) past(limit, waited time.Duration) bool {
 	return waited >= limit || g.Deadline > 0 && waited >= g.Deadline
 }
 
 // rows returns this client's servers. One whose shim failed and left, as a required one does,
-// is there as its failure. A journal that cannot be read shows none, and the wait runs out.
+// is there as its failure.
 func (g Gate) rows(began time.Time) []journal.Row {
-	rows, _ := journal.Rows(g.Home)
+	rows := gather(g.Homes, journal.Rows)
 	rows = slices.DeleteFunc(rows, func(r journal.Row) bool { return r.Kept || !g.Client.owns(r.Origin, r.Client) })
 	if g.allListed(rows) {
 		return rows
 	}
-	failures, _ := journal.Failures(g.Home, began.Add(-listWait))
+	failures := gather(g.Homes, func(h home.Dir) ([]journal.Failure, error) { return journal.Failures(h, began.Add(-listWait)) })
 	for _, f := range failures {
 		if g.Client.owns(f.Origin, f.Client) && find(rows, f.Server) == nil {
 			rows = append(rows, journal.Row{Server: f.Server, State: health.Failed, Cause: f.Cause, Origin: f.Origin})
 		}
 	}
 	return rows
+}
+
+// gather reads from every home. One that cannot be read shows nothing, and the wait runs out.
+func gather[T any](homes []home.Dir, read func(home.Dir) ([]T, error)) (all []T) {
+	for _, h := range homes {
+		some, _ := read(h)
+		all = append(all, some...)
+	}
+	return all
 }
 
 func find(rows []journal.Row, name string) *journal.Row {
@@ -98,7 +122,7 @@ func (g Gate) allListed(rows []journal.Row) bool {
 	for _, row := range rows {
 		byProcess[row.PreheatPID] = append(byProcess[row.PreheatPID], row)
 	}
-	shims, gateways := slices.Clone(g.Shims), g.Gateways
+	shims, gateways := slices.Clone(g.Shims), len(g.Gateways)
 	for _, servers := range byProcess {
 		// A gateway gives one list, which a slow server that is not required may be left out of.
 		gaveList := slices.ContainsFunc(servers, func(r journal.Row) bool { return r.Listed })
@@ -120,7 +144,7 @@ func (g Gate) allListed(rows []journal.Row) bool {
 func (g Gate) troubled(rows []journal.Row) []health.Missing {
 	var missing []health.Missing
 	for _, row := range rows {
-		unlisted := row.State == health.Starting && (!row.Listed || row.StandIn || row.Tools == 0)
+		unlisted := row.State == health.Starting && (!row.Listed || row.StandIn)
 		if !slices.Contains(g.Need, row.Server) && (row.State.Unwell() || unlisted) {
 			missing = append(missing, health.Missing{Server: row.Server, State: row.State, Cause: cmp.Or(row.Cause, "its tools are not listed yet")})
 		}
@@ -135,9 +159,7 @@ func (g Gate) needed(name string, rows []journal.Row, listed bool, waited time.D
 	}
 	row := find(rows, name)
 	switch {
-	case row == nil && slices.Contains(g.Direct, name):
-		return absent(unknown, "it does not run through preheat, so nothing waited for it"), true
-	case row == nil && slices.Contains(g.Shims, name):
+	case row == nil && (slices.Contains(g.Shims, name) || slices.Contains(g.Gateways, name)):
 		return absent(health.Stopped, "Claude Code has not started it"), g.past(appearWait, waited)
 	case row == nil: // a gateway may yet bring it
 		return absent(unknown, "no server of that name is configured"), listed || g.past(appearWait, waited)
@@ -151,7 +173,8 @@ func (g Gate) needed(name string, rows []journal.Row, listed bool, waited time.D
 	deadline := g.Deadline
 	if deadline == 0 {
 		// The shim itself calls a quiet start stuck, so this bounds only one that is visibly at work.
-		slowest := slices.Max(append(journal.Starts(g.Home, row.Entry), 0))
+		starts := gather(g.Homes, func(h home.Dir) ([]time.Duration, error) { return journal.Starts(h, row.Entry), nil })
+		slowest := slices.Max(append(starts, 0))
 		deadline = max(health.Ceiling(slowest), spec.Defaults().Deadline)
 	}
 	return absent(row.State, fmt.Sprintf("deadline of %s passed", text.Duration(deadline))), waited >= deadline

@@ -26,7 +26,7 @@ func row(process int, name string, state health.State, tools int) journal.Row {
 
 func TestWhenTheWaitEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ab, a := []string{"a", "b"}, []string{"a"}
+		ab, a, all := []string{"a", "b"}, []string{"a"}, []string{"all"}
 		aReady, aStarting, bStarting := row(1, "a", health.Ready, 1), row(1, "a", health.Starting, 1), row(2, "b", health.Starting, 1)
 		lazy := row(1, "a", health.Idle, 1)
 		lazy.Start = spec.Lazy
@@ -46,15 +46,15 @@ func TestWhenTheWaitEnds(t *testing.T) {
 			"a stranger is no substitute": {Gate{Shims: a}, rows{bStarting}, listWait, ""},
 			"no catalogue":                {Gate{Shims: a}, rows{row(1, "a", health.Starting, 0)}, listWait, "a starting"},
 			"a failure ends it":           {Gate{Shims: a}, rows{row(1, "a", health.Failed, 0)}, 0, "a failed"},
-			"the gateway has not come":    {Gate{Shims: a, Gateways: 1}, rows{aReady}, listWait, ""},
-			"the gateway has listed":      {Gate{Gateways: 1}, rows{aStarting, row(1, "c", health.Starting, 0)}, 0, "c starting"},
+			"the gateway has not come":    {Gate{Shims: a, Gateways: all}, rows{aReady}, listWait, ""},
+			"the gateway has listed":      {Gate{Gateways: all}, rows{aStarting, row(1, "c", health.Starting, 0)}, 0, "c starting"},
 			"needed and ready":            {Gate{Shims: ab, Need: a}, rows{aReady, bStarting}, 0, ""},
 			"needed and lazy":             {Gate{Shims: a, Need: a}, rows{lazy}, 0, ""},
 			"needed and slow":             {Gate{Shims: a, Need: a}, rows{aStarting}, 50 * time.Second, "a starting"},
 			"needed by a deadline":        {Gate{Shims: a, Need: a, Deadline: 7 * time.Second}, rows{aStarting}, 7 * time.Second, "a starting"},
 			"needed and stuck":            {Gate{Shims: a, Need: a}, rows{row(1, "a", health.Stuck, 1)}, 0, "a stuck"},
 			"needed and never started":    {Gate{Shims: a, Need: a}, nil, appearWait, "a stopped"},
-			"needed but not wrapped":      {Gate{Direct: a, Need: a}, nil, 0, "a unknown"},
+			"a gateway is needed whole":   {Gate{Gateways: all, Need: all}, rows{aReady, row(1, "c", health.Starting, 1)}, 50 * time.Second, "c starting"},
 			"needed but not configured":   {Gate{Need: a}, nil, 0, "a unknown"},
 		} {
 			_, early := c.gate.assess(c.rows, c.after-1)
@@ -81,7 +81,7 @@ func TestWaitWatchesOnlyItsOwnClient(t *testing.T) {
 			min, max time.Duration
 		}{{os.Getppid(), 300 * time.Millisecond, 350 * time.Millisecond}, {-1, listWait, listWait}} {
 			began := time.Now()
-			missing := Gate{Home: h, Client: Client{PID: c.pid}, Shims: []string{"a"}}.Wait()
+			missing := Gate{Homes: []home.Dir{h}, Client: Client{PID: c.pid}, Shims: []string{"a"}}.Wait(began)
 			if took := time.Since(began); missing != nil || took < c.min || took > c.max {
 				t.Errorf("client %d: %v after %v", c.pid, missing, took)
 			}
