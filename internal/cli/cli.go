@@ -48,6 +48,7 @@ func (a *app) commands() []*cobra.Command {
 		a.keeperCommand(),
 
 		// login
+		a.loginCommand(),
 
 		// mock
 		a.mockCommand(),

@@ -106,8 +106,7 @@ func (t *Tokens) renew(ctx context.Context, r record) error {
 		ClientID: g.Client.ID, ClientSecret: g.Client.Secret, TokenURL: g.TokenURL, AuthStyle: g.AuthStyle,
 		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Refresh}, "resource": {g.Resource}},
 	}
-	client := &http.Client{Transport: t.transport, Timeout: patience, CheckRedirect: stayAtOrigin}
-	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, newClient(t.transport)))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		if status := refusal.Response.StatusCode; status < 500 && status != http.StatusTooManyRequests {
 			return fmt.Errorf("%w: its renewal was refused (HTTP %d %s)", ErrUnusable, status, refusal.ErrorCode)
@@ -126,16 +125,6 @@ func (t *Tokens) renew(ctx context.Context, r record) error {
 	t.refreshes = r.Refreshes
 	return nil
 }
-
-// stayAtOrigin keeps a request whose body holds a secret from following a redirect elsewhere.
-func stayAtOrigin(next *http.Request, via []*http.Request) error {
-	if first := via[0]; len(via) >= 5 || next.Method != first.Method || !sameOrigin(next.URL, first.URL) {
-		return errors.New("the authorization server redirected the request elsewhere")
-	}
-	return nil
-}
-
-func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
 // Wait returns once no renewal is under way, so that a process does not exit in the middle of one.
 func (t *Tokens) Wait() {

@@ -71,8 +71,12 @@ func (c *conn) initialize(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	c.update(func() { c.session, c.issuer = response.Header.Get(headerSession), origin(response.Request.URL) })
+	c.joinSession(response)
 	return c.read(x, response, c.deliver)
+}
+
+func (c *conn) joinSession(response *http.Response) {
+	c.update(func() { c.session, c.issuer = response.Header.Get(headerSession), origin(response.Request.URL) })
 }
 
 // suggestsOther reports whether err refuses an opening without answering it.

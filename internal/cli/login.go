@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/oauth"
+	"github.com/preheat-mcp/preheat/internal/remote"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+// clientSecretVariable holds what would show in the process list as a flag.
+const clientSecretVariable = "PREHEAT_CLIENT_SECRET"
+
+type loginOptions struct {
+	selection selection
+	oauth     oauth.Options
+	port      uint16
+	noBrowser bool
+	logout    bool
+}
+
+func (a *app) loginCommand() *cobra.Command {
+	var o loginOptions
+	command := &cobra.Command{
+		Use:   "login [flags] NAME|URL",
+		Short: "Sign in to a remote server",
+		Long: `Login signs in to a remote server with OAuth, for every session that uses its URL.
+Running sessions pick the login up on their next call.
+
+Without a browser, open the address that it prints on any machine, and paste back the
+address at which that browser ends up.`,
+		Example: `  preheat login https://mcp.example.com/mcp
+  preheat login --no-browser tickets
+  preheat login --logout tickets`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.login(cmd.Context(), o, args[0]) },
+	}
+	flags := command.Flags()
+	o.selection.bind(flags)
+	flags.BoolVar(&o.logout, "logout", false, "forget the login")
+	flags.BoolVar(&o.noBrowser, "no-browser", false, "print the address to sign in at, and open nothing")
+	flags.BoolVar(&o.oauth.NoKeyring, "no-keyring", false, "keep the tokens in a private file even if there is a keyring")
+	flags.StringVar(&o.oauth.Client.ID, "client-id", "", "a registered client's `id`, or the URL of its metadata document; a secret goes in $"+clientSecretVariable)
+	flags.Uint16Var(&o.port, "port", 0, "the `port` in the redirect address http://127.0.0.1:PORT/callback (default any free one)")
+	flags.StringSliceVar(&o.oauth.Scopes, "scope", nil, "ask for this `scope` besides those that the server names; may be repeated")
+	return command
+}
+
+func (a *app) login(ctx context.Context, o loginOptions, target string) error {
+	server, err := a.remoteServer(o.selection, target)
+	if err != nil {
+		return err
+	}
+	h, name := a.home(), text.Line(server.Name)
+	if server.Home != "" {
+		h = home.Find(server.Home)
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	if o.logout {
+		return a.logout(ctx, oauth.At(h, server.URL), name)
+	}
+	if o.oauth.Client.Port = int(o.port); o.oauth.Client.ID != "" {
+		o.oauth.Client.Secret = os.Getenv(clientSecretVariable)
+	}
+	pasted := make(chan string)
+	o.oauth.Pasted, o.oauth.Mistake = pasted, func(err error) { a.warnf("%v", err) }
+	o.oauth.Visit = func(address string) {
+		fmt.Fprintf(a.stderr, "Sign in to %s at:\n\n  %s\n\n", name, text.Line(address))
+		fmt.Fprintln(a.stderr, "A browser on another machine ends at a page that does not load. Paste that page's address here.")
+		go a.readPasted(ctx, pasted)
+		if !o.noBrowser {
+			openBrowser(address)
+		}
+	}
+	receipt, err := remote.Login(ctx, server, h, o.oauth)
+	if err != nil {
+		return fmt.Errorf("%s %w", name, err)
+	}
+	where := "the keyring"
+	if receipt.File != "" {
+		where = receipt.File
+	}
+	if len(receipt.Scopes) > 0 {
+		name += " (" + text.Line(strings.Join(receipt.Scopes, ", ")) + ")"
+	}
+	fmt.Fprintf(a.stdout, "Signed in to %s. The tokens are in %s.\n", name, where)
+	return nil
+}
+
+func (a *app) logout(ctx context.Context, account oauth.Account, name string) error {
+	was, err := account.Logout(ctx)
+	switch {
+	case err != nil:
+		return err
+	case was:
+		fmt.Fprintf(a.stdout, "Signed out of %s.\n", name)
+	default:
+		fmt.Fprintf(a.stdout, "There is no login for %s.\n", name)
+	}
+	return nil
+}
+
+// remoteServer returns the server at a URL, or the configured one of that name.
+func (a *app) remoteServer(sel selection, target string) (spec.Server, error) {
+	if strings.Contains(target, "://") {
+		server := spec.Server{URL: target}
+		if server.Finish(nil) != nil {
+			return server, badInput(errors.New("the URL must be an http:// or https:// address"))
+		}
+		return server, nil
+	}
+	servers, err := a.servers(sel)
+	if err != nil {
+		return spec.Server{}, err
+	}
+	i := slices.IndexFunc(servers, func(s spec.Server) bool { return s.Name == target })
+	switch {
+	case i < 0:
+		return spec.Server{}, badInput(fmt.Errorf("no server is named %q; give its URL, or its config with -c or --project", secret.Mask(target)))
+	case servers[i].URL == "":
+		return spec.Server{}, badInput(fmt.Errorf("%s is a local server, which takes its credentials from its environment", target))
+	}
+	return servers[i], nil
+}
+
+// readPasted passes on the lines of stdin that are not blank.
+func (a *app) readPasted(ctx context.Context, pasted chan<- string) {
+	for lines := bufio.NewScanner(a.stdin); lines.Scan(); {
+		if strings.TrimSpace(lines.Text()) == "" {
+			continue
+		}
+		select {
+		case pasted <- lines.Text():
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// openBrowser tries to show a web address. The user has been given it, so a failure needs no word.
+func openBrowser(address string) {
+	argv := []string{"xdg-open", address}
+	switch browser := os.Getenv("BROWSER"); {
+	case browser != "":
+		argv[0] = browser
+	case runtime.GOOS == "darwin":
+		argv[0] = "open"
+	case runtime.GOOS == "windows":
+		argv = []string{"rundll32", "url.dll,FileProtocolHandler", address}
+	}
+	go func() { _ = exec.Command(argv[0], argv[1:]...).Run() }()
+}
