@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -47,14 +48,12 @@ func command(argv, env []string) (*exec.Cmd, error) {
 	if ext := strings.ToLower(filepath.Ext(argv[0])); ext != ".cmd" && ext != ".bat" {
 		return &exec.Cmd{Path: argv[0], Args: argv, Env: env, SysProcAttr: new(syscall.SysProcAttr)}, nil
 	}
-	words := make([]string, len(argv))
 	for i, arg := range argv {
 		if strings.ContainsAny(arg, "\r\n") {
 			return nil, fmt.Errorf("%w: argument %d has a line break, which the batch file %s cannot be given", link.ErrCannotStart, i, argv[0])
 		}
-		words[i] = batchWord(arg)
 	}
-	cmd := Shell(strings.Join(words, " "))
+	cmd := Shell(strings.ReplaceAll(batchLine(argv), "%", "%"+percentVariable+"%"))
 	cmd.Env = append([]string{percentVariable + "=%"}, env...)
 	return cmd, nil
 }
@@ -63,27 +62,41 @@ func command(argv, env []string) (*exec.Cmd, error) {
 // variable expands to is not expanded again.
 const percentVariable = "PREHEAT_PERCENT"
 
-// batchWord quotes an argument for cmd.exe, for the batch file's %*, and for the program behind it.
-// A quote is doubled and not escaped, so that cmd.exe never takes the rest to be outside quotes.
-func batchWord(arg string) string {
-	if arg != "" && !strings.ContainsFunc(arg, needsQuotes) {
-		return arg
+// batchLine quotes arguments for cmd.exe, for a batch file's %*, and for the program behind that.
+//
+// Programs agree only on \" for a quote, which cmd.exe takes for the start or end of quoting. So
+// after an odd number of them, one of the two is inside quotes and the other is not. Quotes are
+// then added so that the program is inside them at a space, and cmd.exe at one of its operators.
+func batchLine(argv []string) string {
+	var (
+		line                   []byte
+		shellQuoted, argQuoted bool
+	)
+	quote := func(escape string) {
+		backslashes := line[len(bytes.TrimRight(line, `\`)):]
+		line = append(append(line, backslashes...), escape+`"`...)
+		shellQuoted, argQuoted = !shellQuoted, argQuoted != (escape == "")
 	}
-	word, backslashes := []byte{'"'}, 0
-	for _, c := range []byte(arg) {
-		switch c {
-		case '"':
-			word = append(word, strings.Repeat(`\`, backslashes)+`""`...)
-		case '%':
-			word = append(word, "%"+percentVariable+"%"...)
-		default:
-			word = append(word, c)
+	for _, arg := range argv {
+		if arg == "" || strings.ContainsFunc(arg, needsQuotes) {
+			quote("")
 		}
-		if backslashes++; c != '\\' {
-			backslashes = 0
+		for _, c := range []byte(arg) {
+			if c == '"' {
+				quote(`\`)
+				continue
+			}
+			if !argQuoted && (c == ' ' || c == '\t') || !shellQuoted && strings.IndexByte("&|<>^()", c) >= 0 {
+				quote("")
+			}
+			line = append(line, c)
 		}
+		if argQuoted {
+			quote("")
+		}
+		line = append(line, ' ')
 	}
-	return string(word) + strings.Repeat(`\`, backslashes) + `"`
+	return string(line[:len(line)-1])
 }
 
 func needsQuotes(r rune) bool {

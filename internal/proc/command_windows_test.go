@@ -2,11 +2,15 @@ package proc
 
 import (
 	"errors"
+	"flag"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/windows"
+	"pgregory.net/rapid"
 
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -30,7 +34,30 @@ func shim(t *testing.T, role string) spec.Server {
 	return spec.Server{Command: []string{"tool"}, Env: []string{"Path=" + folder}}
 }
 
-func TestBatchFileGetsItsArgumentsIntact(t *testing.T) { wantArgumentsIntact(t, shim(t, "args")) }
+func TestBatchFileGetsItsArgumentsIntact(t *testing.T) {
+	wantArgumentsIntact(t, shim(t, "args"), awkwardArguments)
+}
+
+func TestBatchFileExpandsNoVariableInAnArgument(t *testing.T) {
+	wantArgumentsIntact(t, shim(t, "args"), percentArguments)
+}
+
+func TestBatchLineKeepsArgumentsAndHidesOperators(t *testing.T) {
+	_ = flag.Set("rapid.seed", "1")
+	word := rapid.StringOfN(rapid.RuneFrom([]rune(`a "\&^`)), 0, 8, -1)
+	rapid.Check(t, func(t *rapid.T) {
+		argv := append([]string{"tool"}, rapid.SliceOf(word).Draw(t, "args")...)
+		line := batchLine(argv)
+		if got, err := windows.DecomposeCommandLine(line); err != nil || !slices.Equal(got, argv) {
+			t.Fatalf("%s is read as %q, %v", line, got, err)
+		}
+		for i, part := range strings.Split(line, `"`) {
+			if i%2 == 0 && strings.ContainsAny(part, "&^") {
+				t.Fatalf("%s has an operator outside quotes", line)
+			}
+		}
+	})
+}
 
 func TestBatchFileServes(t *testing.T) {
 	w := start(t, shim(t, "echo"))

@@ -177,7 +177,7 @@ func (p *Process) Vitals() link.Vitals {
 	if other := p.stderr.lastRead(); other.After(last) {
 		last = other
 	}
-	return link.Vitals{PID: p.tree.pid, CPU: p.tree.cpu(), LastOutput: last}
+	return link.Vitals{PID: p.tree.pid, CPU: CPU(p.tree.pid), LastOutput: last}
 }
 
 // CloseInput closes the server's stdin once all that was sent has been written. It does not wait.

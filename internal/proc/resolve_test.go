@@ -82,20 +82,24 @@ func TestWhatCannotStartSaysWhy(t *testing.T) {
 
 var awkwardArguments = []string{
 	"plain", "", "two words", `"`, `say "hi"`, `{"a": "b c"}`, `trailing\`, `C:\my dir\`, `\"`, "it's", "é 世界", "tab\there",
-	"a&b", "a|b", "<a>", "^", "(a)", "a,b;c=d", "100%", "%PATH%", "%1", "!PATH!", "$HOME", "*", `" & echo injected & "`,
+	"a&b", "a|b", "<a>", "^", "(a)", "a,b;c=d", "!PATH!", "$HOME", "*", `" & echo injected & "`,
 }
 
-func wantArgumentsIntact(t *testing.T, s spec.Server) {
+var percentArguments = []string{"100%", "%PATH%", "%1", "a%20b%20c"}
+
+func wantArgumentsIntact(t *testing.T, s spec.Server, args []string) {
 	t.Helper()
-	s.Command = append(s.Command, awkwardArguments...)
+	s.Command = append(s.Command, args...)
 	line := next(t, start(t, s).recorder.stderr)
 	var got []string
-	if err := json.Unmarshal([]byte(line), &got); err != nil || !slices.Equal(got, awkwardArguments) {
-		t.Errorf("the server got\n%s, want\n%q", line, awkwardArguments)
+	if err := json.Unmarshal([]byte(line), &got); err != nil || !slices.Equal(got, args) {
+		t.Errorf("the server got\n%s, want\n%q", line, args)
 	}
 }
 
-func TestArgumentsArriveIntact(t *testing.T) { wantArgumentsIntact(t, actor("args")) }
+func TestArgumentsArriveIntact(t *testing.T) {
+	wantArgumentsIntact(t, actor("args"), slices.Concat(awkwardArguments, percentArguments))
+}
 
 func FuzzSplit(f *testing.F) {
 	f.Add(`npx -y "a b" '' c"d`)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/preheat-mcp/preheat/internal/link"
 )
@@ -138,8 +137,6 @@ func (t *tree) dismiss() {
 		reap(t.guardian)
 	}
 }
-
-func (t *tree) cpu() time.Duration { return CPU(t.pid) }
 
 func uninterrupted(call func() error) error {
 	for {

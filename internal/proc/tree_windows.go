@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -29,8 +28,11 @@ func spawn(argv []string, dir string, env []string, stdio []*os.File) (*tree, er
 		return nil, err
 	}
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, stdio[0], stdio[1], stdio[2]
-	// With a console of its own, it is spared the Ctrl+C that is meant for us.
-	cmd.SysProcAttr.CreationFlags = windows.CREATE_SUSPENDED | windows.CREATE_NO_WINDOW
+	// In a group of its own, it is spared the Ctrl+C that is meant for us.
+	cmd.SysProcAttr.CreationFlags = windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP
+	if _, err := windows.GetConsoleCP(); err != nil { // with no console to share, it would open a window
+		cmd.SysProcAttr.CreationFlags |= windows.CREATE_NO_WINDOW
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("%w: %w", link.ErrCannotStart, err)
 	}
@@ -65,20 +67,17 @@ func (t *tree) wait() *link.ExitError {
 	return exitedWith(state.ExitCode())
 }
 
-// accounts is JOBOBJECT_BASIC_ACCOUNTING_INFORMATION. Its times are in units of 100 ns.
-type accounts struct {
-	user, kernel int64
-	_            [2]int64
-	_            [2]uint32
-	active       uint32
-	_            uint32
-}
-
-func (t *tree) accounts() (a accounts) {
+func (t *tree) alive() bool {
+	var accounts struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
+		_      [4]int64
+		_      [2]uint32
+		active uint32
+		_      uint32
+	}
 	t.withJob(func(job windows.Handle) {
-		_ = callJob(queryJobInformation, job, windows.JobObjectBasicAccountingInformation, &a)
+		_ = callJob(queryJobInformation, job, windows.JobObjectBasicAccountingInformation, &accounts)
 	})
-	return a
+	return accounts.active > 0
 }
 
 // callJob sets or queries one class of information. The wrappers in x/sys take its address as
@@ -96,13 +95,6 @@ func (t *tree) withJob(use func(windows.Handle)) {
 	if t.job != 0 {
 		use(t.job)
 	}
-}
-
-func (t *tree) alive() bool { return t.accounts().active > 0 }
-
-func (t *tree) cpu() time.Duration {
-	a := t.accounts()
-	return time.Duration(a.user+a.kernel) * 100
 }
 
 // terminate kills, since Windows has no gentler way to end a process without a window.
