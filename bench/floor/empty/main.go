@@ -1,0 +1,4 @@
+// Empty does nothing. No Go program can launch faster.
+package main
+
+func main() {}

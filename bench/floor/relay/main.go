@@ -1,0 +1,36 @@
+// Relay runs a command and copies bytes to and from it, without looking at them.
+// It is what standing between a client and a server costs a plain Go program.
+package main
+
+import (
+	"io"
+	"log"
+	"os"
+	"os/exec"
+)
+
+func main() {
+	server := exec.Command(os.Args[1], os.Args[2:]...)
+	stdin, err := server.StdinPipe()
+	if err != nil {
+		log.Fatal(err)
+	}
+	stdout, err := server.StdoutPipe()
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() {
+		relay(stdin, os.Stdin)
+		_ = stdin.Close()
+	}()
+	relay(os.Stdout, stdout)
+	_ = server.Wait()
+}
+
+// relay hides the files behind plain interfaces, so that the bytes pass through this process.
+func relay(to io.Writer, from io.Reader) {
+	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 64<<10))
+}
