@@ -1,0 +1,144 @@
+// Package trial starts the real server once and watches it, for doctor and profile.
+//
+// Start with [New]. A trial never reads or writes a catalogue, and the text it hands out is
+// redacted and safe to show.
+package trial
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/probe"
+	"github.com/preheat-mcp/preheat/internal/proc"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// Direct gives the way to the real server, with no cache and no keeper between.
+type Direct func(spec.Server, link.Output) link.Dialer
+
+// A Trial is one life of a server. One goroutine takes it through Connect, List and Call;
+// any other may look at it or Close it meanwhile.
+type Trial struct {
+	// Answer is the server's reply to the opening, once Connect has succeeded.
+	Answer wire.Value
+
+	dial    link.Dialer
+	secrets *secret.Set
+	output  output
+	client  *probe.Client
+
+	mu     sync.Mutex
+	link   link.Link
+	closed bool
+}
+
+// New prepares a trial. The caller must Close it.
+func New(direct Direct, s spec.Server) *Trial {
+	t := &Trial{secrets: secret.Of(s)}
+	t.dial = direct(s, &t.output)
+	return t
+}
+
+// Connect starts the server and returns the time from the spawn to the answer to its opening.
+func (t *Trial) Connect(ctx context.Context) (took time.Duration, err error) {
+	began := time.Now()
+	if t.client, err = probe.Dial(ctx, t.keepLink, probe.Opening(protocol.Legacy)); err == nil {
+		t.Answer, err = t.client.Open(ctx)
+	}
+	return time.Since(began), err
+}
+
+func (t *Trial) keepLink(ctx context.Context, opening protocol.Opening) (link.Link, error) {
+	l, err := t.dial(ctx, opening)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.link = l; t.closed {
+		go l.Close()
+	}
+	return l, nil
+}
+
+// Era returns the era in which the server answered.
+func (t *Trial) Era() protocol.Era { return t.client.Opening().Era }
+
+// List returns the result of tools/list, all pages in one. A server that declares no tools may refuse it.
+func (t *Trial) List(ctx context.Context) (result wire.Value, took time.Duration, err error) {
+	began := time.Now()
+	result, err = t.client.List(ctx, protocol.Tools)
+	took = time.Since(began)
+	if _, refused := errors.AsType[*probe.Refusal](err); refused && !t.Answer.Get("capabilities", "tools").Present() {
+		return protocol.Tools.Result(), took, nil
+	}
+	return result, took, err
+}
+
+// Call calls a tool. Its result may have isError set.
+func (t *Trial) Call(ctx context.Context, tool string, arguments wire.Value) (result wire.Value, took time.Duration, err error) {
+	began := time.Now()
+	result, err = t.client.Call(ctx, tool, arguments)
+	return result, time.Since(began), err
+}
+
+func (t *Trial) current() link.Link {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.link
+}
+
+// Vitals looks at the server now.
+func (t *Trial) Vitals() link.Vitals {
+	if l := t.current(); l != nil {
+		return l.Vitals()
+	}
+	return link.Vitals{}
+}
+
+// Memory returns the bytes that the server's processes use, or zero for a remote one.
+func (t *Trial) Memory() int64 { return proc.Memory(t.Vitals().PID) }
+
+// Close closes the server's input, then ends it, and returns once it is gone.
+func (t *Trial) Close() {
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	if l := t.current(); l != nil {
+		l.Close()
+	}
+}
+
+// longestText bounds what is quoted from a server.
+const longestText = 400
+
+// Clean makes text from the server, or about it, fit to show.
+func (t *Trial) Clean(s string) string {
+	// Escapes may split a secret, and a secret may hold a line break.
+	return text.Clip(t.secrets.Redact(text.Line(t.secrets.Redact(s))), longestText)
+}
+
+// ServerInfo returns the server's own account of itself, with any secret redacted.
+func (t *Trial) ServerInfo() wire.Value {
+	info := protocol.ServerInfo(t.Answer)
+	if !t.secrets.Holds(info) {
+		return info
+	}
+	if redacted := wire.Value(t.secrets.Redact(string(info))); wire.Valid(redacted) {
+		return redacted
+	}
+	return wire.String(secret.Mark)
+}
+
+// Exited reports whether err is the end of the server's process.
+func Exited(err error) bool {
+	_, exited := errors.AsType[*link.ExitError](err)
+	return exited
+}
