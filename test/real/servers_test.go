@@ -1,0 +1,112 @@
+package real_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+type server struct {
+	name    string
+	command []string
+	calls   []call
+}
+
+func tool(name, arguments, want string) call {
+	return call{Name: name, Arguments: wire.Value(arguments), want: want}
+}
+
+func node(t *testing.T, pkg, entry string, args ...string) []string {
+	t.Helper()
+	return append([]string{testkit.Program(t, "node"), filepath.Join(testkit.NodeModule(t, pkg), entry)}, args...)
+}
+
+func everything(t *testing.T) []string {
+	t.Helper()
+	return node(t, "@modelcontextprotocol/server-everything", "dist/index.js")
+}
+
+// realServers returns servers from npm that keep their files in dir. Their calls give the same result each time.
+func realServers(t *testing.T, dir string) []server {
+	t.Helper()
+	note := filepath.Join(dir, "note.txt")
+	if err := os.WriteFile(note, []byte(strings.Repeat("café ☕ \"quoted\"\n", 20_000)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	path := `{"path":` + string(wire.String(note)) + `}`
+	memory := "MEMORY_FILE_PATH=" + filepath.Join(dir, "memory.jsonl")
+	return []server{
+		{"everything", everything(t), []call{
+			tool("get-sum", `{"a":2,"b":40}`, "42"),
+			tool("get-tiny-image", `{}`, "image/png"),
+			tool("get-structured-content", `{"location":"Chicago"}`, "structuredContent"),
+			tool("get-sum", `{"a":"two"}`, "isError"),
+			tool("no-such-tool", `{}`, "not found"),
+		}},
+		{"filesystem", node(t, "@modelcontextprotocol/server-filesystem", "dist/index.js", dir), []call{
+			tool("read_text_file", path, "café ☕"),
+			tool("list_allowed_directories", `{}`, filepath.Base(dir)),
+		}},
+		{"memory", append([]string{"env", memory}, node(t, "@modelcontextprotocol/server-memory", "dist/index.js")...), []call{
+			tool("create_entities", `{"entities":[{"name":"kettle","entityType":"thing","observations":["warm"]}]}`, "kettle"),
+			tool("read_graph", `{}`, "warm"),
+			tool("delete_entities", `{"entityNames":["kettle"]}`, "deleted"),
+		}},
+		{"sequential-thinking", node(t, "@modelcontextprotocol/server-sequential-thinking", "dist/index.js"), []call{
+			tool("sequentialthinking", `{"thought":"boil","nextThoughtNeeded":false,"thoughtNumber":1,"totalThoughts":1}`, "thoughtHistoryLength"),
+		}},
+		// Its complaint about the browser shows that the call arrived.
+		{"playwright", node(t, "@playwright/mcp", "cli.js", "--isolated", "--executable-path", filepath.Join(dir, "no-browser")), []call{
+			tool("browser_navigate", `{"url":"about:blank"}`, "no-browser"),
+		}},
+	}
+}
+
+func TestRealServersAnswerAlikeEveryWay(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, s := range realServers(t, dir) {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			seen := everyWay(t, s.command, func(w way) transcript { return rawSession(t, w, dir, s.calls) })
+			if len(seen[protocol.Tools.Method()].Get("tools")) < 100 {
+				t.Errorf("the tools are %s", seen[protocol.Tools.Method()])
+			}
+		})
+	}
+}
+
+// rawSession opens as Claude Code and Codex do: with discover, and with initialize if that is refused.
+func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
+	cmd := exec.Command(w.Command[0], w.Command[1:]...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir)
+	c := testkit.Start(t, cmd)
+	defer c.Close()
+
+	discover := c.Discover()
+	seen := transcript{"discover's code": wire.Int(discover.Code()), "opening": discover.Body}
+	if discover.Kind == wire.Error {
+		seen["opening"] = c.Initialize()
+	}
+	for list := range protocol.Lists {
+		if seen["opening"].Get("capabilities", list.Capability()).Present() {
+			seen[list.Method()] = c.List(list)
+			// The one intended difference: preheat may always announce a change.
+			seen["opening"] = seen["opening"].Set(nil, "capabilities", list.Capability(), "listChanged")
+		}
+	}
+	w.openGate(t)
+	for _, call := range calls {
+		reply := c.Request(protocol.CallTool, testkit.CallParams(call.Name, string(call.Arguments)))
+		if seen[call.Name+string(call.Arguments)] = reply.Body; !strings.Contains(string(reply.Body), call.want) {
+			t.Errorf("%s gave %.300s, want %q in it", call.Name, reply.Body, call.want)
+		}
+	}
+	return seen
+}
