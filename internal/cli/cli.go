@@ -32,6 +32,7 @@ func (a *app) commands() []*cobra.Command {
 		// demo
 
 		// install
+		a.installCommand(), a.uninstallCommand(),
 
 		// hook
 		a.hookCommand(),

@@ -119,6 +119,12 @@ func (e Entry) env() *document.Node { return e.Launch.First("env", "environment"
 // Line returns the line of its file on which the entry starts.
 func (e Entry) Line() int { return e.File.Document.Line(e.Node) }
 
+// Cause returns Err without the file, the line and the name.
+func (e Entry) Cause() error { return errors.Unwrap(e.Err) }
+
+// SetsVariable reports whether the entry gives its server a variable.
+func (e Entry) SetsVariable(name string) bool { return e.env().Get(name) != nil }
+
 func (e Entry) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: line %d: server %q: %w", e.File.Path, e.Line(), e.Name, fmt.Errorf(format, args...))
 }
@@ -126,30 +132,40 @@ func (e Entry) errorf(format string, args ...any) error {
 // Anywhere reports whether the entry runs in whichever project its client is started in.
 func (e Entry) Anywhere() bool { return e.Scope == User && e.Launch.Get("cwd").Text() == "" }
 
+// TimeoutKeys returns how the entry's client is told its limits.
+func (e Entry) TimeoutKeys() (start, call Timeout) {
+	start, call = e.Client.Start, e.Client.Call
+	if e.Client.ID == opencode && e.Node == e.File.Document.Root.Get("mcp", "servers", e.Name) { // its second schema
+		start.Key, start.Unconfirmed = "timeout.startup", true
+		call.Key, call.Unconfirmed = "timeout.request", true
+	}
+	return start, call
+}
+
 // StartTimeout returns how long the client waits for this server to start, or 0 if that is not known.
 func (e Entry) StartTimeout() time.Duration {
-	if e.Client.ID == codex && e.Node.Get(e.Client.Start.Key) == nil {
-		return cmp.Or(duration(e.Node.Get("startup_timeout_ms").Text(), ms), e.Client.Start.Default)
+	start, _ := e.TimeoutKeys()
+	if e.Client.ID == codex && e.Node.Get(start.Key) == nil {
+		start.Key, start.Unit = "startup_timeout_ms", ms
 	}
-	return e.timeout(e.Client.Start, "startup")
+	return e.timeout(start)
 }
 
 // CallTimeout returns how long the client waits for a call to this server, or 0 if that is not known.
-func (e Entry) CallTimeout() time.Duration { return e.timeout(e.Client.Call, "request") }
+func (e Entry) CallTimeout() time.Duration {
+	_, call := e.TimeoutKeys()
+	return e.timeout(call)
+}
 
-func (e Entry) timeout(t Timeout, part string) time.Duration {
+func (e Entry) timeout(t Timeout) time.Duration {
 	if e.File.Guessed && e.Client.syntax == document.JSON {
 		return 0 // clients whose files look alike count in different units
 	}
-	var own, shared time.Duration
-	if t.Key != "" {
-		value := e.Node.Get(t.Key)
-		own = duration(cmp.Or(value.Get(part), value).Text(), t.Unit) // opencode's second schema has both under one key
+	own := duration(e.Node.Get(strings.Split(t.Key, ".")...).Text(), t.Unit)
+	if own == 0 && t.Variable != "" {
+		own = duration(cmp.Or(rootOf(ClaudeSettings()).Get("env", t.Variable).Text(), os.Getenv(t.Variable)), ms)
 	}
-	if t.Variable != "" {
-		shared = duration(cmp.Or(rootOf(ClaudeSettings()).Get("env", t.Variable).Text(), os.Getenv(t.Variable)), ms)
-	}
-	return cmp.Or(own, shared, t.Default)
+	return cmp.Or(own, t.Default)
 }
 
 func duration(number string, unit time.Duration) time.Duration {
@@ -164,16 +180,19 @@ func duration(number string, unit time.Duration) time.Duration {
 // are switched on and belong here, and of one client's entries with one name, the one in the narrowest scope.
 func Effective(entries []Entry) []Entry {
 	dir, _ := os.Getwd()
-	here := []string{dir, repositoryRoot(dir)}
+	here := []string{dir, RepositoryRoot(dir)}
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		here = append(here, resolved, repositoryRoot(resolved))
+		here = append(here, resolved, RepositoryRoot(resolved))
 	}
 	var effective []Entry
 	for _, e := range entries {
 		if e.Scope == Local && !slices.Contains(here, filepath.Clean(e.Project)) {
 			continue
 		}
-		switch i := slices.IndexFunc(effective, func(o Entry) bool { return o.Client == e.Client && o.Name == e.Name }); {
+		rival := func(o Entry) bool {
+			return o.Name == e.Name && o.Client == e.Client && (o.File == e.File || o.Scope != Elsewhere && e.Scope != Elsewhere)
+		}
+		switch i := slices.IndexFunc(effective, rival); {
 		case i < 0:
 			effective = append(effective, e)
 		case e.Scope > effective[i].Scope:

@@ -70,6 +70,15 @@ func read(path string, place place) *File {
 	return file.With(doc)
 }
 
+// Reread returns the file as it is now.
+func (f *File) Reread() *File {
+	known := f.Client
+	if f.Guessed {
+		known = nil
+	}
+	return read(f.Path, place{known, f.Scope, f.dir})
+}
+
 // With returns the file as it would read if it held doc.
 func (f *File) With(doc *document.Document) *File {
 	file := *f

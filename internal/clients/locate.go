@@ -105,15 +105,15 @@ func projectFolders(client *Client, wanted bool) []string {
 		return nil
 	}
 	dirs := []string{dir}
-	for root := repositoryRoot(dir); client.climbs && dir != root; {
+	for root := RepositoryRoot(dir); client.climbs && dir != root; {
 		dir = filepath.Dir(dir)
 		dirs = append(dirs, dir)
 	}
 	return dirs
 }
 
-// repositoryRoot returns the root of the git work tree that dir is in, or else dir.
-func repositoryRoot(dir string) string {
+// RepositoryRoot returns the root of the git work tree that dir is in, or else dir.
+func RepositoryRoot(dir string) string {
 	for root := dir; ; root = filepath.Dir(root) {
 		if _, err := os.Lstat(filepath.Join(root, ".git")); err == nil {
 			return root

@@ -13,7 +13,7 @@ import (
 )
 
 // Server returns what the entry's client would start or reach, with variables filled in from this
-// process's environment. It sees through `preheat run` and takes its flags.
+// process's environment. It sees through `preheat run` and takes its flags, the name included.
 func (e Entry) Server() (spec.Server, error) {
 	if e.Err != nil {
 		return spec.Server{}, e.Err
@@ -47,9 +47,7 @@ func (e Entry) resolve() (spec.Server, *expander) {
 		server.Command = append(server.Command, x.expand(word))
 	}
 	if shim, err := parseShim(server.Command); shim != nil {
-		if server = shim.Server; server.Name == server.DefaultName() && !slices.Contains(e.Argv, "--name") {
-			server.Name = e.Name
-		}
+		server = shim.Server
 	} else {
 		x.err = cmp.Or(x.err, err)
 	}

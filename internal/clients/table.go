@@ -55,6 +55,7 @@ const (
 	codex      = "codex"
 	gemini     = "gemini-cli"
 	goose      = "goose"
+	opencode   = "opencode"
 )
 
 const ms, second = time.Millisecond, time.Second
@@ -74,10 +75,7 @@ var table = []Client{
 	{
 		ID: "claude-desktop", Name: "Claude Desktop", Desktop: true,
 		ToolName: "TOOL", MaxName: 64,
-		user: []string{
-			"${APP}/Claude/claude_desktop_config.json",
-			"${LOCALAPPDATA}/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
-		},
+		user:  []string{"${APP}/Claude/claude_desktop_config.json"},
 		names: []string{"claude_desktop_config.json"}, marks: []string{"preferences"},
 	},
 	{
@@ -146,7 +144,7 @@ var table = []Client{
 		maps:    []string{"context_servers"},
 	},
 	{
-		ID: "opencode", Name: "opencode",
+		ID: opencode, Name: "opencode",
 		Start:    Timeout{Key: "timeout", Unit: ms, Default: 30 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms, Default: 60 * second},
 		ToolName: "SERVER_TOOL",

@@ -99,6 +99,7 @@ func blankExtras(text []byte) []byte {
 				i = end - 1
 				continue
 			}
+			return bare // the parser stops here
 		case '"':
 			i = quoteEnd(bare, i) - 1
 		case ']', '}':

@@ -48,7 +48,6 @@ func commentEnd(text []byte, i int, syntax Syntax) int {
 		if inside, _, closed := bytes.Cut(rest[2:], []byte("*/")); closed {
 			return i + len(inside) + len("/**/")
 		}
-		return i
 	}
 	return i
 }

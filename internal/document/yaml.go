@@ -92,7 +92,7 @@ func (r yamlReader) scalar(n *Node, source *yaml.Node) {
 		quoted := "'" + strings.ReplaceAll(source.Value, "'", "''") + "'"
 		n.end, n.fixed = n.start+len(quoted), n.fixed || !bytes.HasPrefix(rest, []byte(quoted))
 	case source.Style == 0 && bytes.HasPrefix(rest, []byte(source.Value)):
-		n.end = n.start + len(source.Value)
+		n.end, n.fixed = n.start+len(source.Value), n.fixed || source.Value == "" && r.at(n.start-1) != ':'
 	default: // it spans lines
 		n.fixed = true
 	}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/install"
+	"github.com/preheat-mcp/preheat/internal/launch"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+type installOptions struct {
+	selection
+	consent
+	server spec.Options
+	noWarm bool
+}
+
+func (a *app) installCommand() *cobra.Command {
+	var o installOptions
+	command := &cobra.Command{
+		Use:   "install",
+		Short: "Put preheat in front of each stdio server in your clients' configs",
+		Long: `Install wraps each stdio entry in preheat run, adds Claude Code's SessionStart hook, and boots each
+server once, so that even the first session has its tools. It shows the changes and asks first.
+The per-server flags go into every wrapped entry. Run it again after adding a server or moving preheat.`,
+		Example: `  preheat install
+  preheat install --dry-run
+  preheat install --client codex --start spare --yes
+  preheat install -c .mcp.json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.install(cmd.Context(), o) },
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	o.selection.bind(flags)
+	o.consent.bind(flags)
+	flags.BoolVar(&o.noWarm, "no-warm", false, "start no server; each learns its catalogue in its first session")
+	o.server.Bind(flags)
+	return command
+}
+
+func (a *app) install(ctx context.Context, o installOptions) error {
+	files, err := o.files()
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(files, func(f *clients.File) bool { return len(f.Entries) > 0 || f.Err != nil }) {
+		fmt.Fprintln(a.stdout, "No MCP servers were found. Name a config file with -c, or include the project's with --project.")
+		return nil
+	}
+	binary, err := install.FindBinary(a.home())
+	if err != nil {
+		return err
+	}
+	plan := install.Setup{Home: a.home(), Binary: binary, Options: o.server}.Install(files)
+	if binary.IsCopy() {
+		fmt.Fprintf(a.stdout, "This preheat may move, so the entries use a copy at %s. Install again after an upgrade.\n\n",
+			text.Line(clients.Abbreviate(binary.Path)))
+	}
+	if approved, err := a.review(plan, o.consent); !approved {
+		return err
+	}
+	if err := binary.Place(); err != nil {
+		return err
+	}
+	err = a.write(plan)
+	if !o.noWarm {
+		a.warmInstalled(ctx, plan)
+	}
+	return err
+}
+
+// warmInstalled warms the wrapped entries that a session would not find warm, or that are to be kept running.
+func (a *app) warmInstalled(ctx context.Context, plan []*install.Rewrite) {
+	var jobs []warmJob
+	for _, r := range plan {
+		for _, entry := range r.Wrapped {
+			if _, gone := os.Stat(entry.Project); r.Err != nil || entry.Disabled || entry.Project != "" && gone != nil {
+				continue
+			}
+			server, err := entry.Server()
+			if err != nil {
+				a.warnf("not warmed: %v", err)
+			} else if len(r.Changes) > 0 || !a.host().IsWarm(server) {
+				jobs = append(jobs, warmJob{server, launch.WarmOptions{Anywhere: entry.Anywhere(), Client: entry.Client.ID}})
+			}
+		}
+	}
+	if len(jobs) == 0 {
+		return
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	fmt.Fprintln(a.stdout)
+	if failed := a.warmAll(ctx, jobs); failed > 0 {
+		fmt.Fprintf(a.stdout, "\n%s could not be warmed, and will be tried again in each session. For more, run: preheat doctor\n", text.Count(failed, "server"))
+	}
+}
+
+func (a *app) uninstallCommand() *cobra.Command {
+	var (
+		sel  selection
+		asks consent
+	)
+	command := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Take preheat out of your clients' configs again",
+		Long: `Uninstall gives each wrapped entry its own command back and removes Claude Code's hook.
+Whatever else has changed in the files since install is kept.`,
+		Example: `  preheat uninstall
+  preheat uninstall --project --yes`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return a.uninstall(sel, asks) },
+	}
+	sel.bind(command.Flags())
+	asks.bind(command.Flags())
+	return command
+}
+
+func (a *app) uninstall(sel selection, asks consent) error {
+	files, err := sel.files()
+	if err != nil {
+		return err
+	}
+	hook := len(sel.configs) == 0 && (sel.client == "" || sel.client == clients.ClaudeCode)
+	return a.rewrite(install.Setup{Home: a.home()}.Uninstall(files, hook), asks)
+}
