@@ -20,6 +20,9 @@ import (
 // maxFailuresShown keeps the report to a screen. The JSON has them all.
 const maxFailuresShown = 10
 
+// recovered stands for the state in a failure that a restart mended.
+const recovered health.State = "recovered"
+
 func (r statusReport) text(now time.Time) string {
 	page := "No servers are running through preheat.\n"
 	if len(r.Servers) > 0 {
@@ -91,11 +94,14 @@ func serverSummary(servers []runningServer) string {
 // failureTable gives one row to each server's failures in one folder, so that a server that
 // failed all night does not hide one that failed once.
 func failureTable(failures []journal.Failure, now time.Time) string {
-	type place struct{ server, folder string }
+	type place struct {
+		server, folder string
+		lost           bool // a later recovery must not hide a session that went without
+	}
 	var places []place
 	byPlace := map[place][]journal.Failure{}
 	for _, f := range failures {
-		p := place{f.Server, f.Folder}
+		p := place{f.Server, f.Folder, f.Recovered.IsZero()}
 		if byPlace[p] = append(byPlace[p], f); len(byPlace[p]) == 1 {
 			places = append(places, p)
 		}
@@ -107,11 +113,15 @@ func failureTable(failures []journal.Failure, now time.Time) string {
 		if len(all) > 1 {
 			times = fmt.Sprintf("%d since %s", len(all), moment(all[len(all)-1].Time, now))
 		}
-		rows = append(rows, statusRow{last.Server, last.State, last.Cause, []string{
-			last.Client, shortFolder(last.Folder), moment(last.Time, now), times,
+		state, back := last.State, "never"
+		if !last.Recovered.IsZero() {
+			state, back = recovered, "after "+text.Duration(last.Recovered.Sub(last.Time))
+		}
+		rows = append(rows, statusRow{last.Server, state, last.Cause, []string{
+			last.Client, shortFolder(last.Folder), moment(last.Time, now), back, times,
 		}})
 	}
-	table := statusTable("CLIENT\tFOLDER\tWHEN\tTIMES", rows)
+	table := statusTable("CLIENT\tFOLDER\tWHEN\tBACK\tTIMES", rows)
 	if hidden := len(places) - len(rows); hidden > 0 {
 		table += fmt.Sprintf("and %d more: preheat status --json\n", hidden)
 	}

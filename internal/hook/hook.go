@@ -91,9 +91,9 @@ func (g Gate) rows(began time.Time) []journal.Row {
 	if g.allListed(rows) {
 		return rows
 	}
-	failures := gather(g.Homes, func(h home.Dir) ([]journal.Failure, error) { return journal.Failures(h, began.Add(-listWait)) })
+	failures := gather(g.Homes, func(h home.Dir) ([]journal.Failure, error) { return journal.Failures(h, began.Add(-time.Minute)) })
 	for _, f := range failures {
-		if g.Client.owns(f.Origin, f.Client) && find(rows, f.Server) == nil {
+		if f.State == health.Failed && f.Recovered.IsZero() && g.Client.owns(f.Origin, f.Client) && find(rows, f.Server) == nil {
 			rows = append(rows, journal.Row{Server: f.Server, State: health.Failed, Cause: f.Cause, Origin: f.Origin})
 		}
 	}

@@ -54,11 +54,11 @@ func TestHangingAlarmsAreBounded(t *testing.T) {
 }
 
 func TestFailingAlarmIsLogged(t *testing.T) {
-	j, _ := alarmed(t, "exit 7", new(screen))
+	j, _ := alarmed(t, "echo no route to $API_TOKEN >&2; exit 7", new(screen))
 	defer j.Close()
 	j.Incident(health.Status{State: health.Failed})
 	testkit.Eventually(t, "its exit status in the log", func() bool {
 		lines, _ := OpenLog(j.desk.home, "db").Next()
-		return strings.Contains(string(lines), "exit status 7")
+		return strings.Contains(string(lines), "exit status 7: no route to [redacted]")
 	})
 }

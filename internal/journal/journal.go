@@ -55,7 +55,8 @@ type Journal struct {
 
 	mu       sync.Mutex
 	closed   bool
-	row      Row // its State is empty until the first Publish
+	row      Row      // its State is empty until the first Publish
+	incident *Failure // the latest
 	pending  pending
 	tail     []string
 	warnings []string
@@ -159,7 +160,12 @@ func (j *Journal) ResetTail() {
 }
 
 // Publish sets the server's row in `preheat status`. A journal has no row before the first call.
-func (j *Journal) Publish(status health.Status) { j.update(func() { j.row.set(status) }) }
+func (j *Journal) Publish(status health.Status) {
+	j.update(func() {
+		j.row.set(status)
+		j.follow(status)
+	})
+}
 
 // Keep marks the row as a process that the keeper holds, with this many sessions on it.
 func (j *Journal) Keep(sessions int) {
@@ -172,21 +178,6 @@ func (j *Journal) CountCall() {
 	if !j.counting.Load() && j.counting.CompareAndSwap(false, true) {
 		j.desk.schedule(eventually)
 	}
-}
-
-// Incident records a failure for `preheat status`, and runs the server's --on-failure command.
-func (j *Journal) Incident(status health.Status) {
-	failure := Failure{
-		Version: formatVersion, Time: time.Now(), Session: j.row.Session, Server: j.server.Name,
-		State: status.State, Cause: j.field(status.Cause), Client: j.field(status.Client),
-		Folder: j.server.Dir, Restarts: status.Restarts, Origin: origin(),
-	}
-	j.update(func() {
-		j.pending.failures = append(j.pending.failures, failure)
-		if j.server.OnFailure != "" {
-			j.raise(failure)
-		}
-	})
 }
 
 // Close writes what is pending and takes the row away. Later calls on the journal do nothing.

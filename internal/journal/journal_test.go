@@ -256,6 +256,7 @@ func TestFailuresAreBoundedAndOutliveATornLine(t *testing.T) {
 		}
 		for i := range 400 {
 			j.Incident(health.Status{State: health.Failed, Cause: strings.Repeat("x", 5000), Restarts: i})
+			pass(time.Millisecond)
 		}
 		pass(soon)
 		got, _ := Failures(h, began)
@@ -263,6 +264,45 @@ func TestFailuresAreBoundedAndOutliveATornLine(t *testing.T) {
 			t.Errorf("%d failures are kept, the newest being number %d", len(got), got[0].Restarts)
 		}
 	})
+}
+
+func TestAFailureTellsHowItEnded(t *testing.T) {
+	// Each step takes a second. One with a ! is also an incident, and "late" starts behind a stand-in.
+	for steps, want := range map[string]string{
+		"starting ready stopped":                    "",
+		"restarting! ready stopped":                 "restarting, back after 1s;",
+		"restarting! restarting failed stopped":     "failed;",
+		"restarting! ready restarting ready failed": "failed;",
+		"restarting! ready restarting! stopped":     "restarting;restarting, back after 1s;",
+		"late stopped":                              "starting;",
+		"late ready":                                "starting, back after 1s;",
+		"late failed!":                              "failed;",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h := newHome(t)
+			j := open(h, "db", nil)
+			for step := range strings.FieldsSeq(steps) {
+				state, isIncident := strings.CutSuffix(strings.Replace(step, "late", "starting", 1), "!")
+				status := health.Status{State: health.State(state), StandIn: step == "late"}
+				if j.Publish(status); isIncident {
+					j.Incident(status)
+				}
+				pass(time.Second)
+			}
+			j.Close()
+			failures, _ := Failures(h, time.Time{})
+			var got string
+			for _, f := range failures {
+				if got += string(f.State); !f.Recovered.IsZero() {
+					got += fmt.Sprint(", back after ", f.Recovered.Sub(f.Time))
+				}
+				got += ";"
+			}
+			if got != want {
+				t.Errorf("%s: recorded %q, want %q", steps, got, want)
+			}
+		})
+	}
 }
 
 func BenchmarkOpenAndPublish(b *testing.B) {
