@@ -1,0 +1,92 @@
+package status
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+)
+
+type hookReply struct {
+	SystemMessage      string
+	HookSpecificOutput struct{ HookEventName, AdditionalContext string }
+}
+
+// runHook runs the hook as if this test were Claude Code, with a shim named db and a plain server in its config.
+func runHook(t *testing.T, h home.Dir, client int, args ...string) (reply hookReply) {
+	t.Helper()
+	user := t.TempDir()
+	for name, content := range map[string]string{
+		".claude.json": `{"mcpServers": {"db": {"command": "preheat", "args": ["run", "--name", "db", "--", "db"]}, "plain": {"command": "plain"}}}`,
+		"agent.md":     "---\nname: books\ntools: Read, mcp__db__db_query\n---\n",
+	} {
+		if err := os.WriteFile(filepath.Join(user, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	command := testkit.Command(t, h, append([]string{"hook", "claude"}, args...)...)
+	command.Env = append(command.Env, "HOME="+user, "USERPROFILE="+user, "CLAUDE_CONFIG_DIR=", "CLAUDE_PROJECT_DIR="+user, "CLAUDE_PID="+strconv.Itoa(client))
+	command.Stdin = strings.NewReader(`{"session_id":"this-test","hook_event_name":"SessionStart","source":"startup"}`)
+	out := testkit.RunCommand(t, command)
+	if out.Status != 0 || out.Stderr != "" || out.Stdout != "" && json.Unmarshal([]byte(out.Stdout), &reply) != nil {
+		t.Fatalf("hook claude %v: %+v", args, out)
+	}
+	return reply
+}
+
+func TestHookWaitsForANeededServer(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	c := shim(t, h, "db", []string{"--stand-in", "1ms"}, "--boot", "2500ms")
+	c.Initialize()
+	c.Tools()
+	if reply := runHook(t, h, os.Getpid(), "--need", "db"); reply != (hookReply{}) {
+		t.Errorf("the hook said %+v", reply)
+	}
+	mustMatch(t, testkit.Run(t, h, "status").Stdout, `^ready +db`)
+}
+
+func TestHookNamesWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	c := shim(t, h, "db", []string{"--stand-in", "1ms"}, "--fault", "hang")
+	c.Initialize()
+	c.Tools()
+	awaitStatus(t, h, "the row", func(r report) bool { return len(r.Servers) == 1 })
+
+	reply := runHook(t, h, os.Getpid())
+	mustMatch(t, reply.SystemMessage, `"db" \(starting\): its tools are not listed yet`)
+	mustMatch(t, reply.HookSpecificOutput.HookEventName+reply.HookSpecificOutput.AdditionalContext, `\ASessionStart`, `"db" \(starting\)`, `do not guess`)
+	mustMatch(t, runHook(t, h, os.Getpid(), "--agent", "agent.md", "--deadline", "50ms").SystemMessage, `"db" \(starting\): deadline of 50 ms passed`)
+	if reply := runHook(t, h, os.Getppid(), "--deadline", "50ms"); reply != (hookReply{}) {
+		t.Errorf("another client was told %+v", reply)
+	}
+}
+
+func TestHookNamesAShimThatHasLeft(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	c := shim(t, h, "db", []string{"--required"}, "--exit", "3")
+	c.Post("initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"claude-code","version":"1"}}`)
+	c.Wait()
+	mustMatch(t, runHook(t, h, os.Getpid(), "--need", "db").SystemMessage, `"db" \(failed\): exited with status 3`)
+}
+
+func TestHookNeverFailsASession(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{
+		"--nede db":                       "unknown flag: --nede",
+		"--deadline soon":                 "give a time with its unit",
+		"--deadline 1ms db":               "takes no arguments",
+		"--deadline 1ms --agent gone.md":  "gone.md",
+		"--deadline 1ms --need plain":     `"plain", which does not run through preheat`,
+		"--deadline 1ms --need db,nobody": `"nobody" \(unknown\): no server of that name`,
+	} {
+		mustMatch(t, runHook(t, testkit.Home(t), os.Getpid(), strings.Fields(args)...).SystemMessage, want)
+	}
+}
