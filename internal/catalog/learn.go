@@ -16,7 +16,10 @@ const maxVariants = 8
 // Learn stores what the live server said, unless a session like this one would be served just that.
 // What live lacks stays as it was.
 func (s *Shelf) Learn(q Query, live Catalogue) error {
+	s.mu.Lock()
 	next, changed := s.merge(q, live)
+	name := s.fileName(s.Anywhere)
+	s.mu.Unlock()
 	if !changed {
 		return nil
 	}
@@ -30,7 +33,6 @@ func (s *Shelf) Learn(q Query, live Catalogue) error {
 	_, _ = lock.TryLockContext(ctx, 2*time.Millisecond)
 	defer lock.Close()
 
-	name := s.fileName(s.Anywhere)
 	f := readFile(s.Home.Path(folder, name))
 	f.ensureSalt()
 	next.env = newFingerprint(f.salt, s.Server.Env)
@@ -39,8 +41,6 @@ func (s *Shelf) Learn(q Query, live Catalogue) error {
 }
 
 func (s *Shelf) merge(q Query, live Catalogue) (next variant, changed bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	stored := s.find(q)
 	if stored == nil {
 		stored = &variant{}

@@ -17,17 +17,18 @@ const folder = "catalog"
 type Place struct {
 	Home     home.Dir
 	Server   spec.Server
-	Identity string // who we are to a remote server
-	Anywhere bool   // the server runs in an empty scratch folder, so what it offers holds in all
+	Identify func() string // says who we are to a remote server; may be nil
+	Anywhere bool          // the server runs in an empty scratch folder, so what it offers holds in all
 }
 
 // A Shelf holds one server's catalogues as one session sees them. It is safe for concurrent use.
 type Shelf struct {
 	Place
 
-	mu      sync.Mutex
-	sources []*source // the folder's own, then the one for anywhere
-	learned map[protocol.Era]*variant
+	mu       sync.Mutex
+	identity string
+	sources  []*source // the folder's own, then the one for anywhere
+	learned  map[protocol.Era]*variant
 }
 
 // A source is a file that was read, with this session's environment in that file's terms.
@@ -40,17 +41,36 @@ type source struct {
 // NewShelf returns the shelf at a place. It reads nothing yet.
 func NewShelf(place Place) *Shelf { return &Shelf{Place: place} }
 
+// Reidentify notices a login or a logout. What is learned from here on is that identity's.
+func (s *Shelf) Reidentify() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.identify()
+}
+
+func (s *Shelf) identify() {
+	if s.Identify == nil {
+		return
+	}
+	if now := s.Identify(); now != s.identity {
+		s.identity, s.sources, s.learned = now, nil, nil
+	}
+}
+
 func (s *Shelf) fileName(anywhere bool) string {
 	dir := s.Server.Dir
 	if anywhere {
 		dir = "\x00anywhere"
 	}
-	return spec.Digest(s.Server.ID(), s.Identity, dir) + ".jsonl"
+	return spec.Digest(s.Server.ID(), s.identity, dir) + ".jsonl"
 }
 
 func (s *Shelf) load() []*source {
 	if s.sources != nil {
 		return s.sources
+	}
+	if s.identity == "" {
+		s.identify()
 	}
 	for _, anywhere := range []bool{false, true} {
 		src := &source{file: readFile(s.Home.Path(folder, s.fileName(anywhere))), anywhere: anywhere}
@@ -150,6 +170,8 @@ func capabilitiesOf(o protocol.Opening) string { return spec.Digest(string(o.Cap
 
 // Touch marks the files as in use, at most once a day, so that pruning spares them.
 func (s *Shelf) Touch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, anywhere := range []bool{false, true} {
 		path, now := s.Home.Path(folder, s.fileName(anywhere)), time.Now()
 		if info, err := os.Stat(path); err == nil && now.Sub(info.ModTime()) > 24*time.Hour {

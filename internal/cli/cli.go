@@ -38,6 +38,8 @@ func (a *app) commands() []*cobra.Command {
 		a.hookCommand(),
 
 		// serve
+		a.serveCommand(),
+		a.waitCommand(),
 
 		// doctor
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"text/tabwriter"
 
 	"golang.org/x/term"
 
@@ -31,6 +32,17 @@ func printJSON[T any](w io.Writer, report T) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)
+}
+
+// A row is the outcome for one server.
+type row struct{ verdict, server, detail string }
+
+func printRows(w io.Writer, rows []row) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, r := range rows {
+		fmt.Fprintf(table, "  %s\t%s\t%s\n", r.verdict, text.Line(r.server), text.Line(r.detail))
+	}
+	_ = table.Flush() // as with any line printed, there is nobody to tell
 }
 
 // columns returns the width of the terminal that w is, or 0 if it is none.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/spf13/pflag"
 
@@ -71,23 +70,10 @@ func (a *app) servers(sel selection) ([]spec.Server, error) {
 // resolve turns entries into servers with unique names, and warns about those that are broken.
 // A server that several clients share is there once.
 func (a *app) resolve(entries []clients.Entry) []spec.Server {
-	var servers []spec.Server
-	seen, taken := map[string]bool{}, map[string]bool{}
-	for _, entry := range entries {
-		server, err := entry.Server()
-		if err != nil {
-			a.warnf("%v", err)
-			continue
+	return slices.DeleteFunc(clients.Servers(entries), func(s spec.Server) bool {
+		if s.Broken != nil {
+			a.warnf("%v", s.Broken)
 		}
-		if server.Name = entry.Name; seen[server.ID()] {
-			continue
-		}
-		seen[server.ID()] = true
-		for n := 2; taken[server.Name]; n++ {
-			server.Name = entry.Name + "-" + strconv.Itoa(n)
-		}
-		taken[server.Name] = true
-		servers = append(servers, server)
-	}
-	return servers
+		return s.Broken != nil
+	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -12,7 +14,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/preheat-mcp/preheat/internal/httpfront"
-	"github.com/preheat-mcp/preheat/internal/launch"
 	"github.com/preheat-mcp/preheat/internal/session"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/wire"
@@ -62,12 +63,20 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Serve
 		return err
 	}
 
+	servers = slices.DeleteFunc(servers, func(s spec.Server) bool {
+		own := isOwnAddress(s.URL, listener.Addr())
+		if own {
+			a.warnf("skipping %q, which is this gateway's own address", s.Name)
+		}
+		return own
+	})
 	names := make([]string, len(servers))
 	for i, server := range servers {
 		names[i], servers[i].Env = server.Name, withoutOwnToken(server.Env)
 	}
 	meter := httpfront.NewMeter(names)
-	host := launch.Host{Home: a.home(), Stderr: a.stderr, Meter: meter, Executable: executable()}
+	host := a.host()
+	host.Meter = meter
 	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
 	return httpfront.New(httpfront.Config{
 		Open: func(pooled bool, out wire.Sink) httpfront.Session {
@@ -83,6 +92,16 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Serve
 		Drain:       o.drain,
 		Errors:      a.stderr,
 	}).Serve(ctx, listener)
+}
+
+// isOwnAddress reports whether a URL leads to the listener on this machine.
+func isOwnAddress(address string, listener net.Addr) bool {
+	target, err := url.Parse(address)
+	host, port, _ := net.SplitHostPort(listener.String())
+	if err != nil || target.Port() != port {
+		return false
+	}
+	return target.Hostname() == host || target.Hostname() == "localhost" || net.ParseIP(target.Hostname()).IsLoopback()
 }
 
 // bearerToken returns the token that clients must send, and words that say where to find it.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/launch"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -16,9 +18,10 @@ import (
 )
 
 type warmOptions struct {
-	server   spec.Server
-	anywhere bool
-	json     bool
+	server    spec.Server
+	selection selection
+	anywhere  bool
+	json      bool
 }
 
 func (a *app) warmCommand() *cobra.Command {
@@ -35,6 +38,7 @@ Give the name and the command that run will get. Without a command it warms the 
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
+	o.selection.bind(flags)
 	o.server.Bind(flags)
 	o.server.Options.Bind(flags)
 	flags.BoolVar(&o.anywhere, "anywhere", false, "boot in an empty scratch folder, so that the catalogue serves in every project")
@@ -64,8 +68,36 @@ func (a *app) warm(ctx context.Context, o warmOptions, command []string) error {
 }
 
 func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
-	err := finishHere(&o.server, command)
-	return []warmJob{{o.server, launch.WarmOptions{Anywhere: o.anywhere}}}, err
+	if len(command) > 0 || o.server.URL != "" {
+		if o.selection.configs != nil {
+			return nil, badInput(errors.New("give -c or a server of its own, not both"))
+		}
+		err := finishHere(&o.server, command)
+		return []warmJob{{o.server, launch.WarmOptions{Anywhere: o.anywhere, Client: o.selection.client}}}, err
+	}
+	entries, err := a.entries(o.selection)
+	var jobs []warmJob
+	for _, entry := range slices.DeleteFunc(clients.Effective(entries), clients.Entry.ServesItself) {
+		if o.server.Name == "" || o.server.Name == entry.Name {
+			job := warmJobFor(entry)
+			job.server.Options = job.server.Over(o.server.Options)
+			job.options.Anywhere = job.options.Anywhere || o.anywhere
+			jobs = append(jobs, job)
+		}
+	}
+	if err == nil && jobs == nil && (o.selection.configs == nil || o.server.Name != "") {
+		err = badInput(errors.New("found no such server to warm; name a file with -c, or give a command after --"))
+	}
+	return jobs, err
+}
+
+// warmJobFor warms an entry with its client's opening, for wherever that client would run it.
+func warmJobFor(entry clients.Entry) warmJob {
+	job := warmJob{clients.Servers([]clients.Entry{entry})[0], launch.WarmOptions{Anywhere: entry.Anywhere()}}
+	if !entry.File.Guessed {
+		job.options.Client = entry.Client.ID
+	}
+	return job
 }
 
 // A warmJob is one server to warm.
@@ -139,15 +171,13 @@ func (a *app) runWarmJobs(ctx context.Context, jobs []warmJob) []warmOutcome {
 }
 
 func (a *app) printWarmed(outcomes []warmOutcome) {
-	var width int
+	var rows []row
 	for _, o := range outcomes {
-		width = max(width, len([]rune(text.Line(o.Server))))
-	}
-	for _, o := range outcomes {
-		verdict, detail := "warm", fmt.Sprintf("%s, ready in %s", text.Count(o.Tools, "tool"), text.Duration(o.status.ReadyIn))
+		r := row{"warm", o.Server, fmt.Sprintf("%s, ready in %s", text.Count(o.Tools, "tool"), text.Duration(o.status.ReadyIn))}
 		if !o.Warm {
-			verdict, detail = "fail", o.Cause
+			r = row{"fail", o.Server, o.Cause}
 		}
-		fmt.Fprintf(a.stdout, "  %s  %-*s  %s\n", verdict, width, text.Line(o.Server), text.Line(detail))
+		rows = append(rows, r)
 	}
+	printRows(a.stdout, rows)
 }

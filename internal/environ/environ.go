@@ -9,6 +9,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
+// Serving names the gateways that a process runs under.
+const Serving = "PREHEAT_SERVING"
+
 // Settings returns the variables of env by name, noise aside. Of duplicates the last counts.
 func Settings(env []string) map[string]string {
 	settings := make(map[string]string, len(env))
@@ -40,7 +43,7 @@ func isNoise(name string) bool {
 		"WINDOWID", "GPG_TTY", "GPG_AGENT_INFO", "SECURITYSESSIONID", "INVOCATION_ID", "JOURNAL_STREAM",
 		"SYSTEMD_EXEC_PID", "DESKTOP_STARTUP_ID", "XDG_ACTIVATION_TOKEN", "XDG_VTNR", "SESSION_MANAGER",
 		"SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TMUX", "TMUX_PANE",
-		"WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "LaunchInstanceID", "XPC_SERVICE_NAME", "PREHEAT_HOME",
+		"WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "LaunchInstanceID", "XPC_SERVICE_NAME", "PREHEAT_HOME", Serving,
 		"CLAUDECODE", "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "OPENCODE_PID", "CODEX_THREAD_ID":
 		return true
 	}

@@ -3,6 +3,7 @@ package launch
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	"github.com/preheat-mcp/preheat/internal/catalog"
@@ -13,6 +14,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/proc"
 	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/remote"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/session"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -52,8 +54,14 @@ func (h Host) Direct(s spec.Server, out link.Output) link.Dialer {
 	return h.direct(s, secret.Of(s), out)
 }
 
-func (h Host) direct(s spec.Server, _ *secret.Set, out link.Output) link.Dialer {
+func (h Host) direct(s spec.Server, secrets *secret.Set, out link.Output) link.Dialer {
+	if s.URL != "" && s.Broken == nil {
+		return remote.Dialer(s, h.homeOf(s), secrets, out)
+	}
 	return func(context.Context, protocol.Opening) (link.Link, error) {
+		if s.Broken != nil {
+			return nil, fmt.Errorf("%w: %w", link.ErrCannotStart, s.Broken)
+		}
 		process, err := proc.Start(s, out)
 		if err != nil {
 			return nil, err
@@ -76,7 +84,11 @@ func (h Host) keeper(s spec.Server) keeper.Client {
 }
 
 func (h Host) shelf(s spec.Server) *catalog.Shelf {
-	return catalog.NewShelf(catalog.Place{Home: h.homeOf(s), Server: s})
+	place := catalog.Place{Home: h.homeOf(s), Server: s}
+	if s.URL != "" {
+		place.Identify = func() string { return remote.Identity(s, place.Home) }
+	}
+	return catalog.NewShelf(place)
 }
 
 // homeOf returns the folder that the server's own shim would use.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/era"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/version"
 	"github.com/preheat-mcp/preheat/internal/wire"
@@ -131,17 +132,14 @@ func (g *gateway) hasLegacy(probe protocol.Opening) bool {
 // refusesVersion answers a modern request that is malformed, or in a version that the gateway lacks.
 func (g *gateway) refusesVersion(m wire.Message) bool {
 	meta := m.Body.Get(protocol.Meta)
-	switch asked := meta.Get(protocol.MetaVersion); {
-	case asked == nil || meta.Get(protocol.MetaCapabilities) == nil:
-		g.out.tell(wire.NewError(m.ID, wire.CodeInvalidParams,
-			fmt.Sprintf("_meta needs %s and %s", protocol.MetaVersion, protocol.MetaCapabilities), nil))
-	case !asked.Is(protocol.LatestModern):
-		g.out.tell(wire.NewError(m.ID, protocol.CodeUnsupportedVersion, "Unsupported protocol version",
-			wire.Object(wire.F("supported", wire.Array(wire.String(protocol.LatestModern))), wire.F("requested", asked))))
-	default:
-		return false
+	refusal, ok := era.CheckMeta(m, meta)
+	if ok {
+		refusal, ok = era.CheckServed(m, meta)
 	}
-	return true
+	if !ok {
+		g.out.tell(refusal)
+	}
+	return !ok
 }
 
 // welcome merges the servers' answers to an opening.

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +13,16 @@ func (o Options) Filters() bool { return len(o.Allow)+len(o.Deny) > 0 }
 // Permits reports whether a tool may be listed and called. A glob may match any of its names.
 func (o Options) Permits(names ...string) bool {
 	return !matchesAny(o.Deny, names) && (len(o.Allow) == 0 || matchesAny(o.Allow, names))
+}
+
+// CheckGlobs reports the first glob that is malformed, and so would match nothing.
+func CheckGlobs(globs []string) error {
+	for _, glob := range globs {
+		if _, err := path.Match(glob, ""); err != nil {
+			return fmt.Errorf("%q is not a valid glob", glob)
+		}
+	}
+	return nil
 }
 
 func matchesAny(globs, names []string) bool {

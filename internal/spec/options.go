@@ -3,8 +3,6 @@ package spec
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"path"
 	"strings"
 	"time"
 
@@ -139,12 +137,9 @@ type globs []string
 
 func (g *globs) Set(s string) error {
 	for glob := range strings.SplitSeq(s, ",") {
-		if _, err := path.Match(glob, ""); err != nil {
-			return fmt.Errorf("%q is not a valid glob", glob)
-		}
 		*g = appendNew(*g, strings.TrimSpace(glob))
 	}
-	return nil
+	return CheckGlobs(*g)
 }
 
 func (g *globs) String() string { return strings.Join(*g, ",") }

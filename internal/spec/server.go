@@ -24,9 +24,19 @@ type Server struct {
 
 	Options
 
-	Home string // the state folder, if a wrapped entry names its own
+	Home   string // the state folder, if a wrapped entry names its own
+	Broken error  // why its entry cannot be used; such a server is missing, not forgotten
 
 	headerLines []string // as the flags gave them
+}
+
+// Names returns the names of servers.
+func Names(servers []Server) []string {
+	names := make([]string, len(servers))
+	for i, s := range servers {
+		names[i] = s.Name
+	}
+	return names
 }
 
 // A Header goes with every request to a remote server.

@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -40,6 +41,8 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *health.Mi
 			return missing(u.cause())
 		}
 		switch expired := u.sleep(ctx, timer.C); {
+		case errors.Is(ctx.Err(), context.DeadlineExceeded) && !stretches:
+			return missing(deadlineCause(deadline))
 		case ctx.Err() != nil:
 			return missing("stopped waiting: " + context.Cause(ctx).Error())
 		case !expired || u.status.State == health.Ready:
@@ -91,7 +94,7 @@ func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case state == health.Failed || state == health.NeedsLogin || state == health.Stopped:
-			return fmt.Errorf("%s", u.cause())
+			return errors.New(u.cause())
 		case state == health.Ready && lagging == nil:
 			lagging = time.After(u.options.Deadline)
 		}

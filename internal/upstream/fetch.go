@@ -132,7 +132,7 @@ func (u *Upstream) accept(kind protocol.List, answer catalog.Answer) {
 		u.status.Tools = len(answer.Items(kind))
 	}
 	u.learner.dirty = u.learner.dirty || !unchanged || !l.confirmed
-	l.known, l.confirmed, l.live, l.problem = answer, true, true, ""
+	l.known, l.confirmed, l.problem = answer, true, ""
 }
 
 // compare tells the client if the list that it has is not the server's.

@@ -13,6 +13,7 @@ import (
 // A learner takes what the live server says to the shelf, off the relay's path.
 type learner struct {
 	dirty, running, stored bool
+	next                   func() error
 	err                    error
 
 	lookup string // the roots that the catalogue was looked up with
@@ -22,22 +23,21 @@ type learner struct {
 
 var errHoldsSecret = errors.New("its answers hold the value of a secret from its environment or arguments, so they are not cached")
 
-// learn has the catalogue stored soon.
+// learn has the catalogue stored soon, if the server has said anything since the last time.
 func (u *Upstream) learn() {
-	u.learner.dirty = u.learner.dirty || !u.learner.stored
-	if u.learner.running || !u.learner.dirty {
-		if u.Checking {
-			u.publish()
-		}
+	if u.learner.dirty || !u.learner.stored {
+		u.learner.next, u.learner.dirty, u.learner.stored = u.snapshot(), false, true
+	}
+	if u.learner.running || u.learner.next == nil {
+		u.wake()
 		return
 	}
-	u.learner.running, u.learner.stored = true, true
+	u.learner.running = true
 	u.background.Go(func() {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		for u.learner.dirty {
-			u.learner.dirty = false
-			store := u.snapshot()
+		for store := u.learner.next; store != nil; store = u.learner.next {
+			u.learner.next = nil
 			u.mu.Unlock()
 			err := store()
 			u.mu.Lock()
@@ -69,7 +69,7 @@ func (u *Upstream) snapshot() func() error {
 		live.Refusal = u.refusal
 	}
 	for kind, l := range u.lists {
-		if l.live {
+		if l.confirmed {
 			live.Lists[kind] = l.known
 		}
 	}

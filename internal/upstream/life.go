@@ -67,6 +67,7 @@ func (l *life) dial(ctx context.Context, opening protocol.Opening) (link.Link, e
 		return nil, err
 	}
 	l.u.Journal.ResetTail()
+	l.u.Shelf.Reidentify()
 	return l.u.Dial(ctx, opening)
 }
 

@@ -18,7 +18,6 @@ const memberPatience = 250 * time.Millisecond
 type list struct {
 	known     catalog.Answer // from disk, or from the server
 	confirmed bool           // this life of the server has said so
-	live      bool           // some life has
 	problem   string         // why the last fetch failed
 
 	served   catalog.Answer // what the client was last given

@@ -231,9 +231,14 @@ func (u *Upstream) setState(state health.State) {
 	u.publish()
 }
 
-func (u *Upstream) publish() {
+// wake has those who await something look again.
+func (u *Upstream) wake() {
 	close(u.changed)
 	u.changed = make(chan struct{})
+}
+
+func (u *Upstream) publish() {
+	u.wake()
 	u.Journal.Publish(u.status)
 	u.client.Changed(u.status)
 }

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/environ"
+	"github.com/preheat-mcp/preheat/internal/session"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+type serveOptions struct {
+	selection selection
+	need      need
+	defaults  spec.Options
+	bare      bool
+	http      httpOptions
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var o serveOptions
+	command := &cobra.Command{
+		Use:   "serve [-c FILE]",
+		Short: "Be one MCP server for all the servers in a config",
+		Long: `Serve is the gateway: one server, on stdio or HTTP, that offers every configured server's tools as
+server__tool. The first list waits only for required servers (default: all) that have no catalogue yet.
+The per-server flags set the default for entries that do not give their own.`,
+		Example: `  preheat serve -c servers.json
+  preheat serve -c servers.json --need files,db --deny '*delete*'
+  preheat serve -c servers.json --http 8931`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), o) },
+	}
+	flags := command.Flags()
+	o.selection.bind(flags)
+	o.need.bind(flags)
+	flags.BoolVar(&o.bare, "bare", false, "keep names as the servers give them; only those that collide get a prefix")
+	o.http.bind(flags)
+	o.defaults.Bind(flags)
+	return command
+}
+
+func (a *app) serve(ctx context.Context, o serveOptions) error {
+	servers, required, err := a.gatedServers(o.selection, o.need, o.defaults)
+	if err != nil {
+		return err
+	}
+	if err = markServing(servers, o.selection); err != nil {
+		return err
+	}
+	for _, server := range servers {
+		if server.Broken != nil {
+			a.warnf("%v", server.Broken)
+		}
+	}
+	options := session.Options{Bare: o.bare, Need: required, Warn: func(line string) { a.warnf("%s", line) }}
+	if o.http.enabled() {
+		return a.serveHTTP(ctx, o.http, servers, options)
+	}
+	return a.converse(ctx, func(out wire.Sink) *session.Session { return a.host().Gateway(servers, options, out) })
+}
+
+// markServing tells the servers which gateways they run under. It ends a loop that no entry
+// shows by itself, through a script or a second file, before it fills the machine with processes.
+func markServing(servers []spec.Server, sel selection) error {
+	files := []string{sel.client}
+	for _, path := range sel.configs {
+		path, _ = filepath.Abs(path)
+		files = append(files, path)
+	}
+	own, above := spec.Digest(files...)[:12], strings.Fields(os.Getenv(environ.Serving))
+	if slices.Contains(above, own) {
+		return errors.New("this entry points back at the gateway that started it, so it is not run")
+	}
+	mark := environ.Serving + "=" + strings.Join(append(above, own), " ")
+	for i := range servers {
+		servers[i].Env = append(slices.Clip(servers[i].Env), mark)
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package preheat
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/session"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// Options say which servers a [Gateway] has. Give Config, Servers or both.
+type Options struct {
+	// Config is the path of any MCP client's config file.
+	Config string
+	// Servers come after those of Config.
+	Servers []Server
+
+	// Need names the servers that the first tool list waits for, if they have no catalogue yet. Nil means all.
+	Need []string
+	// Bare keeps names as the servers give them. Only those that collide get a prefix.
+	Bare bool
+	// Capabilities are those that your MCP client will declare, of "roots", "sampling" and
+	// "elicitation"; nil means roots alone. The servers boot before it connects, and boot again
+	// if it declares one that they were not told of.
+	Capabilities []string
+
+	// Home is the state folder. The default is $PREHEAT_HOME, else ~/.preheat.
+	Home string
+	// Stderr, if not nil, takes what the servers print there. It must be safe for concurrent use.
+	Stderr io.Writer
+}
+
+// A Server is a local command or a remote URL. Zero fields mean what `preheat run` does without the flag.
+type Server struct {
+	Name string
+
+	Command []string
+	Dir     string
+	Env     []string // KEY=value, on top of this process's environment
+
+	URL     string
+	Headers map[string]string
+
+	Deadline     time.Duration // how long a call waits for the server to be ready
+	StartTimeout time.Duration
+	CallTimeout  time.Duration
+	Lazy         bool          // once it has a catalogue, boot it only when it is called or awaited
+	Idle         time.Duration // stop a lazy server that goes unused this long
+	Allow, Deny  []string      // globs over tool names
+}
+
+func (o Options) resolve() (servers []spec.Server, err error) {
+	if o.Config != "" {
+		file, err := clients.Read(o.Config, nil)
+		if err != nil {
+			return nil, err
+		}
+		servers = clients.Servers(slices.DeleteFunc(clients.Effective(file.Entries), clients.Entry.ServesItself))
+	}
+	for _, given := range o.Servers {
+		server, err := given.resolve()
+		if err != nil {
+			return nil, fmt.Errorf("server %q: %w", given.Name, err)
+		}
+		if slices.Contains(spec.Names(servers), server.Name) {
+			return nil, fmt.Errorf("two servers are named %q", server.Name)
+		}
+		servers = append(servers, server)
+	}
+	return servers, session.CheckNames(o.Need, spec.Names(servers))
+}
+
+func (s Server) resolve() (server spec.Server, err error) {
+	server = spec.Server{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: spec.Options{
+		Deadline: s.Deadline, StartTimeout: s.StartTimeout, CallTimeout: s.CallTimeout, Idle: s.Idle, Allow: s.Allow, Deny: s.Deny,
+	}}
+	if s.Lazy {
+		server.Start = spec.Lazy
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		server.Headers = append(server.Headers, spec.Header{Name: name, Value: s.Headers[name]})
+	}
+	if server.Dir, err = filepath.Abs(s.Dir); err != nil {
+		return server, err
+	}
+	if err = spec.CheckGlobs(slices.Concat(s.Allow, s.Deny)); err != nil {
+		return server, err
+	}
+	if (s.URL == "") == (len(s.Command) == 0) {
+		return server, errors.New("give it a Command or a URL")
+	}
+	err = server.Finish(s.Command)
+	return server, err
+}
+
+func (o Options) capabilities() (declared wire.Value) {
+	if o.Capabilities != nil {
+		declared = wire.EmptyObject
+	}
+	for _, name := range o.Capabilities {
+		declared = declared.Set(wire.EmptyObject, name)
+	}
+	return declared
+}

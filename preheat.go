@@ -1,0 +1,164 @@
+// Package preheat gives a Go agent its MCP servers' tools at once, and lets each turn wait only
+// for the servers that it needs.
+//
+// Start with [Open], which boots the servers in the background. [Gateway.Dial] returns a connection
+// for any MCP client, on which all the servers appear as one, their tools named server__tool.
+// [Gateway.Await] is the gate. No preheat binary is needed; catalogues, logs and start history
+// are shared with one, if there is one.
+package preheat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/launch"
+	"github.com/preheat-mcp/preheat/internal/session"
+	"github.com/preheat-mcp/preheat/internal/spec"
+)
+
+type (
+	// A Result is the outcome of [Gateway.Await]: Ready has names, Missing the others with their causes.
+	Result = health.Result
+	// Missing is a server that cannot take a call: its Server name, State and Cause.
+	Missing = health.Missing
+	// A Status is one server at one moment: its Server name, State, last Cause and figures.
+	Status = health.Status
+	// A State is where a server is in its life.
+	State = health.State
+)
+
+// The states of a server.
+const (
+	Idle       = health.Idle
+	Starting   = health.Starting
+	Ready      = health.Ready
+	Stuck      = health.Stuck
+	Restarting = health.Restarting
+	Failed     = health.Failed
+	NeedsLogin = health.NeedsLogin
+	Stopped    = health.Stopped
+)
+
+// ErrMissing is wrapped by the error of an [Gateway.Await] for which a server was not ready.
+var ErrMissing = errors.New("missing MCP servers")
+
+// A Gateway is a set of supervised servers. It is safe for concurrent use.
+type Gateway struct {
+	host    launch.Host
+	servers []spec.Server
+	options session.Options
+	changes feed
+
+	mu     sync.Mutex
+	main   *run // the one that Await and Watch speak of
+	runs   map[*run]bool
+	closed bool
+}
+
+// Open starts the servers in the background and returns at once.
+func Open(options Options) (*Gateway, error) {
+	servers, err := options.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("preheat: %w", err)
+	}
+	g := &Gateway{
+		host:    launch.Host{Home: home.Find(options.Home), Stderr: options.Stderr},
+		servers: servers,
+		options: session.Options{Bare: options.Bare, Need: options.Need, Capabilities: options.capabilities()},
+		runs:    map[*run]bool{},
+	}
+	first, err := g.current()
+	if err != nil {
+		return nil, err
+	}
+	first.session.Start()
+	return g, nil
+}
+
+// current returns the main run. After its connection has been closed, that is a new one.
+func (g *Gateway) current() (*run, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.currentLocked()
+}
+
+func (g *Gateway) currentLocked() (_ *run, err error) {
+	if g.closed {
+		return nil, fmt.Errorf("preheat: %w", net.ErrClosed)
+	}
+	if g.main == nil {
+		g.main, err = g.newRun(g.changes.add)
+	}
+	return g.main, err
+}
+
+// Await waits until the named servers have really answered; without names, those of [Options.Need].
+// It waits until ctx's deadline or, without one, as long as each server's own history suggests,
+// and no longer for a server that has failed. If any is missing, the result says why and the
+// error wraps [ErrMissing].
+func (g *Gateway) Await(ctx context.Context, names ...string) (Result, error) {
+	r, err := g.current()
+	if err != nil {
+		return Result{}, err
+	}
+	var deadline time.Duration
+	if end, ok := ctx.Deadline(); ok {
+		deadline = max(time.Until(end), 1)
+	}
+	result, err := r.session.Await(ctx, names, deadline)
+	if err != nil {
+		return result, fmt.Errorf("preheat: %w", err)
+	}
+	var causes []string
+	for _, m := range result.Missing {
+		causes = append(causes, fmt.Sprintf("%s (%s: %s)", m.Server, m.State, m.Cause))
+	}
+	if causes != nil {
+		return result, fmt.Errorf("preheat: %w: %s", ErrMissing, strings.Join(causes, ", "))
+	}
+	return result, nil
+}
+
+// Dial returns a connection that speaks MCP as a server's stdio does. Closing it ends its servers.
+//
+// The first connection gets the servers that Open started. One that is dialled while another is
+// open gets processes of its own, since a server may hold state for its client.
+func (g *Gateway) Dial() (io.ReadWriteCloser, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r, err := g.currentLocked()
+	if err == nil && r.dialled {
+		r, err = g.newRun(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.dialled = true
+	go r.serve()
+	return r, nil
+}
+
+// Close ends all connections and servers, and returns once they are gone.
+func (g *Gateway) Close() error {
+	g.mu.Lock()
+	runs := slices.Collect(maps.Keys(g.runs))
+	g.closed = true
+	g.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, r := range runs {
+		closing.Go(r.end)
+	}
+	closing.Wait()
+	g.changes.close()
+	return nil
+}
