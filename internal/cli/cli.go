@@ -30,6 +30,7 @@ func (a *app) commands() []*cobra.Command {
 		a.warmCommand(),
 
 		// demo
+		a.demoCommand(),
 
 		// install
 		a.installCommand(), a.uninstallCommand(),
