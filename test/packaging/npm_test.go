@@ -1,0 +1,103 @@
+//go:build unix
+
+// Package packaging checks the npm packages as a user gets them: packed, installed, and run through the launcher.
+package packaging
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/testkit"
+)
+
+// install packs the binary as if it were a release, installs that, and returns the prefix.
+func install(t *testing.T) string {
+	dist, prefix := t.TempDir(), t.TempDir()
+	write(t, filepath.Join(dist, "metadata.json"), `{"version":"1.2.3"}`)
+	write(t, filepath.Join(dist, "artifacts.json"), fmt.Sprintf(
+		`[{"type":"Checksum"},{"type":"Binary","goos":%q,"goarch":%q,"path":%q}]`, runtime.GOOS, runtime.GOARCH, testkit.Binary(t)))
+	t.Setenv("npm_config_cache", t.TempDir())
+	t.Setenv("npm_config_offline", "true")
+	tarballs := succeed(t, exec.Command(testkit.Program(t, "node"), filepath.Join(testkit.Root(), "packaging", "npm", "pack.mjs"), dist))
+	args := append([]string{"install", "--global", "--prefix", prefix}, strings.Split(strings.TrimSpace(tarballs), "\n")...)
+	succeed(t, exec.Command(testkit.Program(t, "npm"), args...))
+	return prefix
+}
+
+func TestNpmPackages(t *testing.T) {
+	prefix, user := install(t), t.TempDir()
+	launcher := func(args ...string) *exec.Cmd {
+		cmd := exec.Command(filepath.Join(prefix, "bin", "preheat"), args...)
+		cmd.Dir, cmd.Env = user, []string{"HOME=" + user, "PATH=" + filepath.Join(prefix, "bin") + ":" + os.Getenv("PATH")}
+		return cmd
+	}
+
+	t.Run("the exit status is passed on", func(t *testing.T) {
+		if got := testkit.RunCommand(t, launcher("--no-such-flag")); got.Status != 2 {
+			t.Errorf("got %+v, want status 2", got)
+		}
+	})
+
+	t.Run("a signal ends the session", func(t *testing.T) {
+		record := testkit.NewRecord(t)
+		client := testkit.Start(t, launcher(append([]string{"run", "--"}, testkit.Mock(t, "db", "--record", record.Path)...)...))
+		client.Initialize()
+		_ = client.Cmd.Process.Signal(syscall.SIGTERM)
+		if client.Wait(); testkit.Alive(record.Starts()[0]) {
+			t.Error("the launcher left before the server had")
+		}
+	})
+
+	t.Run("an installed entry outlasts the packages", func(t *testing.T) {
+		config := filepath.Join(user, ".claude.json")
+		write(t, config, fmt.Sprintf(`{"mcpServers":{"db":{"command":%q,"args":["mock","db"]}}}`, testkit.Binary(t)))
+		succeed(t, launcher("install", "--yes"))
+		var file struct {
+			MCPServers map[string]struct {
+				Command string
+				Args    []string
+			}
+		}
+		content, _ := os.ReadFile(config)
+		if err := json.Unmarshal(content, &file); err != nil {
+			t.Fatal(err)
+		}
+		entry := file.MCPServers["db"]
+		if want := filepath.Join(user, ".preheat", "bin", "preheat"); entry.Command != want {
+			t.Fatalf("the entry runs %s, want %s", entry.Command, want)
+		}
+		if err := os.RemoveAll(prefix); err != nil {
+			t.Fatal(err)
+		}
+		shim := exec.Command(entry.Command, entry.Args...)
+		shim.Env = []string{"HOME=" + user, "PATH=" + user} // without Node
+		client := testkit.Start(t, shim)
+		client.Initialize()
+		if got := testkit.Text(client.Call("db_query", `{"echo":"hello"}`)); !strings.Contains(got, "hello") {
+			t.Errorf("the call returned %q", got)
+		}
+	})
+}
+
+func succeed(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	got := testkit.RunCommand(t, cmd)
+	if got.Status != 0 {
+		t.Fatalf("%v: %+v", cmd.Args, got)
+	}
+	return got.Stdout
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
