@@ -66,13 +66,13 @@ type stdio struct {
 
 	reading  bool // the last message is one after which a client reads, so a flush cannot deadlock
 	opening  bool // the present read has brought an opening
-	scripted bool // requests came with the opening, from a writer that waits for no answer
+	scripted bool // more came with the opening, from a writer that waits for no answer
 }
 
 func (c *stdio) Send(m wire.Message) {
 	isOpening := m.Method == protocol.Initialize || m.Method == protocol.Discover
 	_, isList := protocol.ListOf(m.Method)
-	c.scripted = c.scripted || c.opening && m.Kind == wire.Request
+	c.scripted = c.scripted || c.opening
 	c.opening, c.reading = c.opening || isOpening, isOpening || isList
 	c.Session.Send(m)
 }
