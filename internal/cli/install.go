@@ -10,7 +10,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/install"
-	"github.com/preheat-mcp/preheat/internal/launch"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
@@ -85,11 +84,8 @@ func (a *app) warmInstalled(ctx context.Context, plan []*install.Rewrite) {
 			if _, gone := os.Stat(entry.Project); r.Err != nil || entry.Disabled || entry.Project != "" && gone != nil {
 				continue
 			}
-			server, err := entry.Server()
-			if err != nil {
-				a.warnf("not warmed: %v", err)
-			} else if len(r.Changes) > 0 || !a.host().IsWarm(server) {
-				jobs = append(jobs, warmJob{server, launch.WarmOptions{Anywhere: entry.Anywhere(), Client: entry.Client.ID}})
+			if job := warmJobFor(entry); len(r.Changes) > 0 || !a.host().IsWarm(job.server) {
+				jobs = append(jobs, job)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/launch"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/trial"
 )
 
 type warmOptions struct {
@@ -93,7 +95,9 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 
 // warmJobFor warms an entry with its client's opening, for wherever that client would run it.
 func warmJobFor(entry clients.Entry) warmJob {
-	job := warmJob{clients.Servers([]clients.Entry{entry})[0], launch.WarmOptions{Anywhere: entry.Anywhere()}}
+	server, err := entry.Server() // under the name that its shim has, which need not be its key
+	server.Name, server.Broken = cmp.Or(server.Name, entry.Name), err
+	job := warmJob{server, launch.WarmOptions{Anywhere: entry.Anywhere()}}
 	if !entry.File.Guessed {
 		job.options.Client = entry.Client.ID
 	}
@@ -144,14 +148,11 @@ func (a *app) runWarmJobs(ctx context.Context, jobs []warmJob) []warmOutcome {
 		show(fmt.Sprintf("warming, %d of %d done: %s", len(jobs)-len(left), len(jobs), strings.Join(left, ", ")))
 	}
 	report()
-	// Two runs of one command at once can leave a package cache half written.
 	turns := map[string]*sync.Mutex{}
 	for i, job := range jobs {
-		command := spec.Digest(append([]string{job.server.URL}, job.server.Command...)...)
-		if turns[command] == nil {
-			turns[command] = new(sync.Mutex)
-		}
-		turn := turns[command]
+		lane := trial.Lane(job.server)
+		turn := cmp.Or(turns[lane], new(sync.Mutex))
+		turns[lane] = turn
 		warming.Go(func() {
 			turn.Lock()
 			defer turn.Unlock()
