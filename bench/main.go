@@ -34,6 +34,7 @@ var suites = []suite{
 	{"large", largeResultRows},
 	{"faults", faultRows},
 	{"memory", memoryRows},
+	{"http", httpRows},
 }
 
 type options struct {

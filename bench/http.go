@@ -1,0 +1,144 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/probe"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// httpRows compares preheat, in front of an instant stdio mock, with a server that needs no gateway:
+// "direct" is the Go SDK's own HTTP server. Each legacy client of preheat has a process of its own.
+func httpRows(l *lab) {
+	const token = "bench"
+	l.env = append(l.env, "PREHEAT_TOKEN="+token)
+	compile := exec.CommandContext(l.ctx, "go", "build", "-trimpath", "-buildvcs=false", "-o", l.dir, "./bench/sdkserver")
+	compile.Dir, compile.Env, compile.Stderr = l.root, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	check(compile.Run())
+	gateway := l.serveHTTP(l.preheat, "serve", "--bare", "--http", "0", "-c", l.config(l.mock("echo", "--era", "both")))
+
+	for _, era := range []protocol.Era{protocol.Modern, protocol.Legacy} {
+		name := map[protocol.Era]string{protocol.Modern: "modern", protocol.Legacy: "legacy"}[era]
+		sdk := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name)
+		for _, clients := range []int{1, 100} {
+			m := l.interleave(9, l.loading(sdk, token, era, clients), l.loading(gateway, token, era, clients))
+			r := row{Name: fmt.Sprintf("calls over HTTP, %s, %d at a time", name, clients), Unit: perSecond, Direct: m[0], Preheat: m[1]}
+			l.report(r.atLeast(2*r.Direct, "2 × the Go SDK's HTTP server"))
+		}
+	}
+}
+
+// serveHTTP starts a server that lasts until the suite ends, and returns the address that it announces.
+func (l *lab) serveHTTP(argv ...string) string {
+	cmd := l.command(argv...)
+	stderr := must(cmd.StderrPipe())
+	check(cmd.Start())
+	l.cleanup(func() {
+		if cmd.Process.Signal(syscall.SIGTERM) != nil {
+			_ = cmd.Process.Kill()
+		}
+		_ = cmd.Wait()
+	})
+	line, _ := bufio.NewReader(stderr).ReadString('\n')
+	go func() { _, _ = io.Copy(io.Discard, stderr) }()
+	_, url, found := strings.Cut(line, "http://")
+	if !found {
+		check(fmt.Errorf("%v said %q", argv, line))
+	}
+	address, _, _ := strings.Cut(url, "/")
+	return address
+}
+
+// loading has clients call one after another, each on its own connection, and gives calls per second.
+func (l *lab) loading(address, token string, era protocol.Era, count int) trial {
+	const spell = 300 * time.Millisecond
+	clients := make([]*httpClient, count)
+	for i := range clients {
+		clients[i] = l.dialHTTP(address, token, era)
+	}
+	return func() float64 {
+		var calls atomic.Int64
+		var running sync.WaitGroup
+		errs, start := make([]error, count), time.Now()
+		for i, c := range clients {
+			running.Go(func() {
+				errs[i] = catch(func() {
+					for time.Since(start) < spell {
+						c.echo()
+						calls.Add(1)
+					}
+				})
+			})
+		}
+		running.Wait()
+		check(errors.Join(errs...))
+		return float64(calls.Load()) / time.Since(start).Seconds()
+	}
+}
+
+// An httpClient writes its requests itself. It shares the cores with the servers, and net/http's
+// client would cost more than they do.
+type httpClient struct {
+	conn    net.Conn
+	replies *bufio.Reader
+	head    string
+	params  wire.Value
+	lastID  int64
+
+	request, message []byte // reused
+	body             bytes.Buffer
+}
+
+func (l *lab) dialHTTP(address, token string, era protocol.Era) *httpClient {
+	conn := must(net.Dial("tcp", address))
+	l.cleanup(func() { _ = conn.Close() })
+	check(conn.SetDeadline(time.Now().Add(lifetime)))
+	opening := probe.Opening(era)
+	c := &httpClient{conn: conn, replies: bufio.NewReader(conn), params: callParams("echo_query", small)}
+	c.head = "POST /mcp HTTP/1.1\r\nHost: " + address + "\r\nAuthorization: Bearer " + token +
+		"\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+	if era == protocol.Modern {
+		c.params = c.params.Set(opening.Params.Get(protocol.Meta), protocol.Meta)
+		c.head += "Mcp-Method: tools/call\r\nMcp-Name: echo_query\r\n"
+	} else {
+		c.head += "Mcp-Session-Id: " + c.post(opening.Request(wire.Int(0))).Get("Mcp-Session-Id") + "\r\n"
+		c.post(wire.NewNotification(protocol.Initialized, nil))
+	}
+	c.head += "MCP-Protocol-Version: " + opening.Version() + "\r\n"
+	c.echo() // the first waits for the server
+	return c
+}
+
+func (c *httpClient) echo() {
+	c.lastID++
+	if c.post(wire.NewRequest(wire.Int(c.lastID), protocol.CallTool, c.params)); !bytes.Contains(c.body.Bytes(), []byte("xxxxxxxx")) {
+		check(fmt.Errorf("the reply is no echo: %s", &c.body))
+	}
+}
+
+func (c *httpClient) post(m wire.Message) http.Header {
+	c.message = m.Append(c.message[:0])
+	c.request = fmt.Appendf(c.request[:0], "%sContent-Length: %d\r\n\r\n%s", c.head, len(c.message), c.message)
+	must(c.conn.Write(c.request))
+	response, err := http.ReadResponse(c.replies, nil)
+	check(err)
+	defer response.Body.Close()
+	c.body.Reset()
+	must(c.body.ReadFrom(response.Body))
+	return response.Header
+}
