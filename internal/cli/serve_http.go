@@ -7,8 +7,10 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -77,6 +79,7 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Serve
 	meter := httpfront.NewMeter(names)
 	host := a.host()
 	host.Meter = meter
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log reader that goes must not take the service along
 	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
 	return httpfront.New(httpfront.Config{
 		Open: func(pooled bool, out wire.Sink) httpfront.Session {
