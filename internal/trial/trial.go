@@ -120,9 +120,12 @@ func (t *Trial) Close() {
 const longestText = 400
 
 // Clean makes text from the server, or about it, fit to show.
-func (t *Trial) Clean(s string) string {
+func (t *Trial) Clean(s string) string { return Clean(t.secrets, s, longestText) }
+
+// Clean makes s one redacted line of about limit bytes at most.
+func Clean(secrets *secret.Set, s string, limit int) string {
 	// Escapes may split a secret, and a secret may hold a line break.
-	return text.Clip(t.secrets.Redact(text.Line(t.secrets.Redact(s))), longestText)
+	return text.Clip(secrets.Redact(text.Line(secrets.Redact(s))), limit)
 }
 
 // ServerInfo returns the server's own account of itself, with any secret redacted.

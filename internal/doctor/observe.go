@@ -1,0 +1,193 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/environ"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/trial"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+const (
+	// farewell is kept back from the limit to end a server that ignores the end of its input.
+	farewell = 3 * time.Second
+	// flushWait is how soon after its input closes an answer must come to have sat in a buffer.
+	flushWait = time.Second
+	// leastTurn is kept back for each server that waits for its lane.
+	leastTurn = 3 * time.Second
+)
+
+// An outcome is how a start ended.
+type outcome uint8
+
+const (
+	untried  outcome = iota // the time was up, or the user ended the run
+	listed                  // it answered the opening and tools/list
+	failed                  // see err
+	silent                  // it neither answered nor showed signs of work
+	busy                    // it was still at work
+	buffered                // it answered only once its input was closed
+)
+
+// An observation is what one start of a server showed.
+type observation struct {
+	server spec.Server
+
+	outcome outcome
+	took    time.Duration
+	rushed  bool   // it had to share its time with others in its lane
+	awaited string // the request that failed or got no answer
+	err     error
+
+	era        protocol.Era
+	answer     wire.Value
+	tools      wire.Value // the result of tools/list
+	memory     int64
+	noiseLines int
+	noise      string
+	lastWords  []string
+}
+
+// observeAll starts each distinct server once. Lanes run side by side.
+func observeAll(ctx context.Context, patients []*patient, o Options) {
+	distinct, lanes := map[string]*observation{}, map[string][]*observation{}
+	for _, p := range patients {
+		if !p.startable {
+			continue
+		}
+		s := p.server
+		key := spec.Digest(append([]string{s.URL, fmt.Sprint(s.Headers, s.SSE), s.Home, s.Dir, environ.Fingerprint(s.Env)}, s.Command...)...)
+		if distinct[key] == nil {
+			distinct[key] = &observation{server: s}
+			lanes[trial.Lane(s)] = append(lanes[trial.Lane(s)], distinct[key])
+		}
+		p.seen = distinct[key]
+	}
+
+	finished := showProgress(slices.Collect(maps.Values(distinct)), o.Progress)
+	end := time.Now().Add(o.Limit)
+	patience := o.Limit - min(farewell, o.Limit/3)
+	lastAnswer := time.Now().Add(patience)
+	var running sync.WaitGroup
+	for _, lane := range lanes {
+		running.Go(func() {
+			for i, seen := range lane {
+				left, waiting := time.Until(lastAnswer), time.Duration(len(lane)-1-i)
+				if left <= 0 || ctx.Err() != nil {
+					return
+				}
+				turn := max(left-waiting*leastTurn, left/(waiting+1))
+				seen.rushed = turn < patience/2
+				gone := seen.watch(ctx, trial.New(o.Direct, seen.server), turn, end)
+				finished(seen)
+				select {
+				case <-gone:
+				case <-time.After(time.Until(end)): // its guardian finishes the job
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
+func showProgress(left []*observation, show func(string)) (finished func(*observation)) {
+	var mu sync.Mutex
+	total := len(left)
+	slices.SortFunc(left, func(a, b *observation) int { return strings.Compare(a.server.Name, b.server.Name) })
+	finished = func(done *observation) {
+		mu.Lock()
+		defer mu.Unlock()
+		left = slices.DeleteFunc(left, func(seen *observation) bool { return seen == done })
+		var names []string
+		for _, seen := range left {
+			names = append(names, seen.server.Name)
+		}
+		show(fmt.Sprintf("checked %d of %s: %s", total-len(left), text.Count(total, "server"), strings.Join(names, ", ")))
+	}
+	finished(nil)
+	return finished
+}
+
+// A step is the end of the opening, or of tools/list.
+type step struct {
+	result wire.Value
+	err    error
+}
+
+// watch starts the server and gives it so long to list its tools. The channel is closed once it is gone.
+func (seen *observation) watch(ctx context.Context, t *trial.Trial, patience time.Duration, end time.Time) <-chan struct{} {
+	asking, stop := context.WithCancel(ctx)
+	defer stop()
+	steps, began := make(chan step, 2), time.Now()
+	go func() {
+		_, err := t.Connect(asking)
+		if steps <- (step{t.Answer, err}); err == nil {
+			tools, _, err := t.List(asking)
+			steps <- step{tools, err}
+		}
+	}()
+	seen.await(ctx, t, steps, patience)
+	seen.took = time.Since(began)
+	seen.noiseLines, seen.noise = t.Noise()
+	if seen.lastWords = t.LastWords(); seen.outcome == listed {
+		seen.era, seen.memory = t.Era(), t.Memory()
+	}
+
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		t.Close()
+	}()
+	if unanswered := seen.outcome == silent || seen.outcome == busy; unanswered && seen.server.URL == "" {
+		// Close begins by closing stdin, which makes a server that buffers its output flush it.
+		select {
+		case late := <-steps:
+			if late.err == nil {
+				seen.outcome = buffered
+			}
+		case <-time.After(min(flushWait, time.Until(end))):
+		}
+	}
+	return gone
+}
+
+func (seen *observation) await(ctx context.Context, t *trial.Trial, steps <-chan step, patience time.Duration) {
+	// Every start begins with some work, so only the later part tells slow from stuck.
+	halfway, timeUp := time.After(patience/2), time.After(patience)
+	var before link.Vitals
+	for seen.awaited = "its opening"; ; {
+		select {
+		case <-halfway:
+			before = t.Vitals()
+		case <-timeUp:
+			seen.outcome = silent
+			if now := t.Vitals(); now.LastOutput.After(before.LastOutput) || now.CPU-before.CPU > patience/100 {
+				seen.outcome = busy
+			}
+			return
+		case s := <-steps:
+			switch {
+			case s.err != nil && ctx.Err() != nil:
+				return
+			case s.err != nil:
+				seen.outcome, seen.err = failed, s.err
+				return
+			case seen.answer == nil:
+				seen.answer, seen.awaited = s.result, protocol.Tools.Method()
+			default:
+				seen.outcome, seen.tools = listed, s.result
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,216 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/probe"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// firstTurn is how long the most patient of the clients that do not wait for their servers holds a turn.
+const firstTurn = time.Second
+
+// checkStart explains a start that went wrong, and reports whether the server came up.
+func (p *patient) checkStart() bool {
+	seen, unset := p.seen, p.unset()
+	switch {
+	case len(unset) > 0 && seen.outcome == failed:
+		p.reportUnset(Error, append([]string{p.clean("it %v", seen.err)}, seen.lastWords...))
+		return false
+	case slices.ContainsFunc(unset, secret.IsName): // a server often starts without its key, and then fails each call
+		p.reportUnset(Error, nil)
+	case len(unset) > 0:
+		p.reportUnset(Warning, nil)
+	}
+	switch seen.outcome {
+	case listed:
+		return true
+	case untried:
+		p.add(NotChecked, Warning, "was not checked: the run ended first").fix("%s, with a longer --timeout if need be", p.command("doctor"))
+	case failed:
+		p.reportFailure()
+	case buffered:
+		p.add(BufferedStdout, Error, "answered %s only when its stdin was closed, after %s: its replies sit in a buffer", seen.awaited, text.Duration(seen.took)).
+			fix("make it flush stdout after each message; a filter in a pipe needs that too, as with grep --line-buffered")
+	default:
+		p.reportSilence()
+	}
+	return false
+}
+
+func (p *patient) reportFailure() {
+	err, after, lastWords := p.seen.err, text.Duration(p.seen.took), p.seen.lastWords
+	_, refused := errors.AsType[*probe.Refusal](err)
+	switch {
+	case errors.Is(err, link.ErrNeedsLogin):
+		p.add(NeedsLogin, Error, "%v", err).fix("%s", p.loginFix())
+	case refused:
+		p.add(BadHandshake, Error, "%v", err).quoting(lastWords).fix("do as its message says, or update the server")
+	case p.server.URL != "":
+		p.add(Unreachable, Error, "%v", err).fix("check its url, and that the server is running")
+	case errors.Is(err, link.ErrCannotStart):
+		p.add(NotFound, Error, "%v", err).fix("install it, or mend the path %s", p.place())
+	case errors.Is(err, wire.ErrSyntax), errors.Is(err, wire.ErrTooLarge):
+		p.add(BadHandshake, Error, "%v", err).quoting(lastWords).fix("make it write each message as one line of JSON")
+	case len(lastWords) == 0:
+		p.add(Exited, Error, "%v after %s, and printed nothing", err, after).fix("check that the command %s is an MCP server on stdio", p.place())
+	default:
+		p.add(Exited, Error, "%v after %s", err, after).quoting(lastWords).fix("mend what it reports; its command and variables are %s", p.place())
+	}
+}
+
+func (p *patient) loginFix() string {
+	switch {
+	case p.entry == nil:
+		return "preheat login URL"
+	case p.wrapped():
+		return p.command("login") + " " + word(p.name)
+	}
+	return fmt.Sprintf("%s may have a login of its own, which preheat cannot see; to check the server, run %s %s", p.clientName(), p.command("login"), word(p.name))
+}
+
+// place says where the server is defined.
+func (p *patient) place() string {
+	if p.entry == nil {
+		return "on the command line"
+	}
+	return fmt.Sprintf("on line %d of %s", p.entry.Line(), clients.Abbreviate(p.entry.File.Path))
+}
+
+func (p *patient) reportSilence() {
+	seen, waited := p.seen, text.Duration(p.seen.took)
+	switch {
+	case seen.noise == "{" || strings.Contains(seen.noise, `"result"`) && strings.Contains(seen.noise, `"protocolVersion"`):
+		p.add(BadHandshake, Error, "answered with something that is not one line of JSON-RPC 2.0: %s", seen.noise).
+			fix(`make it write each message as one line, with "jsonrpc":"2.0" and the request's id`)
+	case seen.rushed:
+		p.add(NotChecked, Warning, "did not answer in the %s that it had: other entries run the same command, and they go one at a time", waited).
+			quoting(seen.lastWords).fix("%s --timeout 2m", p.command("doctor"))
+	case seen.outcome == busy:
+		p.add(Slow, Error, "had not answered %s after %s, and was still at work%s", seen.awaited, waited, p.pastStartTimeout()).
+			quoting(seen.lastWords).fix("let it finish once with %s, in case it is installing; then try again, or with --timeout 2m", p.command("warm"))
+	default:
+		p.add(Stuck, Error, "did not answer %s in %s, and showed no sign of work%s", seen.awaited, waited, p.pastStartTimeout()).
+			quoting(seen.lastWords).fix("run it by hand to see what it waits for, such as a prompt, a lock or the network; if it is only slow, try --timeout 2m")
+	}
+}
+
+// pastStartTimeout returns a clause if the client would have given up by now.
+func (p *patient) pastStartTimeout() string {
+	if p.entry == nil || p.entry.StartTimeout() == 0 || p.seen.took <= p.entry.StartTimeout() {
+		return ""
+	}
+	return fmt.Sprintf("; %s gives up at %s (%s)", p.clientName(), text.Duration(p.entry.StartTimeout()), p.startSetting())
+}
+
+func (p *patient) startSetting() string { return cmp.Or(p.client.Start.Key, p.client.Start.Variable) }
+
+// waitsForServers reports whether the client holds a turn until this server is up.
+func (p *patient) waitsForServers() bool {
+	return p.client.ID == "gemini-cli" || p.client.ID == "opencode" || p.entry != nil && p.entry.Required
+}
+
+func (p *patient) checkSpeed() {
+	took, ready, tools := p.seen.took, text.Duration(p.seen.took), text.Count(len(p.tools()), "tool")
+	ceiling := health.Ceiling(took).Round(time.Second)
+	options := p.server.Over(spec.Defaults())
+	hidden := p.warm && !options.Required // the client gets its answers from disk
+	switch past := p.pastStartTimeout(); {
+	case p.wrapped() && took > options.StartTimeout:
+		p.add(Slow, Error, "is ready in %s, but preheat stops it at %s", ready, text.Duration(options.StartTimeout)).fix("give it --start-timeout %v", ceiling)
+	case hidden && took > options.Deadline:
+		p.add(Slow, Warning, "is ready in %s, but an early call is held for only %s", ready, text.Duration(options.Deadline)).fix("give it --deadline %v", ceiling)
+	case hidden:
+	case past != "":
+		unit := cmp.Or(p.client.Start.Unit, time.Millisecond)
+		p.add(Slow, Error, "is ready in %s%s", ready, past).fix("set %s to %d, or run %s", p.startSetting(), int64(ceiling/unit), p.speedFix())
+	case took <= firstTurn:
+	case p.waitsForServers():
+		p.add(Slow, Warning, "is ready in %s, and %s holds the first prompt that long", ready, p.clientName()).fix("%s", p.speedFix())
+	default:
+		p.add(Slow, Warning, "is ready in %s, so a first prompt can leave without its %s", ready, tools).fix("%s", p.speedFix())
+	}
+	if p.entry != nil && p.entry.AlwaysLoad && !hidden {
+		severity := Info
+		if took > firstTurn {
+			severity = Warning
+		}
+		p.add(AlwaysLoad, severity, "has alwaysLoad, which does not hold the first prompt until the server is up (it took %s)", ready).fix("%s", p.speedFix())
+	}
+}
+
+func (p *patient) speedFix() string {
+	switch {
+	case p.server.Required:
+		return "drop required, so that preheat may list its tools from disk"
+	case p.wrapped():
+		return p.command("warm")
+	case p.entry == nil || p.server.URL != "":
+		return "start it through preheat run"
+	}
+	return p.command("install")
+}
+
+func (p *patient) checkNoise() {
+	if p.seen.noiseLines == 0 {
+		return
+	}
+	what := cmp.Or(p.seen.noise, "(terminal escapes)")
+	if p.wrapped() {
+		p.add(StdoutNoise, Info, "prints other text than messages on stdout, which preheat keeps from the client").
+			quoting([]string{"stdout: " + what}).fix("have it print that on stderr")
+		return
+	}
+	p.add(StdoutNoise, Warning, "printed %s of other text on stdout, where a strict client takes only messages", text.Count(p.seen.noiseLines, "line")).
+		quoting([]string{"stdout: " + what}).fix("have it print that on stderr, or put preheat in front, which diverts it")
+}
+
+// repairable is the severity of a fault that preheat mends on the way.
+func (p *patient) repairable() Severity {
+	if p.wrapped() {
+		return Info
+	}
+	return Error
+}
+
+func (p *patient) checkHandshake() {
+	answer := p.seen.answer
+	const mend = "update the server; behind preheat this is repaired"
+	if !p.seen.tools.Get("tools").IsArray() {
+		p.add(BadHandshake, Error, `answers tools/list without an array "tools"`).fix("update the server")
+	}
+	switch capabilities := answer.Get("capabilities"); {
+	case !capabilities.IsObject():
+		p.add(BadHandshake, p.repairable(), "answers its opening without capabilities").fix(mend)
+	case !capabilities.Get("tools").Present() && len(p.tools()) > 0:
+		p.add(BadHandshake, Warning, "has %s but does not declare capabilities.tools, so a client may never list them", text.Count(len(p.tools()), "tool")).
+			fix("update the server")
+	}
+	if p.seen.era == protocol.Modern {
+		if p.client.ID == "gemini-cli" || p.client.ID == "opencode" {
+			p.add(BadHandshake, p.repairable(), "refuses initialize, the only opening that %s has", p.clientName()).fix("put preheat in front, which translates")
+		}
+		return
+	}
+	if version := answer.Get("protocolVersion"); !protocol.IsLegacyVersion(version.Text()) {
+		p.add(BadHandshake, p.repairable(), "answers initialize with protocolVersion %s, which a client will not accept", cmp.Or(string(version), "missing")).fix(mend)
+	}
+	switch info := answer.Get("serverInfo"); {
+	case !info.Get("name").IsString():
+		p.add(BadHandshake, Error, "answers initialize without serverInfo.name").fix("update the server")
+	case !info.Get("version").IsString():
+		p.add(BadHandshake, p.repairable(), "answers initialize without serverInfo.version").fix(mend)
+	}
+}
