@@ -43,6 +43,7 @@ func (a *app) commands() []*cobra.Command {
 		a.waitCommand(),
 
 		// doctor
+		a.doctorCommand(), a.profileCommand(),
 
 		// status
 		a.statusCommand(), a.logsCommand(),

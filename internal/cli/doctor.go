@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/doctor"
+	"github.com/preheat-mcp/preheat/internal/report"
+	"github.com/preheat-mcp/preheat/internal/spec"
+)
+
+// A target is what doctor and profile look at: config files, or one server from the command line.
+type target struct {
+	selection
+	server spec.Server
+}
+
+func (t *target) bind(flags *pflag.FlagSet) {
+	flags.SetInterspersed(false)
+	t.selection.bind(flags)
+	t.server.Bind(flags)
+}
+
+// single completes the server from the command line, and reports whether there is one.
+func (t *target) single(command []string) (bool, error) {
+	switch {
+	case len(command) == 0 && t.server.URL == "" && t.server.Name != "":
+		return false, badInput(errors.New("--name goes with a command or --url"))
+	case len(command) == 0 && t.server.URL == "":
+		return false, nil
+	case len(t.configs) > 0 || t.client != "" || t.project:
+		return false, badInput(errors.New("give config files or one server, not both"))
+	}
+	if name, args := clients.Subcommand(command); name == "run" { // pasted from a wrapped entry
+		wrapped, err := spec.ParseRun(args)
+		if err != nil {
+			return false, badInput(err)
+		}
+		t.server, command = wrapped, wrapped.Command
+	}
+	return true, finishHere(&t.server, command)
+}
+
+type doctorOptions struct {
+	target
+	timeout time.Duration
+	json    bool
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	o := doctorOptions{timeout: 20 * time.Second}
+	command := &cobra.Command{
+		Use:   "doctor [flags] [-- COMMAND [ARG...]]",
+		Short: "Check that your MCP configuration is what you think it is",
+		Long: `Doctor starts the real servers side by side and lists their tools. It names what a client would trip over,
+with the evidence and the next step. It calls no tool and changes no file. It exits with 1 if it finds an error.`,
+		Example: `  preheat doctor
+  preheat doctor -c .mcp.json --json
+  preheat doctor -- npx -y @modelcontextprotocol/server-memory`,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.doctor(cmd.Context(), o, args) },
+	}
+	o.bind(command.Flags())
+	command.Flags().Var((*spec.Duration)(&o.timeout), "timeout", "how long the whole check may take")
+	command.Flags().BoolVar(&o.json, "json", false, "print the findings as JSON")
+	return command
+}
+
+func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) error {
+	single, err := o.single(command)
+	var files []*clients.File
+	if err == nil && !single {
+		files, err = o.files()
+	}
+	if err != nil {
+		return err
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	host := a.host()
+	options := doctor.Options{Direct: host.Direct, IsWarm: host.IsWarm, Limit: o.timeout, Progress: a.progress()}
+	var found doctor.Report
+	if single {
+		found = doctor.ExamineOne(ctx, o.server, options)
+	} else {
+		found = doctor.Examine(ctx, files, options)
+	}
+	if options.Progress(""); o.json {
+		err = printJSON(a.stdout, found)
+	} else {
+		report.Findings(a.stdout, found, columns(a.stdout))
+	}
+	if err == nil && (found.Failed() || found.Interrupted) {
+		return errUnwell
+	}
+	return err
+}

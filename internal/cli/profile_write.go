@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/install"
+	"github.com/preheat-mcp/preheat/internal/profile"
+	"github.com/preheat-mcp/preheat/internal/spec"
+)
+
+// writeTimeouts puts the ceilings of a profile into the entries of its servers.
+func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers []spec.Server, entries []clients.Entry) error {
+	if measured.Interrupted {
+		return errors.New("nothing was written, since the profile was interrupted")
+	}
+	var wanted []install.Timeouts
+	notes := map[string][]install.Note{} // by file
+	for _, e := range entries {
+		if i := measuredAs(e, servers); i >= 0 {
+			start, call, kept := measured.Servers[i].Timeouts(e)
+			wanted = append(wanted, install.Timeouts{Entry: e, Start: start, Call: call})
+			for _, why := range kept {
+				notes[e.File.Path] = append(notes[e.File.Path], install.Note{Name: e.Name, Text: why})
+			}
+		}
+	}
+	plan := install.Setup{Home: a.home()}.SetTimeouts(wanted)
+	for _, r := range plan {
+		r.Notes = append(r.Notes, notes[r.Path]...)
+	}
+	dialogue := *a
+	if o.json { // stdout is taken
+		dialogue.stdout = a.stderr
+	}
+	fmt.Fprintln(dialogue.stdout)
+	return dialogue.rewrite(plan, o.consent)
+}
+
+// measuredAs returns the index of the server that an entry was resolved to, or -1.
+func measuredAs(e clients.Entry, servers []spec.Server) int {
+	own, err := e.Server()
+	if err != nil {
+		return -1
+	}
+	same := func(s spec.Server) bool { return s.URL == own.URL && slices.Equal(s.Command, own.Command) }
+	if i := slices.IndexFunc(servers, func(s spec.Server) bool { return same(s) && s.Name == e.Name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(servers, same) // a name that was taken got a number
+}

@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// checkTarget refuses a file that cannot be written, before any time goes into its content.
+func checkTarget(flag, path string) error {
+	if path == "" {
+		return nil
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s takes a file, and %s is a folder", flag, path)
+	}
+	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s %s: there is no folder %s", flag, path, filepath.Dir(path))
+	}
+	return nil
+}
+
+// save writes a file that a flag may have asked for.
+func save(path string, content func() []byte) error {
+	if path == "" {
+		return nil
+	}
+	return os.WriteFile(path, content(), 0o644)
+}
