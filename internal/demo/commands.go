@@ -13,6 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
@@ -20,13 +23,13 @@ import (
 
 // wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the
 // start timeout stays: a comparison must not run a user's --on-failure, nor hide a tool.
-func (r *run) wrap(command string, s spec.Server, mode spec.StartMode) spec.Server {
+func (r *run) wrap(command string, h home.Dir, s spec.Server, mode spec.StartMode) spec.Server {
 	options := spec.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s)}
 	if mode.Kept() {
 		options.Idle = patience(s) // in case this process is killed before it can stop them
 	}
 	s.Command = slices.Concat(
-		[]string{r.Binary, command, "--home", string(r.home), "--name", s.Name}, options.Args(), []string{"--"}, s.Command)
+		[]string{r.Binary, command, "--home", string(h), "--name", s.Name}, options.Args(), []string{"--"}, s.Command)
 	return s
 }
 
@@ -34,7 +37,7 @@ func (r *run) wrap(command string, s spec.Server, mode spec.StartMode) spec.Serv
 func patience(s spec.Server) time.Duration { return s.Over(spec.Defaults()).StartTimeout }
 
 // warm warms the servers side by side, and returns for each why it failed, or nil.
-func (r *run) warm(ctx context.Context, mode spec.StartMode) []error {
+func (r *run) warm(ctx context.Context, h home.Dir, mode spec.StartMode) []error {
 	causes := make([]error, len(r.Servers))
 	var warming sync.WaitGroup
 	for i, s := range r.Servers {
@@ -42,7 +45,7 @@ func (r *run) warm(ctx context.Context, mode spec.StartMode) []error {
 			causes[i] = errors.New("a remote server has no process to start")
 			continue
 		}
-		warming.Go(func() { _, causes[i] = execute(ctx, r.wrap("warm", s, mode)) })
+		warming.Go(func() { _, causes[i] = execute(ctx, r.wrap("warm", h, s, mode)) })
 	}
 	warming.Wait()
 	return causes
@@ -94,7 +97,7 @@ func (n Need) Args(config string) []string {
 
 func (r *run) wait(ctx context.Context, need Need) (Gate, error) {
 	gate := Gate{Need: need.Servers, DeadlineMS: text.Millis(need.Deadline)}
-	output, err := execute(ctx, r.self(need.Args(r.home.Path(configName))...))
+	output, err := execute(ctx, r.self(r.home, need.Args(r.home.Path(configName))...))
 	// A server that is missing at the deadline sets the exit status, and is a result all the same.
 	if json.Unmarshal(output, &gate.Result) != nil {
 		return gate, fmt.Errorf("preheat wait gave no result: %w", err)
@@ -103,13 +106,16 @@ func (r *run) wait(ctx context.Context, need Need) (Gate, error) {
 }
 
 func (r *run) stopSpares() error {
-	if !r.kept {
-		return nil
+	var stopping errgroup.Group
+	for _, h := range r.keepers {
+		stopping.Go(func() error {
+			_, err := execute(context.Background(), r.self(h, "stop"))
+			return err
+		})
 	}
-	_, err := execute(context.Background(), r.self("stop"))
-	return err
+	return stopping.Wait()
 }
 
-func (r *run) self(args ...string) spec.Server {
-	return spec.Server{Command: slices.Concat([]string{r.Binary, "--home", string(r.home)}, args)}
+func (r *run) self(h home.Dir, args ...string) spec.Server {
+	return spec.Server{Command: slices.Concat([]string{r.Binary, "--home", string(h)}, args)}
 }

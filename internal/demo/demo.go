@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -53,13 +54,11 @@ type run struct {
 	Options
 	home home.Dir
 
-	spareTurn sync.Mutex // there is one spare of each server, so its sessions take turns
-	kept      bool       // a spare has been asked for
-
 	mu              sync.Mutex
 	eager, thinking map[Strategy][]session
 	waits           [][]Gate // by need
 	done, total     int
+	keepers         []home.Dir // the folders in which spares were asked for
 }
 
 // A job takes one measurement.
@@ -101,7 +100,7 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 // prepare learns the catalogues, as installing preheat does, and drops the servers that cannot take part.
 func (r *run) prepare(ctx context.Context) (skipped []Skip, err error) {
 	r.Progress("learning the catalogues of " + text.Count(len(r.Servers), "server"))
-	servers, causes := r.Servers, r.warm(ctx, spec.Fresh)
+	servers, causes := r.Servers, r.warm(ctx, r.home, spec.Fresh)
 	r.Servers = nil
 	for i, s := range servers {
 		switch {
@@ -150,6 +149,7 @@ func (r *run) measure(ctx context.Context) error {
 }
 
 // plan puts spares last among the jobs that run alone, because their servers stay up.
+// Of the jobs that overlap, the gate's are the shortest and so start last.
 func (r *run) plan() (alone, together []job) {
 	add := func(sleepy bool, j job) {
 		jobs := slices.Repeat([]job{j}, r.Rounds)
@@ -179,20 +179,30 @@ func (r *run) plan() (alone, together []job) {
 
 func (r *run) sessionJob(strategy Strategy, think time.Duration, into map[Strategy][]session) job {
 	return job{strategy.Title(), func(ctx context.Context) error {
+		h := r.home
 		if strategy == Spare {
-			r.spareTurn.Lock()
-			defer r.spareTurn.Unlock()
-			r.kept = true
-			if err := errors.Join(r.warm(ctx, spec.Spare)...); err != nil {
+			h = r.spareHome()
+			if err := errors.Join(r.warm(ctx, h, spec.Spare)...); err != nil {
 				return err
 			}
 		}
-		s, err := r.session(ctx, strategy, think)
+		s, err := r.session(ctx, h, strategy, think)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		into[strategy] = append(into[strategy], s)
 		return err
 	}}
+}
+
+// spareHome returns a state folder for a session on spares. A folder has one spare of each
+// server, so sessions that may overlap get one each.
+func (r *run) spareHome() home.Dir {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Overlap || len(r.keepers) == 0 {
+		r.keepers = append(r.keepers, home.Dir(r.home.Path(strconv.Itoa(len(r.keepers)))))
+	}
+	return r.keepers[len(r.keepers)-1]
 }
 
 func (r *run) do(ctx context.Context, j job) error {

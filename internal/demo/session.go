@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/journal"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/probe"
@@ -52,11 +53,11 @@ type peer struct {
 }
 
 // session plays a client: it starts the servers as the strategy says, thinks, and calls.
-func (r *run) session(ctx context.Context, strategy Strategy, think time.Duration) (session, error) {
+func (r *run) session(ctx context.Context, h home.Dir, strategy Strategy, think time.Duration) (session, error) {
 	s := session{lanes: make([]lane, len(r.Servers))}
 	peers := make([]*peer, len(r.Servers))
 	for i, server := range r.Servers {
-		peers[i] = r.newPeer(server, strategy, &s.lanes[i])
+		peers[i] = r.newPeer(h, server, strategy, &s.lanes[i])
 	}
 	defer closeAll(peers)
 
@@ -100,14 +101,14 @@ func (r *run) session(ctx context.Context, strategy Strategy, think time.Duratio
 	return s, err
 }
 
-func (r *run) newPeer(s spec.Server, strategy Strategy, l *lane) *peer {
+func (r *run) newPeer(h home.Dir, s spec.Server, strategy Strategy, l *lane) *peer {
 	p := &peer{server: s, secrets: secret.Of(s), lane: l}
 	p.log, l.server = journal.Open("", s, p.secrets, io.Discard), s.Name
 	switch strategy {
 	case Preheat:
-		p.server, p.shimmed = r.wrap("run", s, spec.Fresh), true
+		p.server, p.shimmed = r.wrap("run", h, s, spec.Fresh), true
 	case Spare:
-		p.server, p.shimmed = r.wrap("run", s, spec.Spare), true
+		p.server, p.shimmed = r.wrap("run", h, s, spec.Spare), true
 	}
 	return p
 }

@@ -77,7 +77,8 @@ func printTimelines(w io.Writer, r demo.Report) {
 	}
 	fmt.Fprintf(w, "\n%s   %s tools missing   %s listed, still booting   %s ready\n", paint("Where the wait went", color.Bold),
 		paint(markMissing, color.FgRed), paint(markListed, color.FgYellow), paint(markReady, color.FgGreen))
-	scale := "0" + fmt.Sprintf("%*s", barWidth-1, milliseconds(end))
+	last := " " + milliseconds(end) + " ms"
+	scale := "0 " + strings.Repeat("─", barWidth-2-len(last)) + last
 	fmt.Fprintln(w, paint(fmt.Sprintf("%*s%s%8s%8s", labelWidth+3, "", scale, "listed", "ready"), color.Faint))
 	for _, strategy := range demo.Strategies() {
 		fmt.Fprintf(w, "%s: %s\n", strategy.Title(), paint(explain(strategy), color.Faint))
@@ -164,7 +165,7 @@ func printLandmarks(w io.Writer, r demo.Report) {
 	row("every server is up", "t_ready", func(r demo.Result) float64 { return r.ReadyMS }, color.Reset)
 	if r.Call != "" {
 		row("an instant call returns", "t_first", func(r demo.Result) float64 { return r.FirstMS }, color.Reset)
-		row(fmt.Sprintf("a call made %g s later returns", r.ThinkMS/1000), "", func(r demo.Result) float64 { return r.ThoughtMS }, color.Reset)
+		row(fmt.Sprintf("a call after %g s of thought returns", r.ThinkMS/1000), "", func(r demo.Result) float64 { return r.ThoughtMS }, color.Reset)
 	}
 }
 
