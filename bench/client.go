@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/probe"
@@ -22,19 +23,21 @@ const lifetime = 2 * time.Minute
 // A client talks to one process with blocking reads and writes, on its caller's goroutine.
 // It parses nothing while the clock runs, so that microseconds show.
 type client struct {
-	lab           *lab
-	cmd           *exec.Cmd
-	stdin, stdout *os.File
-	lines         *bufio.Reader
-	request       []byte // reused
-	lastID        int64
-	watchdog      *time.Timer
-	left          bool
+	lab      *lab
+	cmd      *exec.Cmd
+	name     string
+	stdin    io.WriteCloser
+	stdout   io.ReadCloser
+	lines    *bufio.Reader
+	request  []byte // reused
+	lastID   int64
+	watchdog *time.Timer
+	left     bool
 }
 
 // spawn starts a process whose input is closed when the suite ends, if not before.
 func (l *lab) spawn(argv ...string) *client {
-	c := &client{lab: l, cmd: l.command(argv...)}
+	c := &client{lab: l, name: strings.Join(argv, " "), cmd: l.command(argv...)}
 	childIn, stdin, err := os.Pipe()
 	check(err)
 	defer childIn.Close()
@@ -48,7 +51,7 @@ func (l *lab) spawn(argv ...string) *client {
 	c.stdin, c.stdout, c.lines = stdin, stdout, bufio.NewReaderSize(stdout, 64<<10)
 	check(c.cmd.Start())
 	c.watchdog = time.AfterFunc(lifetime, func() { _ = c.cmd.Process.Kill() })
-	l.cleanup(c.close)
+	l.clients = append(l.clients, c)
 	return c
 }
 
@@ -101,7 +104,7 @@ func (c *client) reply() []byte {
 	for {
 		line, err := c.line()
 		if err != nil {
-			check(fmt.Errorf("%v gave no reply: %w", c.cmd.Args, err))
+			check(fmt.Errorf("%v gave no reply: %w", c.name, err))
 		}
 		if !bytes.Contains(line[:min(len(line), 48)], []byte(`"method":`)) {
 			return line
@@ -163,7 +166,7 @@ func (s *session) list() {
 	const initialized = `{"jsonrpc":"2.0","method":"` + protocol.Initialized + "\"}\n"
 	for _, c := range s.clients {
 		c.reply()
-		must(c.stdin.WriteString(initialized))
+		must(io.WriteString(c.stdin, initialized))
 		c.send(protocol.Tools.Method(), wire.EmptyObject)
 	}
 	for _, c := range s.clients {
@@ -182,7 +185,7 @@ func (s *session) expectTools(want int) {
 		}
 	}
 	if want != 0 {
-		check(fmt.Errorf("%v listed %d tools too few", s.last().cmd.Args, want))
+		check(fmt.Errorf("%v listed %d tools too few", s.last().name, want))
 	}
 }
 

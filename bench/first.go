@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -17,12 +18,28 @@ func (l *lab) firstCall(r route, call wire.Value) trial {
 	}
 }
 
+// resting follows a trial with a pause, in which the keeper boots its next spares.
+func resting(t trial, pause time.Duration) trial {
+	return func() float64 {
+		defer time.Sleep(pause)
+		return t()
+	}
+}
+
 func firstCallRows(l *lab) {
 	lineup, search := l.lineup(), callParams("search_query", "{}")
 	routes := []route{direct(lineup...), l.relayed(lineup...), l.shims(spec.Fresh, lineup...)}
+	// Under other names, so that the fresh shims have nothing to do with the keeper.
+	kept := slices.Clone(lineup)
+	for i := range kept {
+		kept[i].Name += "-kept"
+	}
+	spares := l.shims(spec.Spare, kept...)
 
-	m := l.interleave(3, l.firstCall(routes[0], search), l.firstCall(routes[1], search), l.firstCall(routes[2], search))
+	m := l.interleave(3, l.firstCall(routes[0], search), l.firstCall(routes[1], search), l.firstCall(routes[2], search),
+		resting(l.firstCall(spares, search), 1200*time.Millisecond))
 	l.report(row{Name: "t_first, --start fresh", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(m[0]+10, "direct + 10 ms"))
+	l.report(row{Name: "t_first, --start spare", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[3]}.atMost(55, "55 ms"))
 
 	m = l.afterThinking(routes, search)
 	l.report(row{Name: "first call, sent 2 s after launch", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(m[0]+2, "direct + 2 ms"))

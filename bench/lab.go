@@ -71,6 +71,7 @@ type lab struct {
 	effort   float64
 	emit     func(row)
 	leaving  sync.WaitGroup // processes that have been told to go
+	clients  []*client
 	cleanups []func()
 }
 
@@ -116,11 +117,20 @@ func inLab(ctx context.Context, p programs, parent string, effort float64, s sui
 		check(os.Mkdir(dir, 0o700))
 		s.measure(l)
 	})
+	l.closeSessions()
 	for _, cleanup := range slices.Backward(l.cleanups) {
 		err = errors.Join(err, catch(cleanup))
 	}
-	l.leaving.Wait()
 	return err
+}
+
+// closeSessions ends every process that was spawned, and waits for it.
+func (l *lab) closeSessions() {
+	for _, c := range l.clients {
+		c.leave()
+	}
+	l.clients = nil
+	l.leaving.Wait()
 }
 
 // report adds a row to the results.
@@ -203,7 +213,7 @@ func (l *lab) warm(mode spec.StartMode, servers ...spec.Server) {
 
 // stopKept waits for sessions first, since the end of one makes the keeper boot its next spare.
 func (l *lab) stopKept() {
-	l.leaving.Wait()
+	l.closeSessions()
 	l.run("stop")
 }
 

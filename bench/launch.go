@@ -48,3 +48,20 @@ func launchRows(l *lab) {
 	m = l.interleave(21, every(7, l.listing(direct(lineup...), 5)), l.emptyRuns(5), l.listing(l.shims(spec.Fresh, lineup...), 5))
 	l.report(row{Name: "t_tools, the lineup through five shims", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(9, "9 ms"))
 }
+
+// startModeRows gives each mode a server of its own, since the keeper knows an entry by its name.
+func startModeRows(l *lab) {
+	modes := []spec.StartMode{spec.Fresh, spec.Lazy, spec.Spare, spec.Shared}
+	trials := []trial{l.emptyRuns(1)}
+	for _, mode := range modes {
+		trials = append(trials, l.listing(l.shims(mode, l.quick(string(mode))), 1))
+	}
+	m := l.interleave(21, trials...)
+	for i, mode := range modes {
+		r := row{Name: "t_tools, one shim, --start " + string(mode), Unit: millis, Floor: m[0], Preheat: m[i+1]}
+		if mode != spec.Fresh {
+			r = r.atMost(1.1*m[1], "fresh, within 10%")
+		}
+		l.report(r)
+	}
+}

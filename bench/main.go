@@ -34,7 +34,14 @@ var suites = []suite{
 	{"large", largeResultRows},
 	{"faults", faultRows},
 	{"memory", memoryRows},
+	{"gate", gateRows},
+	{"gateway", gatewayRows},
+	{"gateway-memory", gatewayMemoryRows},
+	{"modes", startModeRows},
+	{"real", realServerRows},
 	{"http", httpRows},
+	{"library", libraryRows},
+	{"commands", commandRows},
 }
 
 type options struct {

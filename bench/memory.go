@@ -16,29 +16,45 @@ import (
 func memoryRows(l *lab) {
 	needProc()
 	lineup := l.lineup()
-	relays, shims := l.inUse(l.relayed(lineup...), "", lineup), l.inUse(l.shims(spec.Fresh, lineup...), "", lineup)
+	relays, shims := l.inUse(l.relayed(lineup...), lineup, query), l.inUse(l.shims(spec.Fresh, lineup...), lineup, query)
 	l.report(row{Name: "PSS, five shims with guardians", Unit: mebibytes, Floor: pss(relays), Preheat: pss(shims)}.atMost(16, "16 MiB"))
-
-	const idle = 3 * time.Second
-	time.Sleep(2 * time.Second) // for what the calls have set off, such as a status row's update
-	before := []float64{wakeUps(relays), wakeUps(shims)}
-	time.Sleep(idle)
-	floor, ours := wakeUps(relays)-before[0], wakeUps(shims)-before[1]
-	l.report(row{Name: "wake-ups of five shims in 3 s of idling", Unit: count, Floor: floor, Preheat: ours}.atMost(floor, "floor"))
+	floor, ours := idleWakeUps(relays, shims)
+	l.report(row{Name: "wake-ups in 3 s of idling, five shims", Unit: count, Floor: floor, Preheat: ours}.atMost(floor, "floor"))
 }
 
+func gatewayMemoryRows(l *lab) {
+	needProc()
+	lineup := l.lineup()
+	relay, gateway := l.inUse(l.relayed(lineup[0]), lineup[:1], query), l.inUse(l.gateway(lineup...), lineup, prefixedQuery)
+	usual := row{Name: "PSS, one gateway over five", Unit: mebibytes, Floor: pss(relay), Preheat: pss(gateway)}
+	l.report(usual.atMost(10, "10 MiB"))
+	floor, ours := idleWakeUps(relay, gateway)
+	l.report(row{Name: "wake-ups in 3 s of idling, one gateway", Unit: count, Floor: floor, Preheat: ours}.atMost(floor, "floor"))
+
+	l.closeSessions() // or the two gateways would share their pages
+	crowd := l.crowd()
+	large := pss(l.inUse(l.gateway(crowd...), crowd, prefixedQuery))
+	l.report(row{Name: "PSS, 50 servers with 5,000 tools", Unit: mebibytes, Preheat: large}.atMost(10*usual.Preheat, "10 × over five"))
+}
+
+func query(s spec.Server) string         { return s.Name + "_query" }
+func prefixedQuery(s spec.Server) string { return s.Name + "__" + query(s) }
+
 // inUse opens a route, calls each server once, and returns the processes that stand before the mocks.
-// Through a gateway, a tool has its server's name and the separator before its own.
-func (l *lab) inUse(r route, separator string, servers []spec.Server) []int {
+func (l *lab) inUse(r route, servers []spec.Server, tool func(spec.Server) string) []int {
 	s := l.open(r)
 	for i, server := range servers {
-		tool := server.Name + "_query"
-		if separator != "" {
-			tool = server.Name + separator + tool
-		}
-		s.clients[i%len(s.clients)].call(callParams(tool, small))
+		s.clients[i%len(s.clients)].call(callParams(tool(server), small))
 	}
 	return slices.DeleteFunc(s.processes(), func(pid int) bool { return runs(pid, l.mocks) })
+}
+
+// idleWakeUps watches two sets of processes over the same three seconds.
+func idleWakeUps(floor, ours []int) (float64, float64) {
+	time.Sleep(2 * time.Second) // for what the calls have set off, such as a status row's update
+	floorBefore, oursBefore := wakeUps(floor), wakeUps(ours)
+	time.Sleep(3 * time.Second)
+	return wakeUps(floor) - floorBefore, wakeUps(ours) - oursBefore
 }
 
 func needProc() {
@@ -53,6 +69,17 @@ func (s *session) processes() (pids []int) {
 		pids = append(pids, tree(c.cmd.Process.Pid)...)
 	}
 	return pids
+}
+
+// preheats returns every process of the lab's own binary, the keeper among them, and their descendants.
+func (l *lab) preheats() (pids []int) {
+	for _, entry := range must(os.ReadDir("/proc")) {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && runs(pid, l.preheat) {
+			pids = append(pids, tree(pid)...)
+		}
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
 }
 
 func tree(pid int) []int {
