@@ -39,7 +39,7 @@ const (
 )
 
 // A Journal is the record of one server in one session. It is a [link.Output], and safe for
-// concurrent use. Only Starts and Close wait for I/O. While nothing happens it has no goroutine.
+// concurrent use. Only Starts, Sync and Close wait for I/O. While nothing happens it has no goroutine.
 type Journal struct {
 	desk    *desk
 	server  spec.Server
@@ -152,6 +152,13 @@ func (j *Journal) Tail() string {
 	return strings.Join(lines, " | ")
 }
 
+// SetTail takes over another journal's [Journal.Tail], for a server whose output went there.
+func (j *Journal) SetTail(tail string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.tail = strings.Split(tail, " | ")
+}
+
 // ResetTail forgets the last lines, as a new life of the server begins.
 func (j *Journal) ResetTail() {
 	j.mu.Lock()
@@ -179,6 +186,9 @@ func (j *Journal) CountCall() {
 		j.desk.schedule(eventually)
 	}
 }
+
+// Sync writes what is pending now, for a caller whose next step may be `preheat status`.
+func (j *Journal) Sync() { within(closeWait, j.desk.flush) }
 
 // Close writes what is pending and takes the row away. Later calls on the journal do nothing.
 func (j *Journal) Close() {

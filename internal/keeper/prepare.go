@@ -36,6 +36,8 @@ func (c Client) Prepare(ctx context.Context, s spec.Server, openings ...protocol
 		switch {
 		case err != nil:
 			return fmt.Errorf("could not be kept: %w", err)
+		case answer.End.Output != "":
+			return fmt.Errorf("%w; last output: %s", answer.End.err(), answer.End.Output)
 		case answer.Kind == noteEnded:
 			return answer.End.err()
 		case answer.Kind == noteDone:
@@ -68,6 +70,7 @@ func (e *entry) prepare(c *conn, wanted batch) {
 		e.supersede(k, "was dropped: it refused its opening")
 		e.mu.Unlock()
 	}
+	k.journal.Sync()
 	c.say(answer)
 }
 

@@ -43,8 +43,7 @@ func sockets(h home.Dir) (paths []string) {
 	return paths
 }
 
-// call makes a request of the keeper at socket, and returns once it was heard.
-func call(ctx context.Context, socket string, r request) (*conn, error) {
+func dialKeeper(socket string) (*conn, error) {
 	if _, err := os.Lstat(socket); err != nil {
 		return nil, errNoKeeper
 	}
@@ -58,7 +57,15 @@ func call(ctx context.Context, socket string, r request) (*conn, error) {
 	if err != nil {
 		return nil, errNoKeeper
 	}
-	c := newConn(raw)
+	return newConn(raw), nil
+}
+
+// call makes a request of the keeper at socket, and returns once it was heard.
+func call(ctx context.Context, socket string, r request) (*conn, error) {
+	c, err := dialKeeper(socket)
+	if err != nil {
+		return nil, err
+	}
 	r.Version = talkVersion
 	c.out.Send(encode(r))
 	c.out.Flush()

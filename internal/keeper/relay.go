@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/journal"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/proc"
 	"github.com/preheat-mcp/preheat/internal/protocol"
@@ -19,7 +20,7 @@ func (d dialer) shared(ctx context.Context, opening protocol.Opening) (link.Link
 		var grant note
 		if grant, err = c.await(ctx, dropWait); grant.PID != 0 {
 			d.journal.Eventf("joined the shared process, pid %d", grant.PID)
-			return sharedLink{newRelay(c, grant.PID)}, nil
+			return sharedLink{d.relay(c, grant.PID, hungAfter)}, nil
 		}
 		c.close()
 	}
@@ -35,6 +36,7 @@ func (d dialer) shared(ctx context.Context, opening protocol.Opening) (link.Link
 // A relay is a session's link to a process that stays in the keeper's hands.
 type relay struct {
 	*conn
+	journal  *journal.Journal
 	pid      int
 	patience time.Duration // with the keeper, when the link is closed
 	lastSign atomic.Pointer[time.Time]
@@ -45,8 +47,8 @@ type relay struct {
 	once     sync.Once
 }
 
-func newRelay(c *conn, pid int) *relay {
-	return &relay{conn: c, pid: pid, patience: hungAfter, received: make(chan struct{})}
+func (d dialer) relay(c *conn, pid int, patience time.Duration) *relay {
+	return &relay{conn: c, journal: d.journal, pid: pid, patience: patience, received: make(chan struct{})}
 }
 
 var (
@@ -63,6 +65,7 @@ func (r *relay) Receive(receiver link.Receiver) error {
 	r.listen(receiver, func(n note) {
 		if n.Kind == noteEnded {
 			why = n.End.err()
+			r.journal.SetTail(n.End.Output)
 		}
 		r.lastSign.Store(new(time.Now()))
 	})

@@ -43,11 +43,14 @@ type keeper struct {
 // holds nothing or ctx ends. If there already is a keeper, it reports that one.
 func (c Client) Serve(ctx context.Context, report io.Writer) error {
 	closeInherited()
-	k := &keeper{
+	return c.newKeeper().serve(ctx, report)
+}
+
+func (c Client) newKeeper() *keeper {
+	return &keeper{
 		home: c.Home, executable: c.Executable, binary: stat(c.Executable), relays: !passesPipes,
 		done: make(chan struct{}), entries: map[string]*entry{},
 	}
-	return k.serve(ctx, report)
 }
 
 func (k *keeper) serve(ctx context.Context, report io.Writer) error {

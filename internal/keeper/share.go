@@ -1,12 +1,18 @@
 package keeper
 
 import (
+	"time"
+
 	"github.com/preheat-mcp/preheat/internal/mux"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-// maxBacklog is how far a session may fall behind with reading before it is cut off.
-const maxBacklog = 2 * wire.MaxMessage
+const (
+	// maxBacklog is how far a session may fall behind with reading before it is cut off.
+	maxBacklog = 2 * wire.MaxMessage
+	// restartWait is how long the keeper waits for the sessions of a process that has ended.
+	restartWait = 500 * time.Millisecond
+)
 
 // join serves opJoin: it relays between a session and the shared process until either ends.
 func (e *entry) join(c *conn, wanted batch) {
@@ -36,12 +42,15 @@ func (e *entry) join(c *conn, wanted batch) {
 	switch {
 	case hung:
 		e.drop(k, "hung: it left a session's call and then tools/list unanswered, and was stopped")
+	case k.life.Err() != nil: // the session is about to restart it, and need not start a keeper too
+		e.keeper.hold()
+		time.AfterFunc(restartWait, e.keeper.letGo)
 	case k.sessions > 0:
 	case k.superseded != "":
 		e.drop(k, k.superseded)
 	case !k.mux.Opened() && !k.mux.Initializing():
 		e.drop(k, "was dropped: it accepted no opening")
-	case k.life.Err() == nil:
+	default:
 		e.expire(k, wanted.Idle)
 	}
 	if k.mux.Opened() {

@@ -74,7 +74,8 @@ func (k *kept) relay(c *conn, heard func(note)) {
 	k.primer.redirect(paced{c, c.out.Drain}, func(h *handover) {
 		c.say(note{Kind: noteDone, PID: k.process.PID(), Handover: h})
 	})
-	defer k.watch(c)()
+	unwatch := k.watch(c)
 	c.listen(paced{k.process, k.process.Drain}, heard)
+	unwatch()
 	k.stop("ended with its session")
 }

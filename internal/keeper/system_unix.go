@@ -25,7 +25,7 @@ func byShortPath[T any](path string, use func(*net.UnixAddr) (T, error)) (none T
 		if err != nil {
 			return none, err
 		}
-		defer os.RemoveAll(private)
+		defer func() { _ = os.RemoveAll(private) }()
 		short := filepath.Join(private, "k")
 		if err := os.Symlink(filepath.Dir(path), short); err != nil {
 			return none, err

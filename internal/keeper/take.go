@@ -51,6 +51,7 @@ func (d dialer) spare(ctx context.Context, opening protocol.Opening) (link.Link,
 		}
 		if c != nil {
 			c.say(note{Kind: noteRunning, PID: fresh.Vitals().PID})
+			d.journal.Eventf("found no spare that fits; the keeper will boot one after this session")
 		}
 		return c
 	}), nil
@@ -64,8 +65,7 @@ func (d dialer) take(ctx context.Context, c *conn) (server link.Link, err error)
 	case err != nil || grant.Handover == nil:
 		return nil, err
 	case grant.Handover.Relayed:
-		relay := newRelay(c, grant.PID)
-		relay.patience, server = dropWait, relay
+		server = d.relay(c, grant.PID, dropWait)
 	default:
 		if server, err = c.adopt(grant.PID, d.journal); err != nil {
 			return nil, err

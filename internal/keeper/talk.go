@@ -83,11 +83,8 @@ func endingOf(err error, output string) ending {
 }
 
 func (e ending) err() error {
-	if e.Output != "" {
-		e.How += " (last output: " + e.Output + ")"
-	}
 	if e.Exit != nil {
-		return &link.ExitError{Status: e.Exit.Status, How: e.How}
+		return e.Exit
 	}
 	return errors.New(e.How)
 }

@@ -1,0 +1,108 @@
+package keeper
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/probe"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// serveHere runs a keeper in the test's process, which relays spares as it must on Windows.
+func serveHere(t *testing.T) Client {
+	c := Client{Home: testkit.Home(t), Executable: testkit.Binary(t)}
+	k := c.newKeeper()
+	k.relays = true
+	report, reporter := io.Pipe()
+	served := make(chan error, 1)
+	go func() {
+		served <- k.serve(t.Context(), reporter)
+		_ = reporter.Close()
+	}()
+	t.Cleanup(func() {
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
+	if _, err := bufio.NewReader(report).ReadString('\n'); err != nil {
+		t.FailNow()
+	}
+	return c
+}
+
+func TestRelayedSpare(t *testing.T) {
+	c, record, opening := serveHere(t), testkit.NewRecord(t), testkit.Opening(protocol.LatestLegacy, "roots")
+	s := spec.Server{
+		Name: "db", Command: testkit.Mock(t, "db", "--fault", "late-roots", "--record", record.Path),
+		Dir: testkit.Root(), Env: os.Environ(), Options: spec.Options{Start: spec.Spare},
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	j := journal.Open(c.Home, s, nil, nil)
+	defer j.Close()
+	dial := c.Dialer(s, j, func(context.Context, protocol.Opening) (link.Link, error) {
+		return nil, errors.New("started fresh")
+	})
+	if err := c.Prepare(ctx, s, opening); err != nil {
+		t.Fatal(err)
+	}
+	// The second round takes the replacement, as a rule while it boots.
+	for round := range 2 {
+		client, err := probe.Dial(ctx, dial, opening)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err = client.Open(ctx); err == nil {
+			_, err = client.List(ctx, protocol.Tools) // the server answers once it has the roots
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		result, err := client.Call(ctx, "db_query", wire.Value(`{"pid":true}`))
+		client.Close()
+		pid := record.Starts()[round]
+		if err != nil || testkit.Text(result) != strconv.Itoa(pid) || testkit.Alive(pid) {
+			t.Fatalf("round %d: got %s, %v; want process %d, and that it has ended", round, result, err, pid)
+		}
+	}
+	if n := len(record.Received(protocol.Initialized)); n != 2 {
+		t.Errorf("two servers were sent initialized %d times", n)
+	}
+}
+
+func TestKeeperOfAnotherVersion(t *testing.T) {
+	for version, want := range map[int]noteKind{talkVersion - 1: noteEnded, talkVersion + 1: noteRetired} {
+		c, err := dialKeeper(serveHere(t).Home.Path(folder, socketName))
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.out.Send(encode(request{Version: version, Op: opTake}))
+		c.out.Flush()
+		if got, err := c.await(t.Context(), testkit.Patience); err != nil || got.Kind != want {
+			t.Errorf("version %d got %q, %v; want %q", version, got.Kind, err, want)
+		}
+		c.close()
+	}
+}
+
+func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
+	h, fresh := testkit.Home(t), errors.New("started fresh")
+	s := spec.Server{Command: []string{"server"}, Options: spec.Options{Start: spec.Shared}}
+	dial := Client{Home: h}.Dialer(s, nil, func(context.Context, protocol.Opening) (link.Link, error) { return nil, fresh })
+	if _, err := dial(t.Context(), testkit.Opening(protocol.LatestLegacy)); !errors.Is(err, fresh) {
+		t.Errorf("got %v", err)
+	}
+	if files, _ := os.ReadDir(string(h)); len(files) > 0 {
+		t.Errorf("the home has %v", files)
+	}
+}
