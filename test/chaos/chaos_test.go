@@ -1,0 +1,226 @@
+//go:build linux
+
+package chaos_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+const (
+	callers      = 8
+	callsPerKill = 100
+)
+
+func TestChaos(t *testing.T) {
+	kills := 12
+	if *long {
+		kills = 1000
+	}
+	// All at once, whatever -parallel says: most of a run is waiting for timeouts.
+	var runs sync.WaitGroup
+	for front, open := range map[string]func(*stage) []client{"shim": openShims, "gateway": openGateways, "http": openHTTP} {
+		for _, mode := range []spec.StartMode{spec.Fresh, spec.Lazy, spec.Spare, spec.Shared} {
+			runs.Go(func() {
+				t.Run(front+"/"+string(mode), func(t *testing.T) {
+					s := newStage(t, mode)
+					(&run{stage: s, clients: open(s)}).play(kills)
+				})
+			})
+		}
+	}
+	runs.Wait()
+}
+
+// A client is one conversation with preheat. It is safe for concurrent use.
+type client interface {
+	tools() []string
+	// request returns the answer, or false after cancelling the request because ctx has ended.
+	// It fails the test if there is a second answer.
+	request(ctx context.Context, id int64, method string, params wire.Value) (wire.Message, bool)
+	rest() // lets go of idle connections
+	close()
+}
+
+// A run is the chaos on one front in one start mode.
+type run struct {
+	*stage
+	clients []client
+	acts    uint64
+
+	calls, served, refused, cancelled atomic.Int64
+	kills, keeperKills, freezes       atomic.Int64
+	freezing                          atomic.Bool
+}
+
+func (r *run) play(kills int) {
+	t := r.t
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("seed %d; the end of the log:\n%s", *seed, r.lastLog())
+		}
+	})
+	// The keeper is spared in the last act, so that its own growth can be seen.
+	r.act(kills/6, true)
+	early := r.measure(r.fronts)
+	r.act(kills/2, true)
+	keepers := r.pinKeeper()
+	r.act(kills/2+kills/6, false) // sessions come back to a new keeper at their next restart
+	middle := r.measure(keepers)
+	r.act(kills, false)
+	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
+
+	for _, c := range r.clients {
+		c.close()
+	}
+	r.assertNothingLeft()
+	ran := r.assertNoneRanTwice()
+	// Without this, a preheat that refused everything would pass.
+	if r.served.Load() < r.calls.Load()/4 || ran < r.served.Load() {
+		t.Errorf("of %d calls only %d were served, and %d ran", r.calls.Load(), r.served.Load(), ran)
+	}
+	if r.mode.Kept() && r.keeperKills.Load() == 0 {
+		t.Error("the keeper was never killed")
+	}
+	t.Logf("%d calls: %d served, %d answered with an error, %d cancelled; %d server kills, %d keeper kills, %d freezes%s",
+		r.calls.Load(), r.served.Load(), r.refused.Load(), r.cancelled.Load(), r.kills.Load(), r.keeperKills.Load(), r.freezes.Load(), growth)
+}
+
+// act has all callers call until the run has seen this many kills and their share of calls,
+// and then waits for every server to serve again.
+func (r *run) act(kills int, killKeeper bool) {
+	r.acts++
+	var all sync.WaitGroup
+	for n := range uint64(callers) {
+		all.Go(func() {
+			random := rand.New(rand.NewPCG(*seed, r.acts*callers+n))
+			for !r.t.Failed() && (r.kills.Load() < int64(kills) || r.calls.Load() < int64(kills)*callsPerKill) {
+				if r.calls.Load() > int64(kills)*callsPerKill*100 {
+					r.t.Error("the servers have stopped serving")
+				}
+				pid := r.misbehave(random)
+				if due := r.kills.Load(); pid != 0 && due < r.calls.Load()/callsPerKill && r.kills.CompareAndSwap(due, due+1) {
+					r.strike(pid, killKeeper && r.keeperKills.Load() <= due/4)
+				}
+			}
+		})
+	}
+	if all.Wait(); r.t.Failed() {
+		r.t.FailNow()
+	}
+	r.settle()
+}
+
+// strike kills a server that has just answered, and perhaps the keeper.
+func (r *run) strike(server int, keeperToo bool) {
+	if !r.kill(server) {
+		r.kills.Add(-1)
+	}
+	if r.mode.Kept() && keeperToo && slices.ContainsFunc(r.keepers(), r.kill) {
+		r.keeperKills.Add(1)
+	}
+}
+
+// misbehave makes one call of a random kind, and returns the process that served it, if one did.
+func (r *run) misbehave(random *rand.Rand) (pid int) {
+	c := r.clients[random.IntN(len(r.clients))]
+	tool, patience := c.tools()[random.IntN(len(c.tools()))], testkit.Patience
+	soon := time.Duration(random.IntN(3000)) * time.Microsecond
+	var arguments string
+	switch dice := random.IntN(1000); {
+	case dice < 30:
+		arguments = fmt.Sprintf(`{"stdout":%s,"stderr":"a warning"}`, wire.String(noise[random.IntN(len(noise))]))
+	case dice < 80:
+		arguments = `{"sleep_ms":2,"progress":2}`
+	case dice < 90:
+		arguments = fmt.Sprintf(`{"padding":"%s"}`, strings.Repeat("x", random.IntN(5000)))
+	case dice < 95:
+		arguments = `{"notify":"notifications/tools/list_changed"}`
+	case dice < 125: // the cancellation races the answer
+		arguments, patience = `{"sleep_ms":1}`, soon
+	case dice < 135:
+		arguments, patience = `{"hang":true}`, soon
+	case dice < 137:
+		arguments = `{"hang":true}`
+	case dice < 138:
+		arguments = `{"crash":1}`
+	case r.acts == 2 && r.freezes.Load() <= r.calls.Load()/10_000 && r.freezing.CompareAndSwap(false, true):
+		defer r.freezing.Store(false)
+		r.freezes.Add(1)
+		arguments = `{"freeze":true}`
+	default:
+		arguments = "{}"
+	}
+	return r.call(c, tool, arguments, patience)
+}
+
+var noise = []string{
+	"Listening on stdio",
+	`{"level":"info","id":1,"result":"a log line"}`,
+	`{"jsonrpc":"2.0","id":987654321,"result":{}}`,
+	`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":`,
+	"\x1b[32mready\x1b[0m",
+	"[1,2,3]",
+}
+
+func (r *run) call(c client, tool, arguments string, patience time.Duration) (pid int) {
+	id := r.calls.Add(1)
+	mark := "call " + strconv.FormatInt(id, 10)
+	params := wire.Value(testkit.CallParams(tool, arguments)).
+		Set(wire.String(mark), "arguments", "echo").Set(wire.True, "arguments", "pid").
+		Set(wire.Int(id), protocol.Meta, protocol.MetaProgressToken)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	reply, answered := c.request(ctx, id, protocol.CallTool, params)
+	echoed, served, _ := strings.Cut(testkit.Text(reply.Body), "\n")
+	switch {
+	case !answered && patience == testkit.Patience:
+		r.t.Errorf("%s to %s got no answer: %.100s", mark, tool, arguments)
+	case !answered:
+		r.cancelled.Add(1)
+	case reply.Body.Get(protocol.Meta, protocol.MetaMissing) != nil:
+		r.refused.Add(1)
+		time.Sleep(time.Millisecond) // a refusal is quick, and would use the calls up while a server is down
+	case echoed != mark:
+		r.t.Errorf("%s to %s got %s", mark, tool, reply.Bytes())
+	default:
+		r.served.Add(1)
+		pid, _ = strconv.Atoi(served)
+	}
+	return pid
+}
+
+// settle waits until every server serves every client.
+func (r *run) settle() {
+	for _, c := range r.clients {
+		for _, tool := range c.tools() {
+			testkit.Eventually(r.t, tool+" serves again", func() bool { return r.call(c, tool, "{}", testkit.Patience) != 0 })
+		}
+		c.rest()
+	}
+}
+
+func (r *run) assertNoneRanTwice() (ran int64) {
+	seen := map[string]bool{}
+	for _, m := range r.record.Received(protocol.CallTool) {
+		mark := m.Body.Get("arguments", "echo").Text()
+		if seen[mark] {
+			r.t.Errorf("%s ran twice", mark)
+		}
+		seen[mark] = true
+	}
+	return int64(len(seen))
+}

@@ -1,0 +1,107 @@
+//go:build linux
+
+package chaos_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"regexp"
+	"sync"
+	"syscall"
+
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// openHTTP returns a legacy session and a modern client of one HTTP front.
+func openHTTP(s *stage) []client {
+	config, tools := s.config("both")
+	f := s.start(s.command("serve", append(s.flags(), "-c", config, "--no-auth", "--http", "127.0.0.1:0")...))
+	var url string
+	testkit.Eventually(s.t, "the front listens", func() bool {
+		url = regexp.MustCompile(`http://\S+/mcp`).FindString(f.said())
+		return url != ""
+	})
+	legacy := web{
+		front: f, url: url, names: tools, version: protocol.LatestLegacy,
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}},
+		stop:   sync.OnceFunc(func() { f.end(func() { _ = f.cmd.Process.Signal(syscall.SIGTERM) }) }),
+	}
+	modern := legacy
+	modern.version = protocol.LatestModern
+	handshake(s.t, &legacy, legacy.notify)
+	return []client{&legacy, &modern}
+}
+
+// A web is a client of the HTTP front.
+type web struct {
+	front
+	client       *http.Client
+	url, version string
+	session      string
+	names        []string
+	stop         func()
+}
+
+// post returns the whole body of the response.
+func (w *web) post(ctx context.Context, m wire.Message) ([]byte, error) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(m.Bytes()))
+	for name, value := range map[string]string{
+		"Content-Type": "application/json", "Accept": "application/json, text/event-stream", "Mcp-Protocol-Version": w.version,
+		"Mcp-Session-Id": w.session, "Mcp-Method": m.Method, "Mcp-Name": m.Body.Get("name").Text(),
+	} {
+		if value != "" {
+			request.Header.Set(name, value)
+		}
+	}
+	response, err := w.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if m.Method == protocol.Initialize {
+		w.session = response.Header.Get("Mcp-Session-Id")
+	}
+	return io.ReadAll(response.Body)
+}
+
+func (w *web) notify(m wire.Message) {
+	if _, err := w.post(context.Background(), m); err != nil {
+		w.t.Error(err)
+	}
+}
+
+func (w *web) request(ctx context.Context, id int64, method string, params wire.Value) (wire.Message, bool) {
+	if w.version == protocol.LatestModern {
+		for key, value := range testkit.Opening(w.version).Params.Get(protocol.Meta).Members() {
+			params = params.Set(value, protocol.Meta, key.Text())
+		}
+	}
+	body, err := w.post(ctx, wire.NewRequest(wire.Int(id), method, params))
+	if err != nil && ctx.Err() != nil {
+		if w.session != "" { // in the modern era, hanging up has said it
+			w.notify(protocol.Cancel(wire.Int(id), "chaos"))
+		}
+		return wire.Message{}, false
+	}
+	var replies []wire.Message
+	for line := range bytes.Lines(body) {
+		if m, err := wire.Parse(bytes.TrimPrefix(line, []byte("data:"))); err == nil && m.IsReply() {
+			replies = append(replies, m)
+		} else if token := m.Body.Get(protocol.MetaProgressToken); w.session == "" && token != nil && token.Serial() != id {
+			w.t.Errorf("request %d got another's progress: %s", id, line)
+		}
+	}
+	if len(replies) != 1 || replies[0].ID.Serial() != id {
+		w.t.Errorf("request %d got %q, %v", id, body, err)
+		return wire.Message{}, false
+	}
+	return replies[0], true
+}
+
+func (w *web) tools() []string { return w.names }
+func (w *web) rest()           { w.client.CloseIdleConnections() }
+func (w *web) close()          { w.stop() }
