@@ -37,7 +37,7 @@ func (u *Upstream) handshake(l *life) {
 		u.becomeReady()
 	case u.opening.Era == protocol.Legacy:
 		u.sendOpening(u.initializeAnswered)
-	case u.greeted && (u.refusal != nil || u.presumeLegacy):
+	case (u.greeted || u.options.Start == spec.Shared && u.wantsBridge()) && (u.refusal != nil || u.presumeLegacy):
 		u.bridgeToLegacy()
 	default:
 		l.probing, l.probeID = true, u.lastID+1
@@ -70,6 +70,8 @@ func (u *Upstream) advance() {
 		if u.greeted && u.presumeLegacy {
 			u.demand()
 		}
+	case l.phase == refused && u.wantsBridge() && u.options.Start == spec.Shared && u.refusal != nil:
+		u.replace() // to join the process that legacy sessions have, rather than keep a second one
 	case l.phase == refused && u.wantsBridge():
 		u.bridgeToLegacy()
 	case l.phase == opening && l.probing && u.wantsBridge() && u.welcome == nil:

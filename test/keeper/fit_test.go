@@ -1,0 +1,72 @@
+//go:build unix
+
+package keeper_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+)
+
+func TestKeptProcessGoesOnlyToASessionLikeItsOwn(t *testing.T) {
+	const usual = `{"protocolVersion":"2025-11-25","capabilities":{"sampling":{},"elicitation":{}},"clientInfo":{"name":"one","version":"1"}}`
+	type outcome int
+	const (
+		given outcome = iota
+		left
+		dropped
+	)
+	nothing := func(*entry) func() { return func() {} }
+	setting := func(variable string) func(*entry) func() {
+		return func(e *entry) func() { return func() { e.env = append(e.env, variable) } }
+	}
+	for name, c := range map[string]struct {
+		prepare       func(*entry) (change func())
+		opening       string
+		spare, shared outcome
+	}{
+		"noise in the environment": {setting("TMUX_PANE=%7"), usual, given, given},
+		"a rotated token":          {setting("DB_TOKEN=second-token"), usual, dropped, dropped},
+		"a new binary":             {func(e *entry) func() { return e.throughScript() }, usual, dropped, dropped},
+		"a new script":             {func(e *entry) func() { return e.throughScript("sh") }, usual, dropped, dropped},
+		"another folder":           {func(e *entry) func() { return func() { e.dir = e.t.TempDir() } }, usual, dropped, left},
+		"a folder made anew": {func(e *entry) func() {
+			return func() {
+				must(e.t, os.Rename(e.dir, e.t.TempDir()+"/old"))
+				must(e.t, os.Mkdir(e.dir, 0o700))
+			}
+		}, usual, dropped, dropped},
+		"a newer client, in another order": {nothing,
+			`{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{},"sampling":{}},"clientInfo":{"name":"one","version":"2"}}`, given, given},
+		"another client": {nothing,
+			`{"protocolVersion":"2025-11-25","capabilities":{"sampling":{},"elicitation":{}},"clientInfo":{"name":"two","version":"1"}}`, dropped, given},
+		"other capabilities": {nothing,
+			`{"protocolVersion":"2025-11-25","capabilities":{"sampling":{}},"clientInfo":{"name":"one","version":"1"}}`, dropped, left},
+		"another version": {nothing,
+			`{"protocolVersion":"2025-06-18","capabilities":{"sampling":{},"elicitation":{}},"clientInfo":{"name":"one","version":"1"}}`, dropped, left},
+	} {
+		for mode, want := range map[string]outcome{"spare": c.spare, "shared": c.shared} {
+			t.Run(mode+"/"+name, func(t *testing.T) {
+				e := newEntry(t, mode)
+				e.env = []string{"DB_TOKEN=first-token", "RAW=\xff"}
+				change := c.prepare(e)
+				open := func(params string) session {
+					s := e.start()
+					s.Result(protocol.Initialize, params)
+					s.Notify(protocol.Initialized, "")
+					return s
+				}
+				first := open(usual)
+				first.pid()
+				first.Close()
+				kept := e.kept(health.Ready).PID
+				change()
+				equal(t, "it was given", open(c.opening).pid() == kept, want == given)
+				equal(t, "it still runs", testkit.Alive(kept), want != dropped)
+			})
+		}
+	}
+}

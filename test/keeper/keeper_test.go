@@ -1,0 +1,208 @@
+//go:build unix
+
+package keeper_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+func TestTwentyShimsRace(t *testing.T) {
+	e := newEntry(t, "shared")
+	var sessions []session
+	for range 20 {
+		sessions = append(sessions, e.start())
+	}
+	var id string
+	for _, s := range sessions {
+		id = s.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params))
+	}
+	for _, s := range sessions {
+		s.Reply(id)
+		s.Notify(protocol.Initialized, "")
+		s.pid()
+	}
+	equal(t, "processes", len(e.record.Starts()), 1)
+	testkit.Eventually(t, "one keeper has all sessions", func() bool {
+		rows := e.rows()
+		return len(rows) == 1 && rows[0].Sessions == 20
+	})
+}
+
+func TestSocketIsPrivateEvenInALongHome(t *testing.T) {
+	e := newEntry(t, "spare")
+	e.home = home.Dir(e.home.Path(strings.Repeat("long", 50)))
+	must(t, os.MkdirAll(e.home.Path("keeper"), 0o755))
+	spare := e.warm()
+	for _, path := range []string{e.home.Path("keeper"), e.home.Path("keeper", "keeper.sock")} {
+		info, err := os.Lstat(path)
+		must(t, err)
+		equal(t, "the rights of others to "+filepath.Base(path), info.Mode().Perm()&0o077, 0)
+	}
+	equal(t, "the process", e.visit(), spare.PID)
+}
+
+func TestKeptProcessesExpireAndTheKeeperLeaves(t *testing.T) {
+	for _, mode := range []string{"spare", "shared"} {
+		t.Run(mode, func(t *testing.T) {
+			e := newEntry(t, mode)
+			e.flags = append(e.flags, "--idle", "200ms")
+			s := e.open()
+			pid := s.pid()
+			s.query(`{"sleep_ms":400}`)
+			equal(t, "the process of a session that outlasts --idle", s.pid(), pid)
+			s.Close()
+			testkit.Eventually(t, "the keeper has left", func() bool { return !e.hasKeeper() })
+			equal(t, "it expired", strings.Contains(e.log(), "went unused"), true)
+			testkit.Gone(t, e.record.Starts()...)
+		})
+	}
+}
+
+func TestUpgradeBreaksNoSession(t *testing.T) {
+	e := newEntry(t, "shared")
+	binary := read(t, e.preheat)
+	e.preheat = filepath.Join(t.TempDir(), "preheat")
+	install(t, e.preheat, binary)
+	other := *e
+	other.name, other.flags = "other", []string{"--start", "spare"}
+	unused := other.warm()
+	running, stopped := e.open(), e.open("sampling")
+	old, oldToo := running.pid(), stopped.pid()
+
+	install(t, e.preheat, binary)
+	equal(t, "a new session has the old process", e.visit() == old, false)
+	equal(t, "the old keeper has the new process", e.kept(health.Ready, old, oldToo).PreheatPID == unused.PreheatPID, false)
+	equal(t, "the old keeper's unused process runs", testkit.Alive(unused.PID), false)
+	equal(t, "the running session's process", running.pid(), old)
+
+	running.Close()
+	testkit.Gone(t, old)
+	if out := testkit.Run(t, e.home, "stop"); !strings.Contains(out.Stdout, fmt.Sprint("pid ", oldToo)) {
+		t.Errorf("stop did not reach the old keeper: %+v", out)
+	}
+	testkit.Gone(t, unused.PreheatPID)
+}
+
+func TestSessionsStartFreshWithoutAWorkingKeeper(t *testing.T) {
+	for _, mode := range []string{"spare", "shared"} {
+		t.Run(mode+"/hung", func(t *testing.T) {
+			e := newEntry(t, mode)
+			kept := e.warm()
+			freeze(t, kept.PreheatPID)
+			s := e.open()
+			equal(t, "the tools", len(s.Tools()), 1)
+			equal(t, "they waited for the keeper", strings.Contains(s.Stderr(), "keeper"), false)
+			equal(t, "it has the kept process", s.pid() == kept.PID, false)
+			s.Close()
+			equal(t, "lines about the keeper", strings.Count(s.Stderr(), "without the keeper"), 1)
+		})
+		t.Run(mode+"/killed", func(t *testing.T) {
+			e := newEntry(t, mode, "--fault", "grandchild")
+			e.visit()
+			kept := e.kept(health.Ready)
+			signal(t, kept.PreheatPID, syscall.SIGKILL)
+			testkit.Gone(t, append(e.record.Children(), kept.PID)...)
+			equal(t, "rows of the dead keeper", len(e.rows()), 0)
+		})
+		t.Run(mode+"/gone", func(t *testing.T) {
+			e := newEntry(t, mode)
+			kept := e.warm()
+			signal(t, kept.PreheatPID, syscall.SIGKILL)
+			testkit.Gone(t, kept.PreheatPID)
+			e.visit()
+			next := e.kept(health.Ready, kept.PID)
+			signal(t, next.PreheatPID, syscall.SIGTERM)
+			testkit.Gone(t, next.PID, next.PreheatPID)
+			equal(t, "its socket is left", e.hasKeeper(), false)
+		})
+		t.Run(mode+"/no room for one", func(t *testing.T) {
+			e := newEntry(t, mode)
+			must(t, os.WriteFile(e.home.Path("keeper"), nil, 0o600))
+			s := e.open()
+			pid := s.pid()
+			s.Close()
+			equal(t, "the server outlives its session", testkit.Alive(pid), false)
+			equal(t, "lines about the keeper", strings.Count(s.Stderr(), "without the keeper"), 1)
+		})
+	}
+}
+
+func TestKeeperHoldsNothingOfItsClient(t *testing.T) {
+	e := newEntry(t, "shared")
+	// The pipe stands for stderr, and for one that a client leaks without knowing.
+	ended, held, err := os.Pipe()
+	must(t, err)
+	defer ended.Close()
+	cmd := e.cmd("run")
+	cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = held, []*os.File{held}, &syscall.SysProcAttr{Setpgid: true}
+	s := session{testkit.Start(t, cmd), t}
+	must(t, held.Close())
+	s.Initialize()
+	pid := s.pid()
+
+	signal(t, -cmd.Process.Pid, syscall.SIGKILL)
+	must(t, ended.SetReadDeadline(time.Now().Add(testkit.Patience)))
+	_, err = io.ReadAll(ended)
+	must(t, err)
+	equal(t, "the next session's process", e.visit(), pid)
+}
+
+func TestNoSecretReachesTheDisk(t *testing.T) {
+	const token = "hunter2-hunter2"
+	e := newEntry(t, "spare", "--stderr", "signing in with "+token)
+	e.env = []string{"DB_TOKEN=" + token}
+	e.visit()
+	spare := e.kept(health.Ready)
+	if environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", spare.PreheatPID)); err == nil {
+		equal(t, "the keeper's environment has it", bytes.Contains(environment, []byte(token)), false)
+	}
+	equal(t, "the spare's token", testkit.Text(e.open().query(`{"env":"DB_TOKEN"}`)), token)
+	testkit.Eventually(t, "both boots are logged", func() bool { return strings.Count(e.log(), "signing in with") == 2 })
+	must(t, filepath.WalkDir(string(e.home), func(path string, _ fs.DirEntry, _ error) error {
+		data, _ := os.ReadFile(path) // folders and the socket have no content
+		equal(t, path+" has it", bytes.Contains(data, []byte(token)), false)
+		return nil
+	}))
+}
+
+func TestStatusShowsAndStopEnds(t *testing.T) {
+	e := newEntry(t, "spare")
+	other := *e
+	other.name, other.flags = "other", []string{"--start", "shared"}
+	spare, shared := e.warm(), other.warm()
+
+	var shown []string
+	for row := range wire.Value(bytes.TrimSpace([]byte(testkit.Run(t, e.home, "status", "--json").Stdout))).Get("servers").Items() {
+		memory, _ := row.Get("memory_bytes").Int()
+		shown = append(shown, fmt.Sprint(row.Get("server").Text(), " ", row.Get("start").Text(), " ", row.Get("kept").IsTrue(), memory > 1<<20))
+	}
+	equal(t, "status", strings.Join(shown, ", "), "db spare true true, other shared true true")
+
+	equal(t, "stop db", testkit.Run(t, e.home, "stop", "db"), testkit.Outcome{Stdout: fmt.Sprintf("Stopped db (spare, pid %d).\n", spare.PID)})
+	equal(t, "what runs", fmt.Sprint(testkit.Alive(spare.PID), testkit.Alive(shared.PID)), "false true")
+	equal(t, "stop db again", testkit.Run(t, e.home, "stop", "db"), testkit.Outcome{Stdout: "No server named \"db\" is kept.\n"})
+
+	s := e.open()
+	own := s.pid()
+	equal(t, "stop --json", strings.Join(strings.Fields(testkit.Run(t, e.home, "stop", "--json").Stdout), ""),
+		fmt.Sprintf(`{"stopped":[{"server":"other","start":"shared","pid":%d}]}`, shared.PID))
+	equal(t, "a session's own process", s.pid(), own)
+	s.Close()
+	testkit.Gone(t, shared.PID, shared.PreheatPID)
+	equal(t, "stop without a keeper", testkit.Run(t, e.home, "stop"), testkit.Outcome{Stdout: "No server is kept.\n"})
+}

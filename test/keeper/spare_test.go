@@ -1,0 +1,191 @@
+//go:build unix
+
+package keeper_test
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+func TestSpareIsOneSessionsAloneAndReplacedAfterTheLast(t *testing.T) {
+	e := newEntry(t, "spare")
+	spare := e.warm()
+	boots := len(e.record.Starts())
+	e.awaitReceived(protocol.Initialized, boots)
+
+	first := e.open()
+	equal(t, "the first session's process", first.pid(), spare.PID)
+	equal(t, "initialize requests", len(e.record.Received(protocol.Initialize)), boots)
+	equal(t, "initialized notifications", len(e.record.Received(protocol.Initialized)), boots)
+
+	second := e.open()
+	fresh := second.pid()
+	equal(t, "the second session shares it", fresh == spare.PID, false)
+
+	first.Close()
+	equal(t, "the spare outlives its session", testkit.Alive(spare.PID), false)
+	equal(t, "the second session's process", second.pid(), fresh)
+	equal(t, "a replacement was started early", strings.Count(e.log(), "the keeper started"), 1)
+
+	second.Close()
+	next := e.kept(health.Ready, spare.PID)
+	equal(t, "the next session's process", e.visit(), next.PID)
+}
+
+func (e *entry) log() string { return testkit.Run(e.t, e.home, "logs", e.name).Stdout }
+
+func TestTakenSpareNeedsNoKeeper(t *testing.T) {
+	e := newEntry(t, "spare")
+	spare := e.warm()
+	s := e.open()
+	s.pid()
+	freeze(t, spare.PreheatPID)
+	equal(t, "the process while the keeper is frozen", s.pid(), spare.PID)
+	signal(t, spare.PreheatPID, syscall.SIGKILL)
+	testkit.Gone(t, spare.PreheatPID)
+	equal(t, "the process once the keeper is dead", s.pid(), spare.PID)
+	s.Kill()
+	testkit.Gone(t, spare.PID)
+}
+
+func TestReplacementWaitsForAKilledSessionsServer(t *testing.T) {
+	for _, taken := range []bool{false, true} {
+		t.Run(map[bool]string{false: "fresh", true: "taken"}[taken], func(t *testing.T) {
+			e := newEntry(t, "spare")
+			// This server outlives the end of its input, and would hold its port meanwhile.
+			e.command = append([]string{"sh", "-c", `"$@"; sleep 0.5`, "sh"}, e.command...)
+			if taken {
+				e.warm()
+			}
+			s := e.open()
+			leader, err := syscall.Getpgid(s.pid())
+			must(t, err)
+			testkit.Eventually(t, "there is a keeper", func() bool { return strings.Contains(e.log(), "spare") })
+			s.Kill()
+			e.kept(health.Ready, leader)
+			equal(t, "the old server runs beside its replacement", testkit.Alive(leader), false)
+		})
+	}
+}
+
+func TestSpareIsTakenWhileItBoots(t *testing.T) {
+	e := newEntry(t, "spare")
+	gate := e.dir + "/gate"
+	e.command = append([]string{"sh", "-c", `until [ -e gate ]; do sleep 0.02; done; exec "$@"`, "sh"}, e.command...)
+	must(t, os.WriteFile(gate, nil, 0o600))
+	first := e.open()
+	first.pid()
+	must(t, os.Remove(gate))
+	first.Close()
+	booting := e.kept(health.Starting)
+
+	s := e.open()
+	testkit.Eventually(t, "the spare is taken", func() bool { return strings.Contains(e.log(), "took the spare") })
+	must(t, os.WriteFile(gate, nil, 0o600))
+	equal(t, "the process", s.pid(), booting.PID)
+	equal(t, "initialize requests", len(e.record.Received(protocol.Initialize)), 2)
+	equal(t, "initialized notifications", len(e.record.Received(protocol.Initialized)), 2)
+}
+
+func TestEarlyRequestForRootsReachesTheTaker(t *testing.T) {
+	for fault, state := range map[string]health.State{"late-roots": health.Ready, "roots": health.Starting} {
+		t.Run(fault, func(t *testing.T) {
+			e := newEntry(t, "spare", "--fault", fault)
+			visit := func(root string) int {
+				s, roots := e.start(), `{"roots":[{"uri":"file:///`+root+`"}]}`
+				defer s.Close()
+				opening := s.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy, "roots").Params))
+				var greeted bool
+				// preheat may ask as well, to choose a catalogue.
+				testkit.Eventually(t, "the server has the roots", func() bool {
+					for range s.Unread() {
+						switch m := s.Next(); {
+						case m.Method == protocol.ListRoots:
+							s.Answer(m, roots)
+						case string(m.ID) == opening:
+							s.Notify(protocol.Initialized, "")
+							greeted = true
+						}
+					}
+					return greeted && strings.Contains(string(read(t, e.record.Path)), roots)
+				})
+				s.Tools()
+				return s.pid()
+			}
+			visit("one")
+			spare := e.kept(state)
+			e.awaitReceived(protocol.Initialize, 2)
+			equal(t, "the process", visit("two"), spare.PID)
+		})
+	}
+}
+
+func TestSpareIsOpenedAsTheNextSessionWillBe(t *testing.T) {
+	probe := func(s session) {
+		if s.Discover().Kind != wire.Result {
+			s.Initialize()
+		}
+	}
+	for name, c := range map[string]struct {
+		era  string
+		open func(session)
+	}{
+		"after a refused probe":           {"legacy", probe},
+		"in the modern era":               {"modern", probe},
+		"for a legacy client, translated": {"modern", func(s session) { s.Initialize() }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEntry(t, "spare", "--era", c.era)
+			first := e.start()
+			c.open(first)
+			first.Tools()
+			first.pid()
+			first.Close()
+			spare := e.kept(health.Ready)
+			second := e.start()
+			c.open(second)
+			equal(t, "the process", second.pid(), spare.PID)
+		})
+	}
+}
+
+func TestWarmPreparesForTheLastClient(t *testing.T) {
+	e := newEntry(t, "spare")
+	e.visit("elicitation")
+	testkit.Run(t, e.home, "stop")
+	spare := e.warm()
+	equal(t, "the process", e.visit("elicitation"), spare.PID)
+}
+
+func TestServerThatCannotStartGetsNoSpare(t *testing.T) {
+	e := newEntry(t, "spare", "--exit", "3")
+	e.flags = append(e.flags, "--required")
+	s := e.start()
+	s.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params))
+	equal(t, "the exit status", s.Wait(), 3)
+	testkit.Eventually(t, "the keeper has left", func() bool { return !e.hasKeeper() })
+	equal(t, "a spare was started", strings.Contains(e.log(), "the keeper started"), false)
+}
+
+func (e *entry) hasKeeper() bool {
+	_, err := os.Lstat(e.home.Path("keeper", "keeper.sock"))
+	return err == nil
+}
+
+func TestTakenSpareIsRestartedWithItsCause(t *testing.T) {
+	e := newEntry(t, "spare")
+	spare := e.warm()
+	s := e.open()
+	lost := testkit.Text(s.query(`{"stderr":"disk on fire","crash":7}`))
+	if !strings.Contains(lost, "status 7") || !strings.Contains(lost, "disk on fire") {
+		t.Errorf("the call got %q", lost)
+	}
+	equal(t, "it is the same process", s.pid() == spare.PID, false)
+}
