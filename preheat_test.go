@@ -112,7 +112,8 @@ func TestFirstConnectionGetsTheRunningServersAndOthersTheirOwn(t *testing.T) {
 	if _, err := gateway.Dial(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Dial after Close: %v", err)
 	}
-	for range gateway.Watch(context.Background()) { //nolint:revive // it must end
+	for range gateway.Watch(context.Background()) {
+		continue // the watch must end by itself
 	}
 }
 

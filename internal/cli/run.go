@@ -81,8 +81,11 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 
 // finish writes the last answers, unless the client no longer reads.
 func finish(out *wire.Writer) {
-	written := make(chan error, 1)
-	go func() { written <- out.Finish() }()
+	written := make(chan struct{})
+	go func() {
+		_ = out.Finish() // there is nobody left to tell
+		close(written)
+	}()
 	select {
 	case <-written:
 	case <-time.After(2 * time.Second):

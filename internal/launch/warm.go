@@ -33,7 +33,7 @@ func (h Host) Warm(ctx context.Context, s spec.Server, w WarmOptions) (health.St
 		if err != nil {
 			return health.Status{Server: s.Name}, err
 		}
-		defer os.RemoveAll(scratch)
+		defer func() { _ = os.RemoveAll(scratch) }()
 		s.Dir = scratch
 	}
 	probe, fallback := openingsOf(w.Client)

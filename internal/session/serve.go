@@ -22,8 +22,11 @@ const (
 // start. The session's sink must be out. It leaves closing the session to the caller.
 func (s *Session) Serve(ctx context.Context, in io.Reader, out *wire.Writer) error {
 	client := &stdio{Session: s, writer: out}
-	ended := make(chan error, 1)
-	go func() { ended <- wire.Pump(in, client, client.bad) }()
+	ended := make(chan struct{}, 1)
+	go func() {
+		_ = wire.Pump(in, client, client.bad) // input that breaks off has ended too
+		ended <- struct{}{}
+	}()
 	var fatal <-chan error
 	if s.gateway == nil {
 		fatal = s.members[0].server.Fatal()

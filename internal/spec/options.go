@@ -65,11 +65,11 @@ func (o Options) Over(base Options) Options {
 // Bind adds the per-server flags to flags.
 func (o *Options) Bind(flags *pflag.FlagSet) {
 	flags.Var((*Duration)(&o.Deadline), "deadline", "how long a call waits for its server to be ready (default 50s)")
-	flags.Var((*Duration)(&o.StartTimeout), "start-timeout", "how long a start may take before the server is stopped (default 5m)")
-	flags.Var((*Duration)(&o.CallTimeout), "call-timeout", "how long a call may go without a reply or progress (default none)")
+	flags.Var((*limit)(&o.StartTimeout), "start-timeout", "how long a start may take before the server is stopped (default 5m)")
+	flags.Var((*limit)(&o.CallTimeout), "call-timeout", "how long a call may go without a reply or progress (default none)")
 	flags.Var((*Duration)(&o.StandIn), "stand-in", "how long a first start may take before preheat_status stands in (default 20s)")
 	flags.Var(&o.Start, "start", "when the server boots: fresh, lazy, spare or shared (default fresh)")
-	flags.Var((*Duration)(&o.Idle), "idle", "stop a lazy or kept server that goes unused this long (default 30m if kept)")
+	flags.Var((*limit)(&o.Idle), "idle", "stop a lazy or kept server that goes unused this long (default 30m if kept)")
 	flags.Var((*globs)(&o.Allow), "allow", "offer only the tools that match; repeat it, or separate by commas")
 	flags.Var((*globs)(&o.Deny), "deny", "hide and refuse the tools that match; repeat it, or separate by commas")
 	flags.StringVar(&o.OnFailure, "on-failure", "", "run this shell `command` once per incident, with the event as JSON on stdin")
@@ -119,6 +119,20 @@ func (d *Duration) String() string {
 
 // Type names the flag's value in help.
 func (*Duration) Type() string { return "duration" }
+
+// A limit is a [Duration] for which 0 means the default rather than "at once".
+type limit Duration
+
+func (l *limit) Set(s string) error {
+	err := (*Duration)(l).Set(s)
+	if *l == 1 {
+		*l = 0
+	}
+	return err
+}
+
+func (l *limit) String() string { return (*Duration)(l).String() }
+func (*limit) Type() string     { return "duration" }
 
 // Set reads the flag.
 func (m *StartMode) Set(s string) error {

@@ -49,6 +49,9 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *health.Mi
 		case stretches && u.life != nil && time.Since(u.life.active) <= 2*lookEvery:
 			timer.Reset(lookEvery)
 		default:
+			if u.Checking {
+				u.incident("was not ready: " + deadlineCause(deadline))
+			}
 			return missing(deadlineCause(deadline))
 		}
 	}

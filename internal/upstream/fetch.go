@@ -22,24 +22,28 @@ type fetch struct {
 	overtaken bool // the list has changed since it began
 }
 
-// confirmLists asks a new life for its lists. Calls wait for the tools only where the client
-// may have been given others.
+// confirmLists asks a new life for its tools. Calls wait for that only where the client may
+// have been given others.
 func (u *Upstream) confirmLists() {
-	l := u.life
-	for kind := range protocol.Lists {
-		list := &u.lists[kind]
-		if u.declares(kind) || list.known.Known() || list.served.Known() || len(list.waiters) > 0 {
-			u.fetchList(kind)
-		}
-		if u.life != l {
-			return
-		}
-	}
-	if tools := &u.lists[protocol.Tools]; l.phase == confirming && (tools.fetch == nil || !tools.known.Known()) {
+	u.confirm(protocol.Tools)
+	if tools := &u.lists[protocol.Tools]; tools.fetch == nil || !tools.known.Known() {
 		u.becomeReady()
+	}
+}
+
+// confirmOtherLists comes after the held calls, since many servers do one thing at a time.
+func (u *Upstream) confirmOtherLists() {
+	for kind := protocol.Prompts; kind < protocol.Lists && u.life != nil && u.opening.Era != 0; kind++ {
+		u.confirm(kind)
 	}
 	if !u.fetching() {
 		u.learn()
+	}
+}
+
+func (u *Upstream) confirm(kind protocol.List) {
+	if l := &u.lists[kind]; !l.confirmed && (u.declares(kind) || l.known.Known() || l.served.Known() || len(l.waiters) > 0) {
+		u.fetchList(kind)
 	}
 }
 
@@ -111,6 +115,9 @@ func (u *Upstream) fetched(kind protocol.List, answer catalog.Answer) {
 	// The tools are stored without waiting for another list, which may never come.
 	if kind == protocol.Tools && !u.learner.stored || !u.fetching() {
 		u.learn()
+	}
+	if !u.fetching() && u.lists[protocol.Tools].known.Known() {
+		stop(u.standInTimer)
 	}
 }
 

@@ -113,6 +113,7 @@ func (u *Upstream) keepHolding(h *held) {
 	if left <= 0 {
 		u.dequeue(h)
 		u.refuse(h.call, deadlineCause(u.options.Deadline))
+		u.incident("was not ready for a call: " + deadlineCause(u.options.Deadline))
 		return
 	}
 	if h.token.Present() {

@@ -104,7 +104,7 @@ func (u *Upstream) open(opening protocol.Opening) {
 	case u.role.Optional:
 		u.standingIn = true
 	default:
-		u.standInTimer = u.after(u.options.StandIn, u.standIn)
+		u.standInTimer = u.after(u.options.StandIn, u.standInLate)
 	}
 	switch {
 	case u.life != nil:
@@ -206,7 +206,7 @@ func (u *Upstream) clientGreeted() {
 // Open gives an opening where no client has, and boots the server unless it is lazy.
 func (u *Upstream) Open(opening protocol.Opening) {
 	u.do(func() {
-		if !u.opened {
+		if !u.opened || !u.greeted && u.opening.Era != opening.Era {
 			u.open(opening)
 		}
 		u.clientGreeted()

@@ -145,11 +145,10 @@ func (u *Upstream) initializeAnswered(reply wire.Message) {
 	switch {
 	case reply.Kind == wire.Result:
 		u.welcomed(reply.Body)
-	case l.modern && reply.Code() == wire.CodeInternal || l.probing:
+	case l.probeID != 0 && (!l.modern || reply.Code() == wire.CodeInternal):
 		// The probe may have fixed the process's era. A new one will see initialize first.
 		u.replace()
-	case u.refusal != nil && u.probe.Era != 0 && l.phase == opening && reply.Code() != wire.CodeMethodNotFound &&
-		reply.Code() != protocol.CodeUnsupportedVersion:
+	case u.refusal != nil && reply.Code() != wire.CodeMethodNotFound && reply.Code() != protocol.CodeUnsupportedVersion:
 		u.initializeRefused(reply)
 	default:
 		u.bridgeToModern(reply.Clone())

@@ -146,3 +146,10 @@ func (u *Upstream) afterIn(l *life, d time.Duration, f func()) *time.Timer {
 	l.timers = append(l.timers, timer)
 	return timer
 }
+
+func (l *life) stopTimers() {
+	for _, timer := range l.timers {
+		timer.Stop()
+	}
+	l.timers = nil
+}

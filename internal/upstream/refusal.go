@@ -67,9 +67,12 @@ func (u *Upstream) refuseStale(c *call, m wire.Message) (tool string, refused bo
 	return tool, true
 }
 
-// answerMissing gives a tool call an error that the model will read, and any other request a JSON-RPC one.
 func (u *Upstream) answerMissing(c *call, said, cause string) {
-	missing := u.missing(cause)
+	u.answerWith(c, said, u.missing(cause))
+}
+
+// answerWith gives a tool call an error that the model will read, and any other request a JSON-RPC one.
+func (u *Upstream) answerWith(c *call, said string, missing health.Missing) {
 	if c.method == protocol.CallTool {
 		u.answer(c, wire.NewResult(nil, u.opening.Era.Finish(withMissing(protocol.ToolError(said), missing))))
 	} else {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/text"
@@ -227,10 +228,13 @@ func (u *Upstream) undelivered(f link.Failure) {
 	case f.Unsent == nil:
 		u.Journal.Eventf("got no answer to %s: %s", c.method, cause)
 		u.loseCall(c, cause, false)
-	case (lostSession || errors.Is(f.Err, link.ErrNeedsLogin)) && !c.resent:
-		// It waits for what follows the link's end: a new session, or word that a login is needed.
+	case lostSession && !c.resent:
+		// It waits for the new session that follows the link's end.
 		c.resent, u.life.called = true, u.life.useful
 		u.hold(c, f.Unsent.Clone())
+	case errors.Is(f.Err, link.ErrNeedsLogin):
+		said := fmt.Sprintf("MCP server %q %s. The call was not run. Tell the user; do not guess its result.", u.Server.Name, cause)
+		u.answerWith(c, said, health.Missing{Server: u.Server.Name, State: health.NeedsLogin, Cause: cause})
 	default:
 		u.Journal.Eventf("did not send %s: %s", c.method, cause)
 		u.answerMissing(c, fmt.Sprintf("MCP server %q did not take this call: it %s. The call was not run. "+

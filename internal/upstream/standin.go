@@ -6,12 +6,20 @@ import (
 	"github.com/preheat-mcp/preheat/internal/catalog"
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/version"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // StatusTool is the tool through which preheat tells a model what is missing.
 const StatusTool = "preheat_status"
+
+func (u *Upstream) standInLate() {
+	if u.status.State != health.Ready && !u.catalogued() && (len(u.greets) > 0 || u.listsAwaited()) {
+		u.incident("had not listed its tools after " + text.Duration(u.options.StandIn) + ", so the session began without them")
+	}
+	u.standIn()
+}
 
 // standIn stops the client's wait for a server of which nothing is cached.
 func (u *Upstream) standIn() {

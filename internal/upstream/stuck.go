@@ -70,7 +70,7 @@ func (u *Upstream) judge(l *life, vitals link.Vitals, slowest time.Duration) {
 		u.Journal.Eventf("stuck: %s", u.status.Cause)
 		u.setState(health.Stuck)
 		if u.givenUp() {
-			u.incident()
+			u.incident(u.status.Cause)
 			u.release()
 		}
 	case !stuck && u.status.State == health.Stuck:

@@ -72,9 +72,7 @@ func (u *Upstream) retireWith(cause string) {
 	l := u.life
 	u.life, u.status.PID = nil, 0
 	l.end()
-	for _, timer := range l.timers {
-		timer.Stop()
-	}
+	l.stopTimers()
 	u.stateLost = u.stateLost || l.called && !l.modern
 	u.abandonPending(cause, !l.modern)
 	u.abandonQuestions()
@@ -83,7 +81,9 @@ func (u *Upstream) retireWith(cause string) {
 
 // replace swaps the server for a new one, which is no failure.
 func (u *Upstream) replace() {
-	u.retire()
+	if u.retire(); u.status.State == health.Stopped {
+		return
+	}
 	if u.status.State == health.Ready {
 		u.status.State = health.Starting
 	}
@@ -97,8 +97,8 @@ func (u *Upstream) ended(err error) {
 	exited := errors.As(err, &exit)
 	switch {
 	case u.status.State == health.Stopped:
-		u.retireWith("was stopped at the end of the session")
-	case exited && (l.phase == refused || l.probing && u.refusal != nil):
+		u.fail(err)
+	case exited && l.probeID != 0 && l.phase <= refused && u.refusal != nil:
 		u.diedOfProbe(err)
 	case exited && l.probing && l.phase == opening && (u.welcome == nil || u.opening.Era == protocol.Legacy):
 		u.presumeLegacy = true
@@ -133,6 +133,10 @@ var errHopeless = errors.New("")
 
 // fail ends the present life over err, tells whoever waits, and decides about another.
 func (u *Upstream) fail(err error) {
+	if u.status.State == health.Stopped {
+		u.retireWith("was stopped at the end of the session")
+		return
+	}
 	l := u.life
 	wasServing := l.phase == serving
 	if wasServing && (l.useful || time.Since(l.readyAt) > quickFailure) {
@@ -157,7 +161,7 @@ func (u *Upstream) fail(err error) {
 	u.Journal.Eventf("%s: %s", u.status.State, u.status.Cause)
 	u.retireWith(u.status.Cause)
 	u.publish()
-	u.incident()
+	u.incident(u.status.Cause)
 	if unanswered && !u.role.Member && !u.Checking {
 		select {
 		case u.fatal <- &FatalError{err, fmt.Sprintf("server %q %s", u.Server.Name, u.status.Cause)}:
@@ -205,11 +209,13 @@ func (u *Upstream) describe(err error, age time.Duration) string {
 	return text.Line(u.Secrets.Redact(cause))
 }
 
-// incident raises the alarm, once for each spell of being unwell.
-func (u *Upstream) incident() {
+// incident raises the alarm, once for each spell of being missing.
+func (u *Upstream) incident(cause string) {
 	if !u.inIncident {
 		u.inIncident = true
-		u.Journal.Incident(u.status)
+		event := u.status
+		event.Cause = cause
+		u.Journal.Incident(event)
 	}
 }
 
@@ -219,15 +225,15 @@ func (u *Upstream) becomeReady() {
 		return
 	}
 	l.phase, l.readyAt, u.unstartable = serving, time.Now(), false
-	// A server that dies again and again as soon as it is up is still the same incident.
-	if u.inIncident && u.failures > 1 {
+	l.stopTimers()
+	// A server that dies again as soon as it is up is still the same incident.
+	if u.inIncident {
 		u.afterIn(l, quickFailure, func() { u.inIncident = false })
-	} else {
-		u.inIncident = false
 	}
 	u.Journal.Eventf("ready in %s", text.Duration(u.status.ReadyIn))
 	u.setState(health.Ready)
 	u.admitHeld()
+	u.confirmOtherLists()
 	if u.options.Start == spec.Lazy && u.options.Idle > 0 {
 		u.lastUsed = l.readyAt
 		u.watchIdle(l)
@@ -236,7 +242,7 @@ func (u *Upstream) becomeReady() {
 
 // watchIdle stops a lazy server once it has gone unused for long enough.
 func (u *Upstream) watchIdle(l *life) {
-	if u.life != l {
+	if u.life != l || u.status.State != health.Ready {
 		return
 	}
 	wait := u.options.Idle - time.Since(u.lastUsed)

@@ -136,3 +136,24 @@ func TestBadUsage(t *testing.T) {
 		testkit.Equal(t, "stdout", outcome.Stdout, "")
 	}
 }
+
+func TestHangThatCostsACallIsOnRecordAfterTheSession(t *testing.T) {
+	e := gated(t).warm()
+	e.shut()
+	c := e.start("--deadline", "50ms", "--call-timeout", "0")
+	c.Initialize()
+	c.Call("s_query", "{}")
+	e.open()
+	testkit.Eventually(t, "the server", func() bool { return !c.Call("s_query", `{"sleep_ms":20}`).Get("isError").IsTrue() })
+	c.Close()
+	testkit.Has(t, testkit.Run(t, e.home, "status").Stdout, "deadline of 50ms passed")
+}
+
+func TestServerThatRefusesDiscoverAndThenExits(t *testing.T) {
+	e := mock(t).behind(`[ -e probed ] && exec "$@"; : > probed
+		read -r _; echo '{"jsonrpc":"2.0","id":1,"error":{"code":-32600,"message":"expected initialize"}}'; read -r _; exit 1`)
+	c := e.start()
+	testkit.Has(t, c.Discover().Body, "expected initialize")
+	c.Initialize()
+	testkit.Equal(t, "tools", c.Tools()[0], "s_query")
+}

@@ -67,7 +67,9 @@ func (e *entry) cmd(command string, flags ...string) *exec.Cmd {
 	return cmd
 }
 
-func (e *entry) start(flags ...string) *testkit.Client { return testkit.Start(e.t, e.cmd("run", flags...)) }
+func (e *entry) start(flags ...string) *testkit.Client {
+	return testkit.Start(e.t, e.cmd("run", flags...))
+}
 
 func (e *entry) session(capabilities ...string) *testkit.Client {
 	c := e.start()
