@@ -34,6 +34,10 @@ type variant struct {
 // readFile returns an empty file for one that is absent, damaged or of an unknown format.
 func readFile(path string) file {
 	data, _ := os.ReadFile(path)
+	return decodeFile(data)
+}
+
+func decodeFile(data []byte) file {
 	lines := bytes.Split(data, []byte("\n"))
 	index := wire.Value(lines[0])
 	if version, _ := index.Get("format").Int(); version != format || !wire.Valid(index) {

@@ -1,0 +1,121 @@
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+func shelfIn(h home.Dir, env ...string) *Shelf {
+	return NewShelf(Place{Home: h, Server: spec.Server{Name: "s", Command: []string{"server"}, Dir: "/project", Env: env}})
+}
+
+func query(version, capabilities string) Query {
+	return Query{Opening: protocol.NewOpening(version, wire.Value(capabilities), nil), Roots: OwnFolder}
+}
+
+func offering(version, tool string) Catalogue {
+	c := Catalogue{Opening: wire.Object(wire.F("protocolVersion", wire.String(version)))}
+	c.Lists[protocol.Tools].Body = protocol.Tools.Result(wire.Object(wire.F("name", wire.String(tool))))
+	return c
+}
+
+func learn(t *testing.T, s *Shelf, q Query, c Catalogue) {
+	t.Helper()
+	if err := s.Learn(q, c); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func toolFor(s *Shelf, q Query) string {
+	found, _ := s.Find(q)
+	for _, tool := range found.Lists[protocol.Tools].Items(protocol.Tools) {
+		return tool.Get("name").Text()
+	}
+	return "none"
+}
+
+// The file's name and content are as format 1 writes them, and must open in every later release.
+func TestFormat1Opens(t *testing.T) {
+	h := home.Dir(t.TempDir())
+	if err := os.CopyFS(h.Path(folder), os.DirFS("testdata/format1")); err != nil {
+		t.Fatal(err)
+	}
+	s := shelfIn(h, "API_KEY=0123456789", "MODE=a")
+	legacy, _ := s.Find(query(protocol.LatestLegacy, "{}"))
+	testkit.Equal(t, "catalogue", fmt.Sprintf("%s %s %s %v %s", legacy.Opening, legacy.Lists[protocol.Tools].Body,
+		legacy.Lists[protocol.Resources].Body, legacy.Lists[protocol.Templates].IsError, legacy.Roots),
+		`{"protocolVersion":"2025-11-25"} {"tools":[{"name":"a"}]} {"resources":[{"uri":"x:y"}]} true .`)
+	modern, _ := s.Find(query(protocol.LatestModern, "{}"))
+	testkit.Has(t, modern.Refusal, "-32601")
+	testkit.Equal(t, "the other setting's tool", toolFor(shelfIn(h, "API_KEY=0123456789", "MODE=b"), query(protocol.LatestLegacy, "{}")), "b")
+}
+
+func TestPrefersThisClientAndFallsBackToAnother(t *testing.T) {
+	h := home.Dir(t.TempDir())
+	plain, sampling := query("2025-06-18", "{}"), query("2025-06-18", `{"sampling":{}}`)
+	learn(t, shelfIn(h), plain, offering("2025-06-18", "plain"))
+	testkit.Equal(t, "before its own", toolFor(shelfIn(h), sampling), "plain")
+	learn(t, shelfIn(h), sampling, offering("2025-06-18", "sampling"))
+	testkit.Equal(t, "its own", toolFor(shelfIn(h), sampling), "sampling")
+	testkit.Equal(t, "the first client's", toolFor(shelfIn(h), plain), "plain")
+	testkit.Equal(t, "a newer client", toolFor(shelfIn(h), query("2025-11-25", "{}")), "plain")
+	testkit.Equal(t, "an older client", toolFor(shelfIn(h), query("2024-11-05", "{}")), "none")
+}
+
+func TestNoiseDoesNotCrowdOutASetting(t *testing.T) {
+	h, q := home.Dir(t.TempDir()), query(protocol.LatestLegacy, "{}")
+	learn(t, shelfIn(h), query(protocol.LatestModern, "{}"), Catalogue{Refusal: wire.EmptyObject})
+	learn(t, shelfIn(h, "MODE=rare"), q, offering(protocol.LatestLegacy, "rare"))
+	for i := range 3 * maxVariants {
+		learn(t, shelfIn(h, "MODE=usual", fmt.Sprint("JOB_ID=", i)), q, offering(protocol.LatestLegacy, fmt.Sprint("usual", i)))
+	}
+	testkit.Equal(t, "variants", len(shelfIn(h).load()[0].variants), maxVariants)
+	testkit.Equal(t, "the rare setting", toolFor(shelfIn(h, "MODE=rare", "JOB_ID=23"), q), "rare")
+	testkit.Equal(t, "the usual one", toolFor(shelfIn(h, "MODE=usual", "JOB_ID=99"), q), "usual23")
+	_, refused := shelfIn(h).Find(query(protocol.LatestModern, "{}"))
+	testkit.Equal(t, "the other era is kept", refused, true)
+}
+
+func TestOneIdentitysCatalogueIsNotAnothers(t *testing.T) {
+	h, q, who := home.Dir(t.TempDir()), query(protocol.LatestLegacy, "{}"), "anonymous"
+	signedIn := func() *Shelf {
+		s := shelfIn(h)
+		s.Identify = func() string { return who }
+		return s
+	}
+	running := signedIn()
+	testkit.Equal(t, "at first", toolFor(running, q), "none")
+	who = "account"
+	running.Reidentify()
+	learn(t, running, q, offering(protocol.LatestLegacy, "private"))
+	testkit.Equal(t, "signed in", toolFor(signedIn(), q), "private")
+	who = "anonymous"
+	testkit.Equal(t, "signed out", toolFor(signedIn(), q), "none")
+}
+
+func FuzzFile(f *testing.F) {
+	files, _ := os.ReadDir("testdata/format1")
+	seed, _ := os.ReadFile("testdata/format1/" + files[0].Name())
+	f.Add(seed)
+	f.Add([]byte(strings.ReplaceAll(string(seed), `"opening":1`, `"opening":99`)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		read := decodeFile(data)
+		for _, v := range read.variants {
+			if v.sound() && v.Opening != nil && !json.Valid(v.Opening) {
+				t.Fatalf("a variant that cannot be served passes as sound: %+v", v)
+			}
+		}
+		if again := decodeFile(read.encode()); len(again.variants) != len(read.variants) {
+			t.Fatalf("%d variants were written and %d read back", len(read.variants), len(again.variants))
+		}
+	})
+}
