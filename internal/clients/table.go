@@ -172,7 +172,7 @@ var table = []Client{
 	{
 		ID: "kilo", Name: "Kilo Code",
 		// The key is in milliseconds in its newer files and in seconds in its older ones.
-		user:    []string{"~/.config/kilo/kilo.json", "~/.kilocode/cli/global/settings/mcp_settings.json"},
+		user:    []string{"${XDG_CONFIG_HOME:-~/.config}/kilo/kilo.json", "~/.kilocode/cli/global/settings/mcp_settings.json"},
 		project: []string{".kilocode/mcp.json"},
 		names:   []string{"kilo.json", "kilo.jsonc"},
 		maps:    []string{"mcp", "mcpServers"}, variables: curly | editor,

@@ -159,7 +159,7 @@ func (n *Node) Members() []*Node {
 }
 
 func (n *Node) childrenOf(kind Kind) []*Node {
-	if n.Kind() != kind {
+	if n == nil || n.kind != kind {
 		return nil
 	}
 	if load := n.load; load != nil {
