@@ -76,7 +76,7 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 	return err
 }
 
-// warmInstalled warms the wrapped entries that a session would not find warm, or that are to be kept running.
+// warmInstalled warms the wrapped entries of the files that changed, and all others that are still cold.
 func (a *app) warmInstalled(ctx context.Context, plan []*install.Rewrite) {
 	var jobs []warmJob
 	for _, r := range plan {

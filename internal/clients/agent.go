@@ -31,7 +31,7 @@ func AgentServers(path string, configured []string) (need []string, inline []Ent
 	file := &File{Path: path, Client: &unknown, Guessed: true, Scope: Elsewhere, Document: doc}
 	own := root.First("mcpServers", "mcp_servers", "mcp-servers")
 	file.addEntries(own, Elsewhere, "")
-	file.Entries = slices.DeleteFunc(file.Entries, func(e Entry) bool { return e.Name == "" })
+	file.Entries = slices.DeleteFunc(file.Entries, func(e Entry) bool { return e.Name == "" || e.Node.Len() == 0 })
 	for _, item := range own.Items() { // a name, or a map from a name to an entry
 		if item.Kind() == document.String {
 			need = append(need, item.Text())

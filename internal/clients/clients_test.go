@@ -90,6 +90,8 @@ var samples = []struct{ client, name, text, want string }{
 	{"goose", "a.yaml", "extensions:\n  dev: {type: builtin}\n  a:\n    cmd: a\n    args:\n    - 010\n    enabled: false\n  b:\n    type: streamable_http\n    uri: http://b\n",
 		"a stdio a|010 off; b http http://b"},
 	{"continue", "a.yaml", "mcpServers:\n  - uses: x/y\n  - name: A b\n    command: a\n", "A b stdio a"},
+	{"unknown", "a.json", `{"mcpServers": {"a": {"comand": "a"}, "b": {"command": {}}, "c": {"disabled": true}, "// d": "a note"}}`,
+		"a broken at 1: it has no command and no url; b broken at 1: it has no command and no url"},
 	{"unknown", "a.json", "{\"mcpServers\": {\n\"a\": 3,\n\"b\": {\"args\": []},\n\"c\": {\"command\": \"c\", \"args\": \"-y\"},\n\"d\": {\"command\": \"d\"}}}",
 		"a broken at 2: it must be an object with a command or a url; b broken at 3: it has no command and no url; c broken at 4: args must be a list; d stdio d"},
 }

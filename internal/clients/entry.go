@@ -76,8 +76,8 @@ func (e *Entry) read() bool {
 		}
 	case e.Command != nil:
 		e.Transport, err = Stdio, e.readArgv()
-	case !local && kind != "http" && e.Launch.First("args", "env", "url") == nil:
-		return false // an extension, a built-in, or a switch for an entry in another file
+	case isPassive(node, kind):
+		return false
 	default:
 		err = errors.New("it has no command and no url")
 	}
@@ -88,6 +88,19 @@ func (e *Entry) read() bool {
 		e.Err = e.errorf("%w", err)
 	}
 	return true
+}
+
+// isPassive reports whether an entry with no command and no URL is meant to have none: it is a built-in,
+// comes from an extension or a hub, or only adjusts an entry in another file. Any other has a mistake in it.
+func isPassive(node *document.Node, kind string) bool {
+	adjusts := func(member *document.Node) bool {
+		return slices.Contains([]string{
+			"enabled", "disabled", "name", "timeout", "autoApprove", "alwaysAllow", "disabledTools", "enabled_tools", "disabled_tools",
+		}, member.Name)
+	}
+	return slices.Contains([]string{"builtin", "platform", "frontend", "inline_python", "sdk"}, kind) ||
+		node.Get("command") == nil && node.First("settings", "uses") != nil ||
+		node.Len() > 0 && len(slices.DeleteFunc(node.Members(), adjusts)) == 0
 }
 
 func (e *Entry) readArgv() (err error) {

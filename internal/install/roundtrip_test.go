@@ -3,7 +3,6 @@ package install
 import (
 	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -109,9 +108,41 @@ func (t typist) save(text string) string {
 	return text
 }
 
-func commands(t failer, path string) (lines [][]string, wrapped int) {
-	t.Helper()
-	for _, e := range open(t, path)[0].Entries {
+// A memory is a file and its record, kept off the disk so that many cases run quickly.
+type memory struct {
+	file   *clients.File
+	record record
+}
+
+func remember(text string, syntax document.Syntax, id string) (*memory, error) {
+	doc, err := document.Parse([]byte(text), syntax)
+	if err != nil {
+		return nil, err
+	}
+	client, _ := clients.ByID(id)
+	return &memory{(&clients.File{Client: client}).With(doc), loadRecord("", "")}, nil
+}
+
+func (m *memory) text() string { return string(m.file.Document.Bytes()) }
+
+func (m *memory) change(change func(*draft)) error {
+	r := Setup{}.plan(m.file, func(d *draft) {
+		d.record = m.record
+		change(d)
+	})
+	if r.Err != nil {
+		return r.Err
+	}
+	doc, err := document.Parse(r.after, m.file.Document.Syntax)
+	if err == nil {
+		m.file = m.file.With(doc)
+	}
+	return err
+}
+
+// commands returns what each entry starts in the end, and how many do it through preheat.
+func (m *memory) commands() (lines [][]string, wrapped int) {
+	for _, e := range m.file.Entries {
 		if lines = append(lines, e.Argv); e.Shim != nil {
 			lines[len(lines)-1], wrapped = e.Shim.Command, wrapped+1
 		}
@@ -123,33 +154,32 @@ func TestInstallThenUninstallGivesTheSameBytes(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
 		check(t, seed.Value.Set("1"))
 	}
-	s := scratch(t)
-	for path, write := range map[string]func(typist) string{"a.json": typist.json, "a.toml": typist.toml, "a.yaml": typist.yaml} {
+	for syntax, write := range []func(typist) string{document.JSON: typist.json, document.TOML: typist.toml, document.YAML: typist.yaml} {
 		rapid.Check(t, func(t *rapid.T) {
-			s, before := s, typist{t}.save(write(typist{t}))
-			original, _ := commands(t, put(t, path, before))
-			holds := func(wantWrapped int) {
-				t.Helper()
-				if lines, wrapped := commands(t, path); wrapped != wantWrapped || !slices.EqualFunc(lines, original, slices.Equal) {
-					t.Fatalf("%s\nbecame\n%s", before, content(t, path))
+			before := typist{t}.save(write(typist{t}))
+			m, err := remember(before, document.Syntax(syntax), []string{"cursor", "codex", "continue"}[syntax])
+			check(t, err)
+			original, _ := m.commands()
+			step := func(change func(*draft), wantWrapped int) string {
+				err := m.change(change)
+				if lines, wrapped := m.commands(); err != nil || wrapped != wantWrapped || !slices.EqualFunc(lines, original, slices.Equal) {
+					t.Fatalf("%s\nbecame\n%s\n%v", before, m.text(), err)
 				}
+				return m.text()
 			}
-			install(t, s, path)
-			holds(len(original))
-			if again := s.Install(open(t, path))[0]; again.Changes != nil {
-				t.Fatalf("a second run would change %v", again.Changes)
+			s := Setup{Binary: Binary{Path: "/bin/preheat"}}
+			if first, second := step(s.wrapAll, len(original)), step(s.wrapAll, len(original)); first != second {
+				t.Fatalf("a second run made\n%s\nof\n%s", second, first)
 			}
 			s.Binary.Path, s.Options.Start = `C:\moved "here"\preheat`, spec.StartMode(typist{t}.pick("", "lazy"))
-			install(t, s, path)
-			holds(len(original))
+			step(s.wrapAll, len(original))
 
 			forgotten := rapid.Bool().Draw(t, "forgotten")
 			if forgotten {
-				check(t, os.RemoveAll(string(s.Home)))
+				clear(m.record.Entries)
 			}
-			uninstall(t, s, path)
-			if holds(0); !forgotten {
-				expect(t, path, before)
+			if after := step(unwrapAll, 0); !forgotten && after != before {
+				t.Fatalf("%q\ncame back as\n%q", before, after)
 			}
 		})
 	}
@@ -157,33 +187,20 @@ func TestInstallThenUninstallGivesTheSameBytes(t *testing.T) {
 
 // FuzzRoundTrip checks that any file is either refused or comes back to the byte.
 func FuzzRoundTrip(f *testing.F) {
-	extensions := []string{".json", ".toml", ".yaml"}
 	for _, c := range examples {
-		f.Add(uint8(slices.Index(extensions, filepath.Ext(c.name))), c.before)
+		f.Add(uint8(slices.Index([]string{".json", ".toml", ".yaml"}, filepath.Ext(c.name))), c.before)
 	}
 	f.Fuzz(func(t *testing.T, syntax uint8, before string) {
-		s := Setup{Binary: Binary{Path: "/bin/preheat"}}
-		doc, err := document.Parse([]byte(before), document.Syntax(syntax%3))
-		if err != nil {
+		m, err := remember(before, document.Syntax(syntax%3), []string{"cursor", "codex", "goose"}[syntax%3])
+		if err != nil || slices.ContainsFunc(m.file.Entries, func(e clients.Entry) bool { return clients.Runs(e.Argv, "run") }) {
 			return
 		}
-		client, _ := clients.ByID([]string{"cursor", "codex", "goose"}[syntax%3])
-		file := (&clients.File{Client: client}).With(doc)
-		if slices.ContainsFunc(file.Entries, func(e clients.Entry) bool { return clients.Runs(e.Argv, "run") }) {
+		if m.change(Setup{Binary: Binary{Path: "/bin/preheat"}}.wrapAll) != nil {
 			return
 		}
-		wrapped := s.plan(file, s.wrapAll)
-		if wrapped.Err != nil {
-			return
-		}
-		doc, err = document.Parse(wrapped.after, doc.Syntax)
-		check(t, err)
-		unwrapped := s.plan(file.With(doc), func(d *draft) {
-			d.record = wrapped.record
-			unwrapAll(d)
-		})
-		if unwrapped.Err != nil || string(unwrapped.after) != before {
-			t.Fatalf("%q\nbecame\n%q\nand then\n%q, %v", before, wrapped.after, unwrapped.after, unwrapped.Err)
+		wrapped := m.text()
+		if err := m.change(unwrapAll); err != nil || m.text() != before {
+			t.Fatalf("%q\nbecame\n%q\nand then\n%q, %v", before, wrapped, m.text(), err)
 		}
 	})
 }
