@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -118,8 +119,7 @@ func (a *app) watchStatus(ctx context.Context, o statusOptions) error {
 
 func (r statusReport) sameAs(other statusReport) bool {
 	return len(r.Failures) == len(other.Failures) && slices.EqualFunc(r.Servers, other.Servers, func(a, b runningServer) bool {
-		a.Started = b.Started // two readings of one time need not be ==
-		return a.Row == b.Row
+		return reflect.DeepEqual(a.Row, b.Row)
 	})
 }
 

@@ -23,7 +23,10 @@ const (
 	listWait = 2 * time.Second
 	// appearWait is how long a needed server may take to show any sign of life.
 	appearWait = health.MinCeiling
-	pollEvery  = 10 * time.Millisecond
+	// On two overloaded cores, 100 ms after the list lost a quarter of first prompts and 200 ms none.
+	minGrace, maxGrace = 200 * time.Millisecond, 600 * time.Millisecond
+
+	pollEvery = 10 * time.Millisecond
 )
 
 // A Gate is what one session of the client is waiting for.
@@ -42,11 +45,31 @@ type Gate struct {
 // Its limits count from when the hook began.
 func (g Gate) Wait(began time.Time) []health.Missing {
 	for {
-		if missing, settled := g.assess(g.rows(began), time.Since(began)); settled {
+		rows := g.rows(began)
+		if missing, settled := g.assess(rows, time.Since(began)); settled {
+			time.Sleep(time.Until(g.takenIn(rows, began)))
 			return missing
 		}
 		time.Sleep(pollEvery)
 	}
+}
+
+// takenIn returns when the client will have taken in the last list that it was given. Claude Code
+// applies a list some renders after reading it, and shows no sign of that. How long it took to ask
+// for the list tells how busy it is.
+func (g Gate) takenIn(rows []journal.Row, began time.Time) time.Time {
+	var last time.Time
+	for _, row := range rows {
+		if row.ListedAt.After(last) {
+			last = row.ListedAt
+		}
+	}
+	limit := min(listWait, cmp.Or(g.Deadline, listWait))
+	if len(g.Need) > 0 {
+		limit = cmp.Or(g.Deadline, time.Since(began)+maxGrace)
+	}
+	listedAfter := max(last.Sub(began), -minGrace)
+	return began.Add(min(listedAfter+min(max(listedAfter, minGrace), maxGrace), limit))
 }
 
 // assess returns what is missing now, and whether the wait is over.

@@ -77,13 +77,18 @@ func TestWaitWatchesOnlyItsOwnClient(t *testing.T) {
 		defer j.Close()
 		time.AfterFunc(300*time.Millisecond, func() { j.Publish(health.Status{State: health.Starting, Listed: true, Tools: 1}) })
 		for _, c := range []struct {
-			pid      int
-			min, max time.Duration
-		}{{os.Getppid(), 300 * time.Millisecond, 350 * time.Millisecond}, {-1, listWait, listWait}} {
+			what string
+			pid  int
+			want time.Duration
+		}{
+			{"the list and as long again to take it in", os.Getppid(), 600 * time.Millisecond},
+			{"nothing, since the list is old", os.Getppid(), 0},
+			{"another client's shim, in vain", -1, listWait},
+		} {
 			began := time.Now()
 			missing := Gate{Homes: []home.Dir{h}, Client: Client{PID: c.pid}, Shims: []string{"a"}}.Wait(began)
-			if took := time.Since(began); missing != nil || took < c.min || took > c.max {
-				t.Errorf("client %d: %v after %v", c.pid, missing, took)
+			if took := time.Since(began); missing != nil || took != c.want {
+				t.Errorf("waiting for %s: %v after %v", c.what, missing, took)
 			}
 		}
 	})

@@ -35,7 +35,8 @@ type Row struct {
 	Restarts int            `json:"restarts"`
 	Calls    int64          `json:"calls"`
 	Tools    int            `json:"tools"`
-	Listed   bool           `json:"listed"`   // the client has its tool list
+	Listed   bool           `json:"listed"` // the client has its tool list
+	ListedAt time.Time      `json:"listed_at,omitzero"`
 	StandIn  bool           `json:"stand_in"` // that list is only preheat_status
 	Kept     bool           `json:"kept"`     // the row is the keeper's, not a session's
 	Sessions int            `json:"sessions,omitempty"`
@@ -59,6 +60,9 @@ var origin = sync.OnceValue(func() Origin {
 })
 
 func (r *Row) set(s health.Status) {
+	if s.Listed && (!r.Listed || r.StandIn != s.StandIn) {
+		r.ListedAt = time.Now()
+	}
 	r.State, r.Cause, r.Client, r.PID = s.State, s.Cause, s.Client, s.PID
 	r.ReadyMS, r.Restarts, r.Calls = text.Millis(s.ReadyIn), s.Restarts, s.Calls
 	r.Tools, r.Listed, r.StandIn = s.Tools, s.Listed, s.StandIn
