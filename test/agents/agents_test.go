@@ -1,0 +1,198 @@
+package agents
+
+import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/preheat-mcp/preheat/internal/httpfront"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+)
+
+// eachLaunch runs a test as a new user of each client, as often as -launches says.
+func eachLaunch(t *testing.T, clients []client, ways []way, test func(t *testing.T, u *user, w way)) {
+	t.Parallel()
+	for _, c := range clients {
+		for _, w := range ways {
+			for range *launches {
+				t.Run(c.name+"/"+string(w), func(t *testing.T) {
+					t.Parallel()
+					test(t, newUser(t, c), w)
+				})
+			}
+		}
+	}
+}
+
+// thorough returns all the ways for the long form, and these few otherwise.
+func thorough(few ...way) []way {
+	if *boot > 0 {
+		return []way{typed, headless, argument}
+	}
+	return few
+}
+
+// withoutHook returns the ways that work where no hook holds Claude Code's first turn. A prompt given
+// as an argument is then too early even for a cached catalogue, and on a loaded machine a typed one can be.
+func withoutHook() []way {
+	return slices.DeleteFunc(thorough(headless), func(w way) bool { return w == argument })
+}
+
+func mustUseNote(t *testing.T, u *user, w way) {
+	t.Helper()
+	read, answer := readNote()
+	first := u.slowTurn(read)
+	u.launch(w, first)
+	t.Log(u.timing(first))
+	if answered := strings.Contains(first.last, answer); !first.offered || !answered {
+		t.Errorf("tool offered: %v; right answer: %v", first.offered, answered)
+	}
+	if strings.Contains(first.first, "were not ready") {
+		t.Error("the hook called a server missing that was only starting")
+	}
+}
+
+// Without this control, the other tests would pass as well with a client that waits by itself.
+func TestDirectMissesASlowServer(t *testing.T) {
+	eachLaunch(t, []client{claude, codex}, thorough(headless), func(t *testing.T, u *user, w way) {
+		u.client.configure(u, u.notes(*boot))
+		read, _ := readNote()
+		first := u.slowTurn(read)
+		u.launch(w, first)
+		t.Log(u.timing(first))
+		if first.offered {
+			t.Error("the client waited for the server without preheat")
+		}
+	})
+}
+
+func TestFirstPromptAfterInstall(t *testing.T) {
+	eachLaunch(t, []client{claude, codex}, []way{typed, headless, argument}, func(t *testing.T, u *user, w way) {
+		u.client.configure(u, u.notes(*boot))
+		u.preheat("install", "--yes")
+		mustUseNote(t, u, w)
+	})
+}
+
+func TestFirstPromptAfterWarmingByHand(t *testing.T) {
+	eachLaunch(t, []client{claude, codex}, withoutHook(), func(t *testing.T, u *user, w way) {
+		server := append([]string{"--name", "notes", "--"}, u.notes(*boot).command...)
+		u.client.configure(u, entry{name: "notes", command: append([]string{u.path("bin/preheat"), "run"}, server...)})
+		warm := u.command(t.Context(), u.path("bin/preheat"), append([]string{"warm"}, server...)...)
+		warm.Dir = u.project
+		u.must(warm.Run())
+		mustUseNote(t, u, w)
+	})
+}
+
+func TestKilledBetweenTurns(t *testing.T) {
+	eachLaunch(t, []client{claude, codex}, []way{typed}, func(t *testing.T, u *user, w way) {
+		u.client.configure(u, u.notes(0))
+		u.preheat("install", "--yes")
+		mustUseNote(t, u, w)
+
+		pid, err := os.ReadFile(u.path(pidFile))
+		u.must(err)
+		number, _ := strconv.Atoi(string(pid))
+		server, err := os.FindProcess(number)
+		u.must(err)
+		u.must(server.Kill())
+		u.await("the restart", func() bool {
+			now, _ := os.ReadFile(u.path(pidFile))
+			return string(now) != string(pid)
+		})
+
+		refused, neverSeen := readNote()
+		retried, answer := readNote()
+		second := newTurn(refused, retried)
+		u.ask(second)
+		told := regexp.MustCompile(`MCP server \\+"notes\\+"[^"]*lost[^"]*`).FindString(second.last)
+		t.Log("the model was told:", told)
+		if told == "" || strings.Contains(second.last, neverSeen) || !strings.Contains(second.last, answer) {
+			t.Errorf("the turn ended with: %s", second.last[max(len(second.last)-3000, 0):])
+		}
+	})
+}
+
+func TestHookNamesAServerThatCannotStart(t *testing.T) {
+	eachLaunch(t, []client{claude}, []way{argument}, func(t *testing.T, u *user, w way) {
+		u.client.configure(u, entry{name: "notes", command: []string{"sh", "-c", "echo NOTES_DIR is not set >&2; exit 3"}})
+		u.preheat("install", "--yes", "--no-warm")
+		first := newTurn()
+		u.launch(w, first)
+		if !strings.Contains(first.first, "were not ready") || !strings.Contains(first.first, "NOTES_DIR is not set") {
+			t.Error("the model was not told")
+		}
+		u.await("the user to be told", func() bool { return strings.Contains(u.screen(), "1 MCP server not ready") })
+	})
+}
+
+// realServers writes a config with two published servers. It returns a call to each through an
+// entry named gateway, and their right answers.
+func realServers(u *user) (config string, calls []call, answers []string) {
+	node := testkit.Program(u.t, "node")
+	script := func(name string) string {
+		return filepath.Join(testkit.NodeModule(u.t, "@modelcontextprotocol/"+name), "dist", "index.js")
+	}
+	answers = []string{rand.Text(), rand.Text()}
+	u.write("project/a.txt", answers[0])
+	u.write("memory.jsonl", `{"type":"entity","name":"`+answers[1]+`","entityType":"fact","observations":[]}`)
+	u.write("servers.json", fmt.Sprintf(`{"mcpServers": {
+  "files": {"command": %[1]s, "args": %s},
+  "memory": {"command": %[1]s, "args": %[3]s, "env": {"MEMORY_FILE_PATH": %s}}
+}}`, quote(node), quote([]string{script("server-filesystem"), u.project}), quote([]string{script("server-memory")}), quote(u.path("memory.jsonl"))))
+	return u.path("servers.json"), []call{
+		{"gateway", "files__read_text_file", `{"path":` + quote(u.path("project/a.txt")) + `}`},
+		{"gateway", "memory__read_graph", `{}`},
+	}, answers
+}
+
+func mustAnswer(t *testing.T, u *user, w way, calls []call, answers []string) {
+	t.Helper()
+	first := newTurn(calls...)
+	u.launch(w, first)
+	t.Log(u.timing(first))
+	for i, answer := range answers {
+		if !strings.Contains(first.last, answer) {
+			t.Errorf("no right answer from %s; all tools offered: %v", calls[i].tool, first.offered)
+		}
+	}
+}
+
+func TestTwoRealServersThroughTheGateway(t *testing.T) {
+	eachLaunch(t, []client{claude}, thorough(argument), func(t *testing.T, u *user, w way) {
+		config, calls, answers := realServers(u)
+		u.client.configure(u, entry{name: "gateway", command: []string{u.path("bin/preheat"), "serve", "-c", config}})
+		u.write(".claude/settings.json", `{"permissions": {"allow": ["mcp__gateway"]},
+  "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "preheat hook claude"}]}]}}`)
+		u.preheat("warm", "--anywhere", "-c", config)
+		mustAnswer(t, u, w, calls, answers)
+	})
+}
+
+func TestTwoRealServersOverHTTP(t *testing.T) {
+	eachLaunch(t, []client{claude}, withoutHook(), func(t *testing.T, u *user, w way) {
+		config, calls, answers := realServers(u)
+		u.preheat("warm", "--anywhere", "-c", config)
+		serve := u.command(t.Context(), u.path("bin/preheat"), "serve", "-c", config, "--http", "127.0.0.1:0")
+		token := rand.Text()
+		serve.Env = append(slices.Clone(serve.Env), httpfront.TokenVariable+"="+token)
+		stderr, err := serve.StderrPipe()
+		u.must(err)
+		u.must(serve.Start())
+		t.Cleanup(func() { _ = serve.Wait() })
+		var url string
+		for lines := bufio.NewScanner(stderr); url == "" && lines.Scan(); {
+			url = regexp.MustCompile(`http://127\.0\.0\.1:\d+/mcp`).FindString(lines.Text())
+		}
+		u.client.configure(u, entry{name: "gateway", url: url, token: token})
+		mustAnswer(t, u, w, calls, answers)
+	})
+}

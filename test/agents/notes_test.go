@@ -1,0 +1,77 @@
+package agents
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+)
+
+var (
+	boot     = flag.Duration("boot", 0, "how long the slow server takes to start (default: until the model is asked)")
+	launches = flag.Int("launches", 1, "how often to launch each client in each way")
+)
+
+// Files in the folder that the notes server is given.
+const (
+	holdFile = "hold" // the server reads nothing while this exists
+	pidFile  = "pid"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) == 4 && os.Args[1] == "notes" {
+		serveNotes(os.Args[2], os.Args[3])
+		return
+	}
+	m.Run()
+}
+
+// note is what the server answers for a key. Nothing else in a conversation can produce it.
+func note(key string) string { return fmt.Sprintf("note-%x", sha256.Sum256([]byte(key)))[:21] }
+
+// serveNotes is a slow MCP server with one tool. It shares no code with preheat.
+func serveNotes(dir, bootTime string) {
+	_ = os.WriteFile(filepath.Join(dir, pidFile), []byte(strconv.Itoa(os.Getpid())), 0o600)
+	delay, _ := time.ParseDuration(bootTime)
+	time.Sleep(delay)
+	for exists(filepath.Join(dir, holdFile)) {
+		time.Sleep(20 * time.Millisecond)
+	}
+	for in := json.NewDecoder(os.Stdin); ; {
+		var request struct {
+			ID     json.RawMessage
+			Method string
+			Params struct {
+				ProtocolVersion string
+				Arguments       struct{ Key string }
+			}
+		}
+		if in.Decode(&request) != nil {
+			return
+		}
+		answer := `"error":{"code":-32601,"message":"Method not found"}`
+		switch request.Method {
+		case "initialize":
+			answer = fmt.Sprintf(`"result":{"protocolVersion":%q,"capabilities":{"tools":{}},"serverInfo":{"name":"notes","version":"1"}}`,
+				request.Params.ProtocolVersion)
+		case "tools/list":
+			answer = `"result":{"tools":[{"name":"read_note","description":"Read a note.","annotations":{"readOnlyHint":true},` +
+				`"inputSchema":{"type":"object","properties":{"key":{"type":"string"}}}}]}`
+		case "tools/call":
+			answer = fmt.Sprintf(`"result":{"content":[{"type":"text","text":%q}]}`, note(request.Params.Arguments.Key))
+		}
+		if request.ID != nil && request.Method != "" {
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,%s}`+"\n", request.ID, answer)
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
