@@ -19,17 +19,18 @@ import (
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the
 // start timeout stays: a comparison must not run a user's --on-failure, nor hide a tool.
-func (r *run) wrap(command string, h home.Dir, s spec.Server, mode spec.StartMode) spec.Server {
+func (r *run) wrap(command string, h home.Dir, s spec.Server, mode spec.StartMode, flags ...string) spec.Server {
 	options := spec.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s)}
 	if mode.Kept() {
 		options.Idle = patience(s) // in case this process is killed before it can stop them
 	}
 	s.Command = slices.Concat(
-		[]string{r.Binary, command, "--home", string(h), "--name", s.Name}, options.Args(), []string{"--"}, s.Command)
+		[]string{r.Binary, command, "--home", string(h), "--name", s.Name}, options.Args(), flags, []string{"--"}, s.Command)
 	return s
 }
 
@@ -45,13 +46,21 @@ func (r *run) warm(ctx context.Context, h home.Dir, mode spec.StartMode) []error
 			causes[i] = errors.New("a remote server has no process to start")
 			continue
 		}
-		warming.Go(func() { _, causes[i] = execute(ctx, r.wrap("warm", h, s, mode)) })
+		warming.Go(func() {
+			var output []byte
+			output, causes[i] = execute(ctx, r.wrap("warm", h, s, mode, "--json"))
+			for outcome := range wire.Value(output).Get("servers").Items() {
+				if cause := outcome.Get("cause").Text(); cause != "" {
+					causes[i] = errors.New(text.Line(cause))
+				}
+			}
+		})
 	}
 	warming.Wait()
 	return causes
 }
 
-// execute runs a preheat command and returns its stdout. An error quotes its last words.
+// execute runs a preheat command and returns its stdout. An error quotes its stderr.
 func execute(ctx context.Context, s spec.Server) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
@@ -62,11 +71,7 @@ func execute(ctx context.Context, s spec.Server) ([]byte, error) {
 	if err == nil {
 		return stdout.Bytes(), nil
 	}
-	said := stdout.String()
-	if said == "" {
-		said = stderr.String()
-	}
-	if said = strings.Join(strings.Fields(text.Line(secret.Of(s).Redact(said))), " "); said != "" {
+	if said := strings.TrimSpace(text.Line(secret.Of(s).Redact(stderr.String()))); said != "" {
 		err = errors.New(text.Clip(said, 400))
 	}
 	return stdout.Bytes(), err

@@ -103,6 +103,10 @@ func (r *run) prepare(ctx context.Context) (skipped []Skip, err error) {
 	servers, causes := r.Servers, r.warm(ctx, r.home, spec.Fresh)
 	r.Servers = nil
 	for i, s := range servers {
+		if causes[i] == nil && !r.Overlap { // mocks need no vetting
+			r.Progress("trying " + s.Name)
+			causes[i] = r.vet(ctx, s)
+		}
 		switch {
 		case causes[i] == nil:
 			r.Servers = append(r.Servers, s)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/journal"
 	"github.com/preheat-mcp/preheat/internal/link"
@@ -65,8 +66,7 @@ func (r *run) session(ctx context.Context, h home.Dir, strategy Strategy, think 
 	prompted := make(chan struct{})
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range peers {
-		ctx, cancel := context.WithTimeoutCause(ctx, patience(p.server)+think,
-			fmt.Errorf("gave no answer within %s", text.Duration(patience(p.server))))
+		ctx, cancel := within(ctx, patience(p.server)+think, "gave no answer")
 		defer cancel()
 		err := p.spawn(ctx, launch)
 		if err == nil && strategy == Blocking {
@@ -99,6 +99,31 @@ func (r *run) session(ctx context.Context, h home.Dir, strategy Strategy, think 
 	close(prompted)
 	err := group.Wait()
 	return s, err
+}
+
+// vet tries a server directly, so that one which cannot be timed costs the others nothing.
+func (r *run) vet(ctx context.Context, s spec.Server) error {
+	p, launch := r.newPeer(r.home, s, NonBlocking, &lane{}), time.Now()
+	defer closeAll([]*peer{p})
+	ctx, cancel := within(ctx, patience(s), "gave no answer")
+	defer cancel()
+	err := p.spawn(ctx, launch)
+	if err == nil {
+		err = p.list(ctx, launch)
+	}
+	if err == nil {
+		ctx, cancel := within(ctx, health.MinCeiling, "cannot be timed: it did not answer or refuse "+protocol.ReadResource)
+		defer cancel()
+		err = p.awaitServer(ctx, launch)
+	}
+	if err != nil {
+		return errors.New(p.cause(err))
+	}
+	return nil
+}
+
+func within(ctx context.Context, limit time.Duration, failure string) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s within %s", failure, text.Duration(limit)))
 }
 
 func (r *run) newPeer(h home.Dir, s spec.Server, strategy Strategy, l *lane) *peer {
@@ -157,16 +182,21 @@ func (p *peer) call(ctx context.Context, call Call) error {
 	return err
 }
 
-// blame names the server in an error, with its last words, and makes it fit to show.
+// blame names the server in an error.
 func (p *peer) blame(err error) error {
 	if err == nil {
 		return nil
 	}
+	return fmt.Errorf("server %q %s", p.server.Name, p.cause(err))
+}
+
+// cause adds the server's last words to an error, and makes it fit to show.
+func (p *peer) cause(err error) string {
 	cause := text.Clip(text.Line(p.secrets.Redact(err.Error())), 400)
 	if tail := p.log.Tail(); tail != "" {
 		cause += ": " + tail
 	}
-	return fmt.Errorf("server %q %s", p.server.Name, cause)
+	return cause
 }
 
 func closeAll(peers []*peer) {

@@ -39,7 +39,7 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) error {
 	}
 	if o.has(buffered) {
 		held := bufio.NewWriterSize(stdout, 1<<20)
-		defer held.Flush()
+		defer func() { _ = held.Flush() }()
 		s.out = wire.NewWriter(held)
 	}
 	err := wire.Pump(stdin, s, func(line wire.BadLine) {

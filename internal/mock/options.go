@@ -38,6 +38,7 @@ const (
 	exitOnDiscover = "exit-on-discover"
 	muteDiscover   = "mute-discover"
 	mutePing       = "mute-ping"
+	muteUnknown    = "mute-unknown"
 	earlyRoots     = "roots"
 	lateRoots      = "late-roots"
 	stubborn       = "stubborn"
@@ -55,6 +56,7 @@ var faults = []fault{
 	{exitOnDiscover, "exit with status 1 on server/discover"},
 	{muteDiscover, "never answer server/discover"},
 	{mutePing, "never answer ping"},
+	{muteUnknown, "never answer a method that is not served"},
 	{earlyRoots, "ask for roots, and wait, before answering initialize"},
 	{lateRoots, "ask for roots once initialized, and wait before listing"},
 	{stubborn, "outlive the end of stdin, SIGINT and SIGTERM"},

@@ -146,7 +146,9 @@ func (s *server) request(m wire.Message) {
 			return s.answer(m, era)
 		})
 	default:
-		s.out.Send(s.answer(m, era))
+		if reply := s.answer(m, era); reply.Code() != wire.CodeMethodNotFound || !s.has(muteUnknown) {
+			s.out.Send(reply)
+		}
 	}
 }
 

@@ -27,7 +27,7 @@ type Client struct {
 }
 
 // A Refusal is a server's JSON-RPC error.
-type Refusal struct {
+type Refusal struct { //nolint:errname // a refusal is an answer as often as it is a fault
 	Method string
 	Code   int64
 	Text   string // as the server wrote it: neither redacted nor safe for a terminal

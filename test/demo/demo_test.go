@@ -113,12 +113,13 @@ func TestAUsersServersAreOnlyListed(t *testing.T) {
 		server(t, "old", "--tools", "3", "--record", record.Path),
 		server(t, "new", "--era", "modern", "--record", record.Path),
 		server(t, "broken", "--stderr", "bad token hunter2hunter2", "--exit", "1"),
+		server(t, "mute", "--fault", "mute-unknown"),
 		{Name: "far", URL: "http://far.invalid/mcp"},
 	}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !slices.Equal(report.Servers, []string{"old", "new"}) || len(report.Skipped) != 2 {
+	if !slices.Equal(report.Servers, []string{"old", "new"}) || len(report.Skipped) != 3 {
 		t.Fatalf("compared %v and skipped %v", report.Servers, report.Skipped)
 	}
 	if cause := report.Skipped[0].Cause; !strings.Contains(cause, "bad token") || strings.Contains(cause, "hunter2") {
