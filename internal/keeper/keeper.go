@@ -27,8 +27,11 @@ type Client struct {
 	Executable string
 }
 
-// Keeps reports whether s is one for the keeper. A remote server has no process to keep.
-func (c Client) Keeps(s spec.Server) bool { return s.Start.Kept() && s.URL == "" && c.Executable != "" }
+// Keeps reports whether s is one for the keeper. A remote server has no process to keep,
+// and a working folder that is gone cannot be entered again.
+func (c Client) Keeps(s spec.Server) bool {
+	return s.Start.Kept() && s.URL == "" && s.Dir != "" && c.Executable != ""
+}
 
 // Dialer returns the way to s in its start mode, which falls back to fresh.
 // Closing a link ends a spare process, and only leaves a shared one.

@@ -97,7 +97,7 @@ func TestKeeperOfAnotherVersion(t *testing.T) {
 
 func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
 	h, fresh := testkit.Home(t), errors.New("started fresh")
-	s := spec.Server{Command: []string{"server"}, Options: spec.Options{Start: spec.Shared}}
+	s := spec.Server{Command: []string{"server"}, Dir: testkit.Root(), Options: spec.Options{Start: spec.Shared}}
 	dial := Client{Home: h}.Dialer(s, nil, func(context.Context, protocol.Opening) (link.Link, error) { return nil, fresh })
 	if _, err := dial(t.Context(), testkit.Opening(protocol.LatestLegacy)); !errors.Is(err, fresh) {
 		t.Errorf("got %v", err)

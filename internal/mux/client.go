@@ -8,9 +8,9 @@ import (
 // A Client is the [wire.Sink] for what one client sends. It takes no batches.
 type Client struct {
 	mux *Mux
-	out wire.Sink
 
 	// Guarded by the Mux's lock.
+	out       wire.Sink
 	calls     map[*call]struct{}
 	watching  map[string]bool // subscribed URIs; true once the server has agreed
 	logLevel  level
@@ -50,7 +50,7 @@ func (c *Client) Leave() {
 	m := c.mux
 	var affected bool
 	m.change(func() {
-		c.left = true
+		c.left, c.out = true, nil // its ghosts must not keep its buffers alive
 		delete(m.members, c)
 		c.cancelTasks()
 		for open := range c.calls {

@@ -83,17 +83,18 @@ func (m *Mux) Failed(f link.Failure) {
 
 // Flush flushes the clients that were sent something.
 func (m *Mux) Flush() {
-	var few [4]*Client
+	sinks := make([]wire.Sink, 0, 4)
 	m.mu.Lock()
-	clients := append(few[:0], m.unflushed...)
-	for _, c := range clients {
-		c.unflushed = false
+	for _, c := range m.unflushed {
+		if c.unflushed = false; !c.left {
+			sinks = append(sinks, c.out)
+		}
 	}
 	clear(m.unflushed)
 	m.unflushed = m.unflushed[:0]
 	m.mu.Unlock()
-	for _, c := range clients {
-		c.out.Flush()
+	for _, out := range sinks {
+		out.Flush()
 	}
 }
 
