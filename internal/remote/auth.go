@@ -47,7 +47,7 @@ func (c *conn) stepUp(x *exchange, r *refusal) {
 		c.end(err)
 		return
 	}
-	c.fail(x, err)
+	c.fail(x, errors.New(err.Error())) // ErrNeedsLogin would announce the end of the link
 }
 
 func (c *conn) needsLogin(why error) error {

@@ -167,6 +167,6 @@ type replyError struct{ error }
 
 func (e replyError) Unwrap() error { return e.error }
 
-func dropped(err error) error {
-	return replyError{fmt.Errorf("dropped the connection before it replied (%w)", err)}
-}
+var errDropped = errors.New("dropped the connection before it replied")
+
+func dropped(err error) error { return replyError{fmt.Errorf("%w (%w)", errDropped, err)} }

@@ -45,7 +45,7 @@ func (c *conn) discover(x *exchange) error {
 		return nil
 	}
 	err := c.converse(x)
-	if _, noReply := errors.AsType[replyError](err); noReply && x.received.isOpen() || suggestsOther(err, x) {
+	if _, noReply := errors.AsType[replyError](err); noReply && !errors.Is(err, errDropped) || suggestsOther(err, x) {
 		return c.suggestOtherEra(x, err)
 	}
 	return err

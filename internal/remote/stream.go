@@ -75,7 +75,7 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(wire.Message)) 
 		}
 		response, err := c.get(x.ctx, cursor.LastID)
 		if err != nil {
-			return replyError{fmt.Errorf("dropped the connection before it replied, and could not resume (%w)", err)}
+			return replyError{fmt.Errorf("%w, and could not resume (%w)", errDropped, err)}
 		}
 		body = response.Body
 	}
@@ -108,13 +108,13 @@ func (c *conn) stand(answered latch) (refusals int) {
 		response, err := c.get(c.live, cursor.LastID)
 		answered.open()
 		refused, isRefusal := errors.AsType[*refusal](err)
-		var count int
+		var fruitful bool
 		switch {
 		case err == nil:
 			events := sse.NewReader(response.Body, wire.MaxMessage)
 			events.Cursor = cursor
-			count, _ = c.pump(events, c.deliver)
-			cursor = events.Cursor
+			count, _ := c.pump(events, c.deliver)
+			fruitful, cursor = count > 0 || events.Cursor.LastID != cursor.LastID, events.Cursor
 			response.Body.Close()
 		case isRefusal && refused.status == http.StatusMethodNotAllowed:
 			return 2
@@ -123,9 +123,13 @@ func (c *conn) stand(answered latch) (refusals int) {
 		case isRefusal && (refused.busy() || refused.status == http.StatusUnauthorized):
 			return 0
 		}
-		if !pace.wait(c.live, count > 0, cursor.Retry) {
-			return 0
+		if pace.wait(c.live, fruitful, cursor.Retry) {
+			continue
 		}
+		if err == nil {
+			return 1 // it opens streams only to close them
+		}
+		return 0
 	}
 }
 

@@ -1,0 +1,292 @@
+package remote
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+const call = protocol.CallTool
+
+func TestSessionFromStartToEnd(t *testing.T) {
+	run(t, spec.Server{Headers: []spec.Header{{Name: "X-Team", Value: "blue"}}}, nil, func(g *rig) {
+		g.initialize()
+		g.call()
+		g.result()
+		g.link.Close()
+		g.end("disconnected")
+		visits := g.wantVisits("", 5)
+		g.wantHeaders(visits[0], headerSession, "", headerVersion, "", "Accept", "application/json, text/event-stream")
+		for i, what := range []string{"GET", protocol.Initialized, call, "DELETE"} {
+			g.says(visits[i+1].what(), what)
+			g.wantHeaders(visits[i+1], headerSession, "s1", headerVersion, "2025-06-18", "X-Team", "blue", headerMethod, "")
+		}
+	})
+}
+
+func TestRepliesFitOnOneLineAndKeepTheirDigits(t *testing.T) {
+	const pretty = "{\r\n \"jsonrpc\": \"2.0\", \"id\": 1,\n \"result\": {\"n\": 9007199254740993, \"s\": \"<a>\\n\"}\n}"
+	for name, way := range map[string]func(visit){
+		"JSON":  status(200, "\ufeff"+pretty, "Content-Type", "application/json; charset=utf-8"),
+		"batch": status(200, "[\n"+pretty+"]"),
+		"stream": func(v visit) {
+			v.stream(": hi\n\ndata: not JSON\n\ndata: %s\n\n", strings.ReplaceAll(pretty, "\n", "\ndata: "))
+			v.hang()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, spec.Server{}, on{call: way}, func(g *rig) {
+				g.call()
+				g.says(string(g.message().Bytes()), `{"jsonrpc":"2.0","id":1,"result":{"n":9007199254740993,"s":"<a>\n"}}`)
+			})
+		})
+	}
+}
+
+func TestOrder(t *testing.T) {
+	slow := func(v visit) { time.Sleep(time.Second); v.behave() }
+	run(t, spec.Server{}, on{protocol.Initialize: slow, protocol.Initialized: slow, call: slow}, func(g *rig) {
+		start := time.Now()
+		g.send(protocol.Initialize, `{}`)
+		g.link.Send(wire.NewNotification(protocol.Initialized, nil))
+		for range 20 {
+			g.call()
+		}
+		for range 21 {
+			g.result()
+		}
+		g.took(start, 3*time.Second) // the handshake in turn, and then the calls side by side
+		if first := g.seen(call)[0]; first.at.Sub(start) != 2*time.Second {
+			t.Errorf("a call came after %v, before initialized was taken in", first.at.Sub(start))
+		}
+	})
+}
+
+func TestReplyOvertakesAQueueThatWaitsForIt(t *testing.T) {
+	run(t, spec.Server{}, on{protocol.Initialized: visit.hang}, func(g *rig) {
+		g.initialize()
+		g.link.Send(wire.NewResult(wire.Int(0), wire.EmptyObject))
+		g.wantVisits("reply", 1)
+	})
+}
+
+func TestCancel(t *testing.T) {
+	t.Run("legacy: the notice follows its call", func(t *testing.T) {
+		run(t, spec.Server{}, on{call: visit.hang}, func(g *rig) {
+			g.initialize()
+			id := g.call()
+			synctest.Wait()
+			g.link.Send(protocol.Cancel(id, "enough"))
+			time.Sleep(time.Second)
+			if notice, sent := g.wantVisits(protocol.Cancelled, 1)[0], g.seen(call)[0]; !notice.at.After(sent.at) || sent.r.Context().Err() == nil {
+				t.Error("the notice did not come after the call, or the call's connection is still open")
+			}
+		})
+	})
+	t.Run("modern: hanging up is the notice", func(t *testing.T) {
+		run(t, spec.Server{}, on{call: visit.hang}, func(g *rig) {
+			g.beModern()
+			id := g.call()
+			synctest.Wait()
+			g.link.Send(protocol.Cancel(id, "enough"))
+			time.Sleep(time.Second)
+			if g.wantVisits("", 1)[0].r.Context().Err() == nil || len(g.failures) > 0 {
+				t.Error("the call's connection is still open, or it was reported as failed")
+			}
+		})
+	})
+	t.Run("a call that waits to be retried is never sent again", func(t *testing.T) {
+		run(t, spec.Server{}, on{call: status(429, "", "Retry-After", "5")}, func(g *rig) {
+			id := g.call()
+			synctest.Wait()
+			g.link.Send(protocol.Cancel(id, "enough"))
+			time.Sleep(time.Minute)
+			g.wantVisits("", 1)
+		})
+	})
+	t.Run("a queued call is never sent", func(t *testing.T) {
+		run(t, spec.Server{}, on{protocol.Initialized: visit.hang}, func(g *rig) {
+			g.initialize()
+			g.link.Send(protocol.Cancel(g.call(), "enough"))
+			time.Sleep(time.Minute)
+			g.wantVisits(call, 0)
+			g.wantVisits(protocol.Cancelled, 0)
+		})
+	})
+}
+
+func TestBusyServerIsWaitedFor(t *testing.T) {
+	date := func(v visit) {
+		v.status(503, "", "Retry-After", time.Now().Add(4*time.Second).UTC().Format(http.TimeFormat))
+	}
+	run(t, spec.Server{}, on{call: inTurn(status(429, "", "Retry-After", "2"), date, status(429, ""))}, func(g *rig) {
+		start := time.Now()
+		g.call()
+		g.result()
+		g.took(start, (2+4+2)*time.Second)
+	})
+}
+
+func TestOnlyWhatDidNotRunIsSentAgain(t *testing.T) {
+	for name, c := range map[string]struct {
+		way    func(visit)
+		visits int
+		unsent bool
+		says   string
+	}{
+		"429 for ever":         {status(429, "slow down"), 1 + maxRetries, unsent, "HTTP 429 Too Many Requests (slow down)"},
+		"429 for too long":     {status(429, "", "Retry-After", "3600"), 1, unsent, "asked to wait 60 min"},
+		"bare 503":             {status(503, ""), 1, unknown, "HTTP 503"},
+		"500 with Retry-After": {status(500, "", "Retry-After", "1"), 1, unknown, "asked to wait 1 s"},
+		"502 page":             {status(502, "<html>", "Content-Type", "text/html"), 1, unknown, "HTTP 502 Bad Gateway"},
+		"403":                  {status(403, `{"message":"not you\u001b[2J"}`), 1, unsent, "(not you)"},
+		"413":                  {status(413, ""), 1, unsent, "HTTP 413"},
+		"dropped":              {visit.drop, 1, unknown, "dropped the connection"},
+		"dropped in a stream":  {func(v visit) { v.stream(": working\n\n"); v.drop() }, 1, unknown, "dropped the connection"},
+		"stream without reply": {func(v visit) { v.stream("") }, 1, unknown, "before it replied"},
+		"web page":             {status(200, "<html>", "Content-Type", "text/html"), 1, unknown, "text/html and no MCP reply"},
+		"cut JSON":             {status(200, `{"jsonrpc":`, "Content-Type", "application/json"), 1, unknown, "not valid JSON"},
+		"cut JSON in a stream": {func(v visit) { v.stream("data: {\"id\":%s,\"result\":{\n\n", v.ID); v.hang() }, 1, unknown, "not valid JSON"},
+		"303":                  {status(303, "", "Location", "/done?key=1"), 1, unknown, "redirect to http://127.0.0.1:1/done that"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, spec.Server{}, on{call: c.way}, func(g *rig) {
+				g.initialize()
+				start := time.Now()
+				g.call()
+				if g.failure(c.unsent, c.says); c.visits == 1 {
+					g.took(start, 0)
+				}
+				g.send(protocol.Ping, `{}`)
+				g.result()
+				g.wantVisits(call, c.visits)
+			})
+		})
+	}
+}
+
+func TestErrorInARefusalIsTheReply(t *testing.T) {
+	withoutID := status(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32602,"message":"bad"}}`)
+	unknownMethod := func(v visit) { v.refuse(404, wire.CodeMethodNotFound) }
+	run(t, spec.Server{}, on{call: inTurn(withoutID, unknownMethod)}, func(g *rig) {
+		g.initialize()
+		for _, code := range []int64{wire.CodeInvalidParams, wire.CodeMethodNotFound} {
+			if id, m := g.call(), g.message(); m.Code() != code || !m.ID.Equal(id) {
+				t.Errorf("got %s, want error %d for request %s", m.Bytes(), code, id)
+			}
+		}
+	})
+}
+
+func TestOversizedReplyFailsOnlyItsRequest(t *testing.T) {
+	huge := func(v visit) {
+		v.status(200, `{"jsonrpc":"2.0","id":1,"result":"`)
+		for chunk, sent := make([]byte, 1<<20), 0; sent <= wire.MaxMessage; sent += len(chunk) {
+			_, _ = v.w.Write(chunk)
+		}
+	}
+	run(t, spec.Server{}, on{call: inTurn(huge)}, func(g *rig) {
+		g.call()
+		g.failure(unknown, "128 MiB")
+		g.call()
+		g.result()
+	})
+}
+
+func TestUnreachableServer(t *testing.T) {
+	t.Run("ends a link that has nothing to lose, and shows no secret", func(t *testing.T) {
+		run(t, spec.Server{URL: "http://me:hunter2hunter2@127.0.0.1:1/mcp?api_key=0123456789"}, nil, func(g *rig) {
+			g.down.Store(true)
+			g.send(protocol.Initialize, `{}`)
+			if said := g.failure(unsent).Err.Error(); said != "cannot be reached at http://127.0.0.1:1: connection refused" {
+				t.Error(said)
+			}
+			g.end("cannot be reached")
+		})
+	})
+	t.Run("leaves a session to be used later", func(t *testing.T) {
+		run(t, spec.Server{}, nil, func(g *rig) {
+			g.initialize()
+			g.down.Store(true)
+			g.link.(*conn).pool.CloseIdleConnections()
+			g.call()
+			g.failure(unsent, "cannot be reached")
+			g.down.Store(false)
+			g.call()
+			g.result()
+			g.wantHeaders(g.wantVisits(call, 1)[0], headerSession, "s1")
+		})
+	})
+}
+
+func TestEchoedSecretIsMasked(t *testing.T) {
+	s := spec.Server{Headers: []spec.Header{{Name: "X-Api-Key", Value: "k-0123456789"}}}
+	run(t, s, on{call: status(403, "bad key k-0123456789")}, func(g *rig) {
+		g.call()
+		g.failure(unsent, "(bad key "+"[redacted])")
+	})
+}
+
+func TestBadHeaderCannotStart(t *testing.T) {
+	s := spec.Server{URL: serverURL, Headers: []spec.Header{{Name: "X-Key", Value: "a\nb"}}}
+	if _, err := Dialer(s, "", nil, nil)(t.Context(), protocol.Opening{}); !errors.Is(err, link.ErrCannotStart) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCloseInputWaitsForReplies(t *testing.T) {
+	run(t, spec.Server{}, on{call: func(v visit) { time.Sleep(time.Minute); v.behave() }}, func(g *rig) {
+		g.call()
+		g.link.CloseInput()
+		g.result()
+		g.end()
+	})
+}
+
+func TestDrainWaitsForTheBacklog(t *testing.T) {
+	run(t, spec.Server{}, on{protocol.Initialized: func(v visit) { time.Sleep(time.Second); v.behave() }}, func(g *rig) {
+		g.initialize()
+		start := time.Now()
+		g.send(call, `{"name":"`+strings.Repeat("x", highWater)+`"}`)
+		g.link.Drain()
+		g.took(start, time.Second)
+		if left := g.link.Backlog(); left != 0 {
+			t.Errorf("%d bytes are left", left)
+		}
+	})
+}
+
+func TestRedirects(t *testing.T) {
+	s := spec.Server{URL: serverURL + "?key=0123456789", Headers: []spec.Header{{Name: "Authorization", Value: "Bearer abc"}, {Name: "X-Key", Value: "k"}}}
+	for target, kept := range map[string][3]string{"/moved": {"Bearer abc", "k", "s1"}, otherURL: {}} {
+		run(t, s, on{call: inTurn(status(307, "", "Location", target))}, func(g *rig) {
+			g.initialize()
+			g.call()
+			g.result()
+			g.wantHeaders(g.wantVisits(call, 2)[1], "Authorization", kept[0], "X-Key", kept[1], headerSession, kept[2], "Referer", "")
+		})
+	}
+	run(t, s, on{call: inTurn(status(308, "", "Location", otherURL), status(401, ""))}, func(g *rig) {
+		g.call()
+		g.failure(unsent, "from http://127.0.0.1:2, where it redirects and credentials do not follow")
+	})
+}
+
+func TestRedirectNeverGivesUpTLS(t *testing.T) {
+	from, _ := http.NewRequest(http.MethodPost, "https://127.0.0.1/mcp", nil)
+	to, _ := http.NewRequest(http.MethodPost, "http://127.0.0.1/mcp", nil)
+	if err := (&conn{address: from.URL}).redirect(to, []*http.Request{from}); !errors.Is(err, http.ErrUseLastResponse) {
+		t.Errorf("got %v", err)
+	}
+	if !(&conn{address: to.URL}).trusts(from.URL) {
+		t.Error("a move to TLS loses the credentials")
+	}
+}

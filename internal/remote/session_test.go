@@ -1,0 +1,295 @@
+package remote
+
+import (
+	"errors"
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+const (
+	changed   = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
+	noSession = `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`
+)
+
+var keyed = spec.Server{Headers: []spec.Header{{Name: "Authorization", Value: "Bearer abc"}}}
+
+func TestSignsOfTheOtherEra(t *testing.T) {
+	const failed = 0
+	for name, c := range map[string]struct {
+		way  func(visit)
+		code int64
+	}{
+		"400 about sessions": {status(400, noSession), wire.CodeMethodNotFound},
+		"404 page":           {status(404, "<html>"), wire.CodeMethodNotFound},
+		"405":                {status(405, ""), wire.CodeMethodNotFound},
+		"modern error":       {func(v visit) { v.refuse(400, protocol.CodeUnsupportedVersion) }, protocol.CodeUnsupportedVersion},
+		"401":                {status(401, ""), failed},
+		"403":                {func(v visit) { v.refuse(403, wire.CodeInvalidRequest) }, failed},
+		"500":                {func(v visit) { v.refuse(500, wire.CodeInternal) }, failed},
+		"dropped":            {visit.drop, failed},
+		"dropped in a body":  {func(v visit) { v.stream(": wait\n\n"); v.drop() }, failed},
+	} {
+		for _, opening := range []string{protocol.Discover, protocol.Initialize} {
+			t.Run(name+" for "+opening, func(t *testing.T) {
+				run(t, spec.Server{}, on{opening: c.way}, func(g *rig) {
+					if opening == protocol.Discover {
+						g.beModern()
+					}
+					g.send(opening, `{}`)
+					select {
+					case m := <-g.messages:
+						if m.Code() != c.code {
+							t.Errorf("got %s, want code %d", m.Bytes(), c.code)
+						}
+					case f := <-g.failures:
+						if c.code != failed {
+							t.Errorf("got %v, want code %d", f.Err, c.code)
+						}
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestInitializeAfterARefusedDiscoverIsLegacy(t *testing.T) {
+	run(t, spec.Server{}, on{protocol.Discover: status(400, noSession)}, func(g *rig) {
+		g.beModern()
+		g.send(protocol.Discover, `{}`)
+		g.message()
+		g.params = nil
+		g.initialize()
+		g.wantHeaders(g.seen(protocol.Initialize)[0], headerVersion, "", headerMethod, "")
+	})
+}
+
+func TestWrongURLIsNamed(t *testing.T) {
+	missing := status(404, "")
+	run(t, spec.Server{}, on{protocol.Initialize: missing, protocol.Discover: missing, "GET": missing}, func(g *rig) {
+		g.send(protocol.Initialize, `{}`)
+		g.says(string(g.message().Body), "HTTP 404")
+		g.beModern()
+		g.send(protocol.Discover, `{}`)
+		g.failure(unsent, "HTTP 404", "is the URL right?")
+	})
+}
+
+func TestRetryAfterHoldsOffTheNextStart(t *testing.T) {
+	run(t, spec.Server{}, on{protocol.Initialize: status(502, "", "Retry-After", "7")}, func(g *rig) {
+		g.send(protocol.Initialize, `{}`)
+		g.failure(unknown, "HTTP 502")
+		start := time.Now()
+		g.dial()
+		g.took(start, 7*time.Second)
+	})
+}
+
+func TestLostSessionReturnsItsRequestsInOrder(t *testing.T) {
+	for name, way := range map[string]func(visit){"404": status(404, ""), "400": status(400, noSession), "401": status(401, "")} {
+		t.Run(name, func(t *testing.T) {
+			lastFirst := func(v visit) {
+				id, _ := v.ID.Int()
+				time.Sleep(time.Duration(10-id) * time.Millisecond)
+				way(v)
+			}
+			run(t, keyed, on{call: lastFirst, protocol.GetPrompt: visit.hang}, func(g *rig) {
+				g.initialize()
+				ids := []wire.Value{g.call(), g.call(), g.call()}
+				g.send(protocol.GetPrompt, `{}`)
+				for _, id := range ids {
+					if f := g.failure(unsent); !f.Unsent.ID.Equal(id) || !errors.Is(f.Err, link.ErrSessionLost) {
+						t.Errorf("got %s: %v, want %s and a lost session", f.ID, f.Err, id)
+					}
+				}
+				g.failure(unknown)
+				if err := g.end("HTTP " + name); !errors.Is(err, link.ErrSessionLost) {
+					t.Errorf("the link ended with %v", err)
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyOneNewSessionIsTried(t *testing.T) {
+	lose := func(g *rig, wantLost bool, words ...string) {
+		g.Helper()
+		g.initialize()
+		g.send(protocol.Tools.Method(), `{}`)
+		g.result()
+		g.call()
+		g.failure(unsent)
+		if err := g.end(words...); errors.Is(err, link.ErrSessionLost) != wantLost {
+			g.Errorf("the link ended with %v", err)
+		}
+		g.dial()
+	}
+	run(t, keyed, on{call: status(404, "")}, func(g *rig) {
+		lose(g, true)
+		lose(g, false, "HTTP 404", "in a new session too")
+	})
+	run(t, keyed, on{call: status(401, "")}, func(g *rig) {
+		lose(g, true)
+		lose(g, false, "HTTP 401", "credentials are no longer good", "does not keep its sessions", "Authorization header")
+	})
+	run(t, keyed, on{call: inTurn(status(404, ""), visit.behave, status(404, ""))}, func(g *rig) {
+		lose(g, true)
+		g.initialize()
+		g.call()
+		g.result()
+		g.call()
+		if f := g.failure(unsent); !errors.Is(f.Err, link.ErrSessionLost) {
+			t.Errorf("a session that had worked ended with %v", f.Err)
+		}
+	})
+}
+
+func TestLoginCommand(t *testing.T) {
+	for url, target := range map[string]string{
+		serverURL:                         serverURL,
+		serverURL + "?team=a&b":           "'" + serverURL + "?team=a&b'",
+		serverURL + "?api_key=0123456789": "far",
+	} {
+		run(t, spec.Server{URL: url}, on{call: status(401, "")}, func(g *rig) {
+			g.initialize()
+			g.call()
+			g.failure(unsent)
+			if err := g.end("run `preheat login --home " + quote(string(g.endpoint.home)) + " " + target + "`"); !errors.Is(err, link.ErrNeedsLogin) {
+				t.Errorf("the link ended with %v", err)
+			}
+		})
+	}
+}
+
+func TestWantOfScopeFailsOneCall(t *testing.T) {
+	run(t, spec.Server{}, on{call: inTurn(status(403, "", "WWW-Authenticate", `Bearer error="insufficient_scope", scope="write"`))}, func(g *rig) {
+		g.initialize()
+		g.call()
+		g.failure(unsent, `scope "write"`, "preheat login")
+		g.call()
+		g.result()
+	})
+}
+
+func TestBrokenStreamIsResumed(t *testing.T) {
+	prime := func(v visit) { v.stream("id: e1\nretry: 700\ndata:\n\n") }
+	rest := func(v visit) { v.stream("id: e2\ndata: {\"jsonrpc\":\"2.0\",\"id\":2,\"result\":{}}\n\n") }
+	run(t, spec.Server{}, on{call: prime, "GET": inTurn(visit.behave, rest)}, func(g *rig) {
+		g.initialize()
+		start := time.Now()
+		g.call()
+		g.result()
+		g.took(start, 700*time.Millisecond)
+		g.wantHeaders(g.wantVisits("GET", 2)[1], "Last-Event-ID", "e1", headerSession, "s1")
+
+		g.call()
+		g.failure(unknown, "could not resume", "HTTP 405")
+		g.wantVisits(call, 2)
+	})
+	run(t, spec.Server{}, on{call: prime}, func(g *rig) {
+		g.beModern()
+		g.call()
+		g.failure(unknown, "dropped")
+		g.wantVisits("", 1)
+	})
+}
+
+func TestStandingStream(t *testing.T) {
+	once := func(v visit) { v.stream("id: e1\ndata: %s\n\n", changed) }
+	run(t, spec.Server{}, on{"GET": inTurn(once, once, visit.drop, visit.drop, visit.drop, visit.drop, visit.drop, visit.drop, once)}, func(g *rig) {
+		g.initialize()
+		g.message()
+		g.message()
+		g.wantHeaders(g.seen("GET")[1], "Last-Event-ID", "e1")
+		time.Sleep(time.Minute)
+		tries := len(g.seen("GET"))
+		time.Sleep(time.Hour)
+		g.wantVisits("GET", tries) // a server that is away is not polled
+		g.call()
+		g.says(g.message().Method+g.message().Method, "list_changed")
+	})
+}
+
+func TestBrokenListenIsOpenedAgain(t *testing.T) {
+	acknowledge := func(v visit) {
+		v.stream("data: %s\n\n", protocol.Listener{ID: v.ID, Filter: v.Body.Get("notifications")}.Acknowledge().Bytes())
+	}
+	run(t, spec.Server{}, on{protocol.Listen: inTurn(acknowledge, status(502, ""), func(v visit) { acknowledge(v); v.hang() })}, func(g *rig) {
+		g.beModern()
+		g.send(protocol.Listen, `{"notifications":{"toolsListChanged":true}}`)
+		g.says(g.message().Method, protocol.Acknowledged)
+		g.says(string(g.message().Bytes()), "tools/list_changed", `subscriptionId":1`)
+		if g.wantVisits(protocol.Listen, 3); len(g.messages) > 0 {
+			t.Errorf("also got %s", g.message().Bytes())
+		}
+	})
+}
+
+// oldServer speaks HTTP+SSE, until it is called.
+func oldServer(endpoint string) on {
+	replies := make(chan string, 1)
+	post := func(result string) func(visit) {
+		return func(v visit) {
+			if v.r.URL.Path == "/mcp" {
+				v.status(405, "")
+				return
+			}
+			v.status(202, "Accepted")
+			replies <- v.reply(result)
+		}
+	}
+	return on{
+		protocol.Initialize: post(`{"protocolVersion":"2024-11-05"}`),
+		protocol.Ping:       post(`{}`),
+		call:                func(v visit) { v.status(202, ""); replies <- "" },
+		"GET": func(v visit) {
+			v.stream("event: endpoint\ndata: %s\n\n", endpoint)
+			for {
+				select {
+				case reply := <-replies:
+					if reply == "" {
+						return
+					}
+					v.stream("event: message\ndata: %s\n\n", reply)
+				case <-v.r.Context().Done():
+					return
+				}
+			}
+		},
+	}
+}
+
+func TestOldTransport(t *testing.T) {
+	for known, posts := range map[bool]int{true: 1, false: 2} {
+		server := on{}
+		run(t, spec.Server{SSE: known}, server, func(g *rig) {
+			maps.Copy(server, oldServer("messages?session=7"))
+			g.initialize()
+			g.wantVisits(protocol.Initialize, posts)
+			g.send(protocol.Ping, `{}`)
+			g.result()
+			g.says(g.seen(protocol.Ping)[0].r.URL.String(), "/messages?session=7")
+			g.wantVisits("GET", 1)
+
+			g.call()
+			g.failure(unknown, "closed its event stream")
+			if err := g.end(); !errors.Is(err, link.ErrSessionLost) {
+				t.Errorf("the link ended with %v", err)
+			}
+		})
+	}
+}
+
+func TestOldTransportStaysAtItsOrigin(t *testing.T) {
+	elsewhere := func(v visit) { v.stream("event: endpoint\ndata: %s\n\n", otherURL); v.hang() }
+	run(t, spec.Server{SSE: true}, on{"GET": elsewhere}, func(g *rig) {
+		g.send(protocol.Initialize, `{}`)
+		g.failure(unsent, "another origin")
+		g.wantVisits("", 1)
+	})
+}
