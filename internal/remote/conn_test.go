@@ -187,15 +187,15 @@ func TestErrorInARefusalIsTheReply(t *testing.T) {
 }
 
 func TestOversizedReplyFailsOnlyItsRequest(t *testing.T) {
-	huge := func(v visit) {
-		v.status(200, `{"jsonrpc":"2.0","id":1,"result":"`)
-		for chunk, sent := make([]byte, 1<<20), 0; sent <= wire.MaxMessage; sent += len(chunk) {
-			_, _ = v.w.Write(chunk)
+	huge := `"` + strings.Repeat("x", 10_000) + `"`
+	whole := func(v visit) { v.answer(huge) }
+	streamed := func(v visit) { v.stream("data: %s\n\n", v.reply(huge)); v.hang() }
+	run(t, spec.Server{}, on{call: inTurn(whole, streamed)}, func(g *rig) {
+		g.endpoint.limit = 5_000
+		for range 2 {
+			g.call()
+			g.failure(unknown, wire.ErrTooLarge.Error())
 		}
-	}
-	run(t, spec.Server{}, on{call: inTurn(huge)}, func(g *rig) {
-		g.call()
-		g.failure(unknown, "128 MiB")
 		g.call()
 		g.result()
 	})

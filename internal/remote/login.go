@@ -17,7 +17,7 @@ import (
 
 // Login has the user sign in to a server. Its errors are redacted, and worded to follow the server's name.
 func Login(ctx context.Context, s spec.Server, h home.Dir, o oauth.Options) (oauth.Receipt, error) {
-	c, err := (&endpoint{server: s, home: h, secrets: secret.Of(s), transport: newTransport}).connect()
+	c, err := newEndpoint(s, h, secret.Of(s), nil).connect()
 	if err != nil {
 		return oauth.Receipt{}, err
 	}

@@ -28,11 +28,11 @@ func (c *conn) read(x *exchange, response *http.Response, each func(wire.Message
 	case media == sse.MediaType:
 		return c.follow(x, response.Body, each)
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, wire.MaxMessage+1))
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.limit)+1))
 	switch {
 	case err != nil:
 		return dropped(err)
-	case len(body) > wire.MaxMessage:
+	case len(body) > c.limit:
 		return badReply(wire.ErrTooLarge)
 	case response.StatusCode == http.StatusAccepted && !x.modern && c.snapshot().listening:
 		return nil // some servers then reply on the standing stream

@@ -21,12 +21,13 @@ import (
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // Dialer returns the way to the server at s.URL. Its errors hold none of secrets, to which it adds
 // the tokens that it uses. What it leaves out of the conversation is told to out.
 func Dialer(s spec.Server, h home.Dir, secrets *secret.Set, out link.Output) link.Dialer {
-	return (&endpoint{server: s, home: h, secrets: secrets, out: out, transport: newTransport}).dial
+	return newEndpoint(s, h, secrets, out).dial
 }
 
 // Identity is a digest of who we are to the server: its headers, and the login if there is one.
@@ -47,10 +48,15 @@ type endpoint struct {
 	secrets   *secret.Set
 	out       link.Output
 	transport func() *http.Transport
+	limit     int // for one message
 
 	mu        sync.Mutex
 	notBefore time.Time // from the Retry-After of a refused opening
 	lost      *loss     // how the last session ended, until the next has done better
+}
+
+func newEndpoint(s spec.Server, h home.Dir, secrets *secret.Set, out link.Output) *endpoint {
+	return &endpoint{server: s, home: h, secrets: secrets, out: out, transport: newTransport, limit: wire.MaxMessage}
 }
 
 func (e *endpoint) dial(ctx context.Context, _ protocol.Opening) (link.Link, error) {

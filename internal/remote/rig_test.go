@@ -120,9 +120,8 @@ func run(t *testing.T, s spec.Server, server on, test func(*rig)) {
 			s.URL = serverURL
 		}
 		g := &rig{T: t, conns: make(chan net.Conn), messages: make(chan wire.Message, 1000), failures: make(chan link.Failure, 1000)}
-		g.endpoint = &endpoint{server: s, home: h, secrets: secret.Of(s), out: g, transport: func() *http.Transport {
-			return &http.Transport{DialContext: g.connect}
-		}}
+		g.endpoint = newEndpoint(s, h, secret.Of(s), g)
+		g.endpoint.transport = func() *http.Transport { return &http.Transport{DialContext: g.connect} }
 		web := http.Server{Handler: g.handler(server)}
 		go func() { _ = web.Serve(pipes{g.conns}) }()
 		defer web.Close()

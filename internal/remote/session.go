@@ -109,7 +109,7 @@ func (c *conn) openOldTransport() error {
 	var events *sse.Reader
 	var postTo *url.URL
 	if err == nil {
-		events = sse.NewReader(response.Body, wire.MaxMessage)
+		events = sse.NewReader(response.Body, c.limit)
 		postTo, err = c.readEndpoint(events, response.Request.URL)
 	}
 	if !silent.Stop() {

@@ -62,7 +62,7 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(wire.Message)) 
 	var cursor sse.Cursor
 	var pace backoff
 	for {
-		events := sse.NewReader(body, wire.MaxMessage)
+		events := sse.NewReader(body, c.limit)
 		events.Cursor = cursor
 		_, err := c.pump(events, func(m wire.Message) { each(x.claim(m)) })
 		body.Close()
@@ -111,7 +111,7 @@ func (c *conn) stand(answered latch) (refusals int) {
 		var fruitful bool
 		switch {
 		case err == nil:
-			events := sse.NewReader(response.Body, wire.MaxMessage)
+			events := sse.NewReader(response.Body, c.limit)
 			events.Cursor = cursor
 			count, _ := c.pump(events, c.deliver)
 			fruitful, cursor = count > 0 || events.Cursor.LastID != cursor.LastID, events.Cursor

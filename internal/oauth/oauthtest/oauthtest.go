@@ -4,13 +4,16 @@
 package oauthtest
 
 import (
+	"bufio"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -172,4 +175,32 @@ func Browse(address string) (string, error) {
 		return "", fmt.Errorf("the sign-in page answered %s: %w", response.Status, err)
 	}
 	return target.String(), nil
+}
+
+// SignIn runs a `preheat login` command to its end as a user without a browser would, with the
+// tokens kept from the machine's keyring. It returns all that the command printed.
+func SignIn(login *exec.Cmd) (output string, err error) {
+	login.Args = append(login.Args, "--no-browser", "--no-keyring")
+	keyboard, err := login.StdinPipe()
+	if err != nil {
+		return "", err
+	}
+	screen, err := login.StdoutPipe()
+	if err != nil {
+		return "", err
+	}
+	if login.Stderr = login.Stdout; login.Start() != nil {
+		return "", fmt.Errorf("%s does not start", login.Path)
+	}
+	for lines := bufio.NewScanner(screen); lines.Scan(); {
+		output += lines.Text() + "\n"
+		if address := strings.TrimSpace(lines.Text()); strings.HasPrefix(address, "http://") {
+			if address, err = Browse(address); err != nil {
+				_ = login.Process.Kill()
+			}
+			fmt.Fprintln(keyboard, address)
+		}
+	}
+	err = errors.Join(err, login.Wait())
+	return output, err
 }
