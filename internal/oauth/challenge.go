@@ -1,7 +1,9 @@
 package oauth
 
 import (
+	"encoding/json"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
@@ -28,3 +30,30 @@ func parseChallenge(values []string) Challenge {
 	}
 	return Challenge{}
 }
+
+// A note is the challenge that last asked a connection for a login.
+type note struct {
+	Version   int      `json:"version"`
+	Challenge []string `json:"challenge"`
+}
+
+func (a Account) noteName() string { return a.key + ".asked.json" }
+
+// Challenged notes what the server asked for, so that the next login asks for it too.
+func (t *Tokens) Challenged(header http.Header) {
+	data, _ := json.Marshal(note{formatVersion, header.Values("WWW-Authenticate")})
+	if !t.secrets.Holds(data) {
+		_ = t.account.home.Write(folder, t.account.noteName(), data) // without it, a login has the metadata to go by
+	}
+}
+
+func (a Account) noted() (c Challenge, found bool) {
+	var n note
+	data, err := os.ReadFile(a.home.Path(folder, a.noteName()))
+	if err != nil || json.Unmarshal(data, &n) != nil || n.Version != formatVersion {
+		return c, false
+	}
+	return parseChallenge(n.Challenge), true
+}
+
+func (a Account) dropNote() { _ = os.Remove(a.home.Path(folder, a.noteName())) }

@@ -21,21 +21,23 @@ var ErrNoLogin = errors.New("does not offer a login")
 
 // A site is where the login to a server takes place.
 type site struct {
-	resource string // the server, as its tokens name it
-	metadata string // where it says so; empty for a server of 2025-03-26
-	issuer   string
+	resource   string // the server, as its tokens name it
+	metadata   string // where it says so; empty for a server of 2025-03-26
+	issuer     string
+	scopes     []string // to ask for
+	authMethod string   // to register with
 }
 
 // locate looks ahead of the SDK's flow, which then checks the same documents. The SDK does not tell
 // the issuer, does not insist on PKCE, and passes over metadata for another resource in silence.
-func locate(ctx context.Context, client *http.Client, server *url.URL, hint string, challenged bool) (site, error) {
+func locate(ctx context.Context, client *http.Client, server *url.URL, asked Challenge, challenged bool) (site, error) {
 	if !isPrivate(server) {
 		return site{}, errors.New("cannot be signed in to over plain http://, where its token could be read; use https://")
 	}
 	root := server.Scheme + "://" + server.Host
-	s := site{resource: root + server.EscapedPath(), issuer: root}
+	s := site{resource: root + server.EscapedPath(), issuer: root, scopes: asked.Scopes, authMethod: "none"}
 	wellKnown := root + "/.well-known/oauth-protected-resource"
-	for _, address := range slices.Compact([]string{hint, wellKnown + strings.TrimSuffix(server.EscapedPath(), "/"), wellKnown}) {
+	for _, address := range slices.Compact([]string{asked.Metadata, wellKnown + strings.TrimSuffix(server.EscapedPath(), "/"), wellKnown}) {
 		described, found := describe(ctx, client, address)
 		if !found {
 			continue
@@ -43,7 +45,10 @@ func locate(ctx context.Context, client *http.Client, server *url.URL, hint stri
 		if !covers(described.Resource, server) {
 			return site{}, fmt.Errorf("asks for a token for %q, which is another server", described.Resource)
 		}
-		s = site{described.Resource, address, described.AuthorizationServers[0]}
+		s.resource, s.metadata, s.issuer = described.Resource, address, described.AuthorizationServers[0]
+		if len(s.scopes) == 0 {
+			s.scopes = described.ScopesSupported
+		}
 		break
 	}
 	issuer, err := auth.GetAuthServerMetadata(ctx, s.issuer, client)
@@ -58,6 +63,15 @@ func locate(ctx context.Context, client *http.Client, server *url.URL, hint stri
 		return site{}, fmt.Errorf("has an authorization server, %s, that does not declare PKCE with S256", s.issuer)
 	}
 	s.issuer = issuer.Issuer
+	if slices.Contains(issuer.ScopesSupported, "offline_access") {
+		s.scopes = append(s.scopes, "offline_access")
+	}
+	for _, method := range []string{"none", "client_secret_post", "client_secret_basic"} {
+		if slices.Contains(issuer.TokenEndpointAuthMethodsSupported, method) {
+			s.authMethod = method
+			break
+		}
+	}
 	return s, nil
 }
 

@@ -54,20 +54,20 @@ func (a Account) Login(ctx context.Context, transport http.RoundTripper, secrets
 	if err != nil {
 		return Receipt{}, err
 	}
-	before := a.read()
-	asked, noted := ChallengeIn(challenge), parseChallenge(before.Challenge)
+	asked := ChallengeIn(challenge)
+	noted, wasAsked := a.noted()
 	if challenge == nil {
 		asked = noted // the server lets anyone connect, and refused a later request
 	}
 	client := newClient(transport)
-	at, err := locate(ctx, client, server, asked.Metadata, challenge != nil || before.Challenge != nil)
+	at, err := locate(ctx, client, server, asked, challenge != nil || wasAsked)
 	if err != nil {
 		return Receipt{}, err
 	}
 	if noted.Error == "insufficient_scope" {
 		o.Scopes = slices.Concat(o.Scopes, noted.Scopes)
 	}
-	if before.ID != "" && (before.Grant != nil || !o.NoKeyring) {
+	if before := a.read(); before.ID != "" && (before.Grant != nil || !o.NoKeyring) {
 		if old, err := before.grant(ctx); err == nil {
 			if o, err = o.carryOver(old, at.issuer); err != nil {
 				return Receipt{}, err
@@ -75,7 +75,7 @@ func (a Account) Login(ctx context.Context, transport http.RoundTripper, secrets
 		}
 	}
 	secrets.Add(o.Client.Secret)
-	g, err := authorize(ctx, client, at, asked.Scopes, o)
+	g, err := authorize(ctx, client, at, o)
 	if err != nil {
 		return Receipt{}, fmt.Errorf("did not sign you in: %w", err)
 	}
@@ -101,24 +101,19 @@ func (o Options) carryOver(old grant, issuer string) (Options, error) {
 }
 
 // authorize runs the SDK's authorization code flow.
-func authorize(ctx context.Context, client *http.Client, at site, scopes []string, o Options) (grant, error) {
+func authorize(ctx context.Context, client *http.Client, at site, o Options) (grant, error) {
 	back, err := listen(o.Client.Port)
 	if err != nil {
 		return grant{}, err
 	}
 	defer back.close()
+	at.scopes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(at.scopes, o.Scopes))))
 	var g grant
 	config := &auth.AuthorizationCodeHandlerConfig{
 		Client:                client,
 		RedirectURL:           back.address,
-		RequestRefreshToken:   true,
 		AcceptUnadvertisedIss: true, // it must still match
-		ScopeFilter: func(discovered []string) []string {
-			if len(scopes) > 0 {
-				discovered = scopes
-			}
-			return slices.Compact(slices.Sorted(slices.Values(slices.Concat(discovered, o.Scopes))))
-		},
+		ScopeFilter:           func([]string) []string { return at.scopes },
 		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
 			return back.await(ctx, args.URL, at.issuer, o)
 		},
@@ -127,7 +122,7 @@ func authorize(ctx context.Context, client *http.Client, at site, scopes []strin
 			return oauth2.StaticTokenSource(token), nil
 		},
 	}
-	o.Client.introduce(config)
+	o.Client.introduce(config, at)
 	handler, err := auth.NewAuthorizationCodeHandler(config)
 	if err != nil {
 		return grant{}, err
@@ -140,15 +135,15 @@ func authorize(ctx context.Context, client *http.Client, at site, scopes []strin
 	refusal.Header.Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", at.metadata))
 	err = handler.Authorize(ctx, request, refusal)
 	if err != nil && o.Client.ID == "" && !back.visited {
-		err = fmt.Errorf("%w; if %s needs a registered client, give --client-id", err, at.issuer)
+		err = fmt.Errorf("%w; it may need a registered client (--client-id), or a key in a header instead of a login", err)
 	}
 	return g, err
 }
 
 // introduce sets how the client gets its id.
-func (c Client) introduce(config *auth.AuthorizationCodeHandlerConfig) {
+func (c Client) introduce(config *auth.AuthorizationCodeHandlerConfig, at site) {
 	if c.ID != "" && !c.isDocument() {
-		config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: c.ID}
+		config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: c.ID, Issuer: at.issuer}
 		if c.Secret != "" {
 			config.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: c.Secret}
 		}
@@ -162,7 +157,8 @@ func (c Client) introduce(config *auth.AuthorizationCodeHandlerConfig) {
 		RedirectURIs:            []string{config.RedirectURL},
 		GrantTypes:              []string{"authorization_code", "refresh_token"},
 		ResponseTypes:           []string{"code"},
-		TokenEndpointAuthMethod: "none",
+		TokenEndpointAuthMethod: at.authMethod,
+		Scope:                   strings.Join(at.scopes, " "), // some servers grant only what was registered
 	}}
 }
 
@@ -196,6 +192,7 @@ func (a Account) keep(ctx context.Context, g grant, noKeyring bool) (Receipt, er
 		if !inKeyring {
 			receipt.File = a.path()
 		}
+		a.dropNote()
 		_ = old.forget(ctx) // a keyring that is out of reach must not undo a good login
 		return nil
 	})

@@ -191,7 +191,7 @@ func TestPastedAddressEndsTheLogin(t *testing.T) {
 func TestNextLoginKeepsClientAndScopes(t *testing.T) {
 	u := newUser(t)
 	u.signIn(Options{Client: Client{ID: "mine", Secret: "very-secret"}, Scopes: []string{"extra"}})
-	u.open().Challenged(t.Context(), http.Header{"Www-Authenticate": {`Bearer error="insufficient_scope", scope="write"`}})
+	u.open().Challenged(http.Header{"Www-Authenticate": {`Bearer error="insufficient_scope", scope="write"`}})
 	if got := u.signIn(Options{}).Scopes; !slices.Equal(got, []string{"extra", "read", "write"}) {
 		t.Errorf("the scopes are %v", got)
 	}

@@ -47,12 +47,11 @@ func At(h home.Dir, url string) Account {
 
 // A record is an account's file.
 type record struct {
-	Version   int      `json:"version"`
-	ID        string   `json:"id,omitempty"`        // new with each login; empty if there is none
-	Refreshes int      `json:"refreshes,omitempty"` // tells other processes to read the keyring again
-	InKeyring string   `json:"keyring,omitempty"`   // the entry that holds the grant
-	Grant     *grant   `json:"grant,omitempty"`     // where there is no keyring
-	Challenge []string `json:"challenge,omitempty"` // the WWW-Authenticate that last asked for a login
+	Version   int    `json:"version"`
+	ID        string `json:"id"`                  // new with each login
+	Refreshes int    `json:"refreshes,omitempty"` // tells other processes to read the keyring again
+	InKeyring string `json:"keyring,omitempty"`   // the entry that holds the grant
+	Grant     *grant `json:"grant,omitempty"`     // where there is no keyring
 }
 
 // A grant is the secret part of a login, with all that it takes to renew it.
@@ -99,7 +98,13 @@ func (a Account) write(r record) error {
 	if err != nil {
 		return err
 	}
-	return home.Replace(a.path(), data, 0o600, (*os.File).Sync)
+	// Windows refuses to replace a file while another process reads it, and this may be the only copy.
+	for tries := 1; ; tries++ {
+		if err = home.Replace(a.path(), data, 0o600, (*os.File).Sync); err == nil || tries == 5 {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
 }
 
 // locked runs change on the current record, while no other process can change it.
@@ -183,6 +188,7 @@ func askKeyring(ctx context.Context, call func() (string, error)) (string, error
 func (a Account) Logout(ctx context.Context) (was bool, err error) {
 	err = a.locked(ctx, func(r record) error {
 		was = r.ID != ""
+		a.dropNote()
 		if err := os.Remove(a.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,8 +25,9 @@ var (
 
 // A Token is an access token. The zero Token stands for no login.
 type Token struct {
-	Value string
-	Young bool // it is known not to have expired
+	Value   string
+	Young   bool // it is known not to have expired
+	Renewed bool // this very call got it from the authorization server
 }
 
 // Tokens supplies the access tokens of one login. It is safe for concurrent use.
@@ -55,20 +55,23 @@ func (t *Tokens) Get(ctx context.Context, rejected string) (Token, error) {
 	if err := t.load(ctx, t.account.read()); err != nil || t.id == "" {
 		return Token{}, err
 	}
+	var renewed bool
 	if old := t.held.Access; t.held.Refresh != "" && (old == rejected || t.held.due()) {
 		seen := t.refreshes
 		err := t.account.locked(ctx, func(r record) error {
 			if err := t.load(ctx, r); err != nil || t.refreshes != seen {
 				return err // or another process has done it
 			}
-			return t.renew(ctx, r)
+			err := t.renew(ctx, r)
+			renewed = err == nil
+			return err
 		})
 		// A token that is only due may still be good. The server will say.
 		if err != nil && (old == rejected || errors.Is(err, ErrChanged)) {
 			return Token{}, err
 		}
 	}
-	return Token{t.held.Access, time.Now().Before(t.held.RenewAt)}, nil
+	return Token{t.held.Access, time.Now().Before(t.held.RenewAt), renewed}, nil
 }
 
 func (g *grant) due() bool { return !g.RenewAt.IsZero() && !time.Now().Before(g.RenewAt) }
@@ -126,21 +129,13 @@ func (t *Tokens) renew(ctx context.Context, r record) error {
 	return nil
 }
 
-// Wait returns once no renewal is under way, so that a process does not exit in the middle of one.
-func (t *Tokens) Wait() {
+// Last returns the token last used. It starts no renewal and waits for one that is under way,
+// so a process that calls it does not exit in the middle of one.
+func (t *Tokens) Last() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-}
-
-// Challenged notes what the server asked for, so that the next login asks for it too.
-func (t *Tokens) Challenged(ctx context.Context, header http.Header) {
-	challenge := header.Values("WWW-Authenticate")
-	if len(challenge) == 0 || slices.ContainsFunc(challenge, func(c string) bool { return t.secrets.Holds([]byte(c)) }) {
-		return
+	if t.held == nil {
+		return ""
 	}
-	// Without the note, a login still has the server's metadata to go by.
-	_ = t.account.locked(ctx, func(r record) error {
-		r.Challenge = challenge
-		return t.account.write(r)
-	})
+	return t.held.Access
 }

@@ -33,14 +33,14 @@ func (c *conn) unauthorized(x *exchange, r *refusal) {
 		c.end(fmt.Errorf("%w; check the credentials in its Authorization header or URL", why))
 		return
 	}
-	c.tokens.Challenged(x.ctx, r.header)
+	c.tokens.Challenged(r.header)
 	c.end(c.needsLogin(fmt.Errorf("it %w", why)))
 }
 
 // stepUp acts on a request that needs more than the login allows. Where that is one call,
 // the session stays good for the others.
 func (c *conn) stepUp(x *exchange, r *refusal) {
-	c.tokens.Challenged(x.ctx, r.header)
+	c.tokens.Challenged(r.header)
 	scopes := text.Clip(text.Line(strings.Join(oauth.ChallengeIn(r.header).Scopes, " ")), 200)
 	err := c.needsLogin(fmt.Errorf("it wants more access than was granted (scope %q)", scopes))
 	if _, isList := protocol.ListOf(x.Method); isList || isOpening(x.Method) {

@@ -266,10 +266,11 @@ func (c *conn) Close() {
 	c.goodbye.Do(func() {
 		c.end(errClosed)
 		c.abort()
-		c.endSession()
+		var token string
 		if c.tokens != nil {
-			c.tokens.Wait()
+			token = c.tokens.Last() // a renewal that began now might be cut short by the exit
 		}
+		c.endSession(token)
 		c.pool.CloseIdleConnections()
 	})
 }

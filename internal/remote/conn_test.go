@@ -22,7 +22,7 @@ func TestSessionFromStartToEnd(t *testing.T) {
 		g.call()
 		g.result()
 		g.link.Close()
-		g.end("disconnected")
+		_ = g.end("disconnected")
 		visits := g.wantVisits("", 5)
 		g.wantHeaders(visits[0], headerSession, "", headerVersion, "", "Accept", "application/json, text/event-stream")
 		for i, what := range []string{"GET", protocol.Initialized, call, "DELETE"} {
@@ -67,6 +67,17 @@ func TestOrder(t *testing.T) {
 		if first := g.seen(call)[0]; first.at.Sub(start) != 2*time.Second {
 			t.Errorf("a call came after %v, before initialized was taken in", first.at.Sub(start))
 		}
+	})
+}
+
+func TestCallDoesNotOvertakeOneThatIsStillConnecting(t *testing.T) {
+	run(t, spec.Server{}, on{call: visit.hang}, func(g *rig) {
+		g.lag.Store(int64(time.Second))
+		g.call()
+		g.call()
+		g.wantVisits(call, 0)
+		time.Sleep(time.Second)
+		g.wantVisits(call, 2)
 	})
 }
 
@@ -209,7 +220,7 @@ func TestUnreachableServer(t *testing.T) {
 			if said := g.failure(unsent).Err.Error(); said != "cannot be reached at http://127.0.0.1:1: connection refused" {
 				t.Error(said)
 			}
-			g.end("cannot be reached")
+			_ = g.end("cannot be reached")
 		})
 	})
 	t.Run("leaves a session to be used later", func(t *testing.T) {
@@ -247,7 +258,7 @@ func TestCloseInputWaitsForReplies(t *testing.T) {
 		g.call()
 		g.link.CloseInput()
 		g.result()
-		g.end()
+		_ = g.end()
 	})
 }
 

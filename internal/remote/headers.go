@@ -44,16 +44,13 @@ func (c *conn) sessionRequest(method string) request {
 
 // postRequest makes the POST that carries x.
 func (c *conn) postRequest(x *exchange) request {
-	if x.modern {
-		c.update(func() { c.version = x.version })
-	}
 	r := c.sessionRequest(http.MethodPost)
+	if x.modern {
+		r.header, r.inSession = http.Header{headerVersion: {headerValue(x.version)}}, false
+	}
 	r.body = x.Bytes()
 	r.header.Set("Content-Type", "application/json")
 	r.header.Set("Accept", "application/json, "+sse.MediaType)
-	if x.modern {
-		r.header.Set(headerVersion, headerValue(x.version))
-	}
 	if x.IsReply() || r.header.Get(headerVersion) < protocol.LatestModern {
 		return r
 	}

@@ -35,26 +35,34 @@ func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
 	if c.tokens == nil {
 		return c.roundTrip(ctx, r, "")
 	}
-	token, err := c.tokens.Get(ctx, "")
-	if err != nil {
-		return nil, loginError{err}
+	var rejected string
+	var refused error
+	// The second token may be another process's, and as stale as the first.
+	for range 3 {
+		token, err := c.tokens.Get(ctx, rejected)
+		if err != nil {
+			return nil, loginError{err}
+		}
+		if refused != nil && token.Value == rejected {
+			break
+		}
+		response, err := c.roundTrip(ctx, r, token.Value)
+		if !blamesToken(err, token) {
+			return response, err
+		}
+		rejected, refused = token.Value, err
 	}
-	response, err := c.roundTrip(ctx, r, token.Value)
-	refused, ok := errors.AsType[*refusal](err)
-	if !ok || refused.status != http.StatusUnauthorized || !refused.credentialed || token.Value == "" {
-		return response, err
+	return nil, refused
+}
+
+// blamesToken reports whether another token might mend err.
+func blamesToken(err error, token oauth.Token) bool {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok || r.status != http.StatusUnauthorized || r.elsewhere || token.Value == "" || token.Renewed {
+		return false
 	}
-	if r.inSession && token.Young && oauth.ChallengeIn(refused.header).Error != "invalid_token" {
-		return nil, err // more likely the session is what has expired
-	}
-	renewed, renewErr := c.tokens.Get(ctx, token.Value)
-	if renewErr != nil {
-		return nil, loginError{renewErr}
-	}
-	if renewed.Value == token.Value {
-		return nil, err
-	}
-	return c.roundTrip(ctx, r, renewed.Value)
+	// When a token in its prime is refused for no stated reason, it is more likely the session that has expired.
+	return !r.inSession || !token.Young || oauth.ChallengeIn(r.header).Error == "invalid_token"
 }
 
 // A loginError kept a request from being sent, or from being sent again after a 401.
@@ -95,9 +103,8 @@ func (c *conn) roundTrip(ctx context.Context, r request, token string) (*http.Re
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	refused := &refusal{status: response.StatusCode, header: response.Header, body: body, inSession: r.inSession}
 	refused.detail = c.detail(response, body)
-	if refused.elsewhere = !c.trusts(response.Request.URL); !refused.elsewhere {
-		refused.credentialed = req.Header.Get("Authorization") != "" || len(c.headers) > 0
-	}
+	refused.elsewhere = !c.trusts(response.Request.URL)
+	refused.credentialed = req.Header.Get("Authorization") != "" || len(c.headers) > 0
 	return nil, refused
 }
 

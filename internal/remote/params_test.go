@@ -2,6 +2,7 @@ package remote
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -73,6 +74,29 @@ func TestToolWithInvalidAnnotationIsLeftOut(t *testing.T) {
 			t.Errorf("%s became %s, with warning %q", properties, got, warning)
 		}
 	}
+}
+
+func FuzzAnnotations(f *testing.F) {
+	for properties := range annotated {
+		f.Add(properties, `{"a":"x\r\ny"}`)
+	}
+	f.Fuzz(func(t *testing.T, properties, arguments string) {
+		page, params := wire.Value(toolWith(properties)), wire.Value(`{"arguments":`+arguments+`}`)
+		if !wire.Valid(page) || !wire.Valid(params) {
+			return
+		}
+		var tools toolHeaders
+		if got := tools.learn(page, func(string) {}); !wire.Valid(got) {
+			t.Errorf("the page became %s", got)
+		}
+		header := http.Header{}
+		tools.mirror("t", params, header)
+		for name, values := range header {
+			if !isToken(name) || strings.ContainsFunc(values[0], isControl) {
+				t.Errorf("made the header %q: %q", name, values)
+			}
+		}
+	})
 }
 
 func TestHeaderMismatchListsAgain(t *testing.T) {

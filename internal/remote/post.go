@@ -52,6 +52,9 @@ func (c *conn) converse(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if x.Method == protocol.Initialize {
+		c.joinSession(response)
+	}
 	return c.read(x, response, c.deliver)
 }
 

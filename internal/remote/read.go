@@ -131,9 +131,13 @@ func (c *conn) deliver(m wire.Message) {
 		}
 		defer x.settled.open()
 		switch {
+		case x.Method == protocol.Discover && offersOnlyLegacy(m):
+			m = protocol.NoSuchMethod(m.ID)
 		case m.Kind == wire.Error:
 		case x.Method == protocol.Initialize:
 			c.update(func() { c.version = m.Body.Get("protocolVersion").Text() })
+		case x.Method == protocol.Discover:
+			c.update(func() { c.version = cmp.Or(c.version, x.version) })
 		case x.modern && x.Method == protocol.Tools.Method():
 			m.Body = c.tools.learn(m.Body, c.note)
 		}

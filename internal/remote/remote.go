@@ -80,10 +80,14 @@ func (e *endpoint) connect() (*conn, error) {
 	address, _ := url.Parse(e.server.URL)
 	headers := http.Header{}
 	for _, h := range e.server.Headers {
-		if !isToken(h.Name) || strings.ContainsFunc(h.Value, isControl) {
+		value := strings.TrimSpace(h.Value)
+		if !isToken(h.Name) || strings.ContainsFunc(value, isControl) {
 			return nil, fmt.Errorf("%w: one of its headers has a character that HTTP does not allow", link.ErrCannotStart)
 		}
-		headers.Add(h.Name, h.Value)
+		headers.Add(h.Name, value)
+	}
+	for _, ours := range []string{"Accept", "Accept-Encoding", "Content-Type"} {
+		headers.Del(ours)
 	}
 	return newConn(e, address, headers), nil
 }

@@ -99,7 +99,8 @@ type rig struct {
 	*testing.T
 	endpoint *endpoint
 	link     link.Link
-	down     atomic.Bool // connections are refused
+	down     atomic.Bool  // connections are refused
+	lag      atomic.Int64 // how long the next connection takes to make
 	conns    chan net.Conn
 	messages chan wire.Message
 	failures chan link.Failure
@@ -154,6 +155,7 @@ func (g *rig) connect(context.Context, string, string) (net.Conn, error) {
 	if g.down.Load() {
 		return nil, errors.New("connection refused")
 	}
+	time.Sleep(time.Duration(g.lag.Swap(0)))
 	near, far := net.Pipe()
 	g.conns <- far
 	return near, nil

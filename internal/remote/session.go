@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/link"
@@ -51,28 +52,35 @@ func (c *conn) discover(x *exchange) error {
 	return err
 }
 
+// offersOnlyLegacy reports whether a reply to discover lists versions, none of them modern.
+// That is how the Go SDK's server refuses when it keeps sessions.
+func offersOnlyLegacy(reply wire.Message) bool {
+	versions := reply.Body.Get("supportedVersions")
+	if reply.Code() == protocol.CodeUnsupportedVersion {
+		versions = reply.Body.Get("data", "supported")
+	}
+	listed := slices.Collect(versions.Items())
+	return len(listed) > 0 && !slices.ContainsFunc(listed, func(v wire.Value) bool { return v.Text() >= protocol.LatestModern })
+}
+
 // initialize opens a legacy session, over whichever transport the URL turns out to speak.
 func (c *conn) initialize(x *exchange) error {
-	c.update(func() { c.version = "" })
+	c.update(func() { c.version, c.session = "", "" })
 	if c.server.SSE {
 		if err := c.openOldTransport(); err != nil && !suggestsOther(err, x) {
 			return err
 		}
 	}
-	response, err := c.submit(x)
-	if suggestsOther(err, x) && c.snapshot().postTo == nil {
-		if oldErr := c.openOldTransport(); suggestsOther(oldErr, x) {
-			return c.suggestOtherEra(x, err)
-		} else if oldErr != nil {
-			return oldErr
-		}
-		response, err = c.submit(x)
-	}
-	if err != nil {
+	err := c.converse(x)
+	if !suggestsOther(err, x) || c.snapshot().postTo != nil {
 		return err
 	}
-	c.joinSession(response)
-	return c.read(x, response, c.deliver)
+	if oldErr := c.openOldTransport(); suggestsOther(oldErr, x) {
+		return c.suggestOtherEra(x, err)
+	} else if oldErr != nil {
+		return oldErr
+	}
+	return c.converse(x)
 }
 
 func (c *conn) joinSession(response *http.Response) {
@@ -192,13 +200,13 @@ func (c *conn) served(x *exchange) {
 }
 
 // endSession lets the server free what it holds for us.
-func (c *conn) endSession() {
+func (c *conn) endSession(token string) {
 	if c.snapshot().session == "" || errors.Is(context.Cause(c.live), link.ErrSessionLost) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if response, err := c.do(ctx, c.sessionRequest(http.MethodDelete)); err == nil {
-		response.Body.Close()
+	if response, err := c.roundTrip(ctx, c.sessionRequest(http.MethodDelete), token); err == nil {
+		_ = response.Body.Close()
 	}
 }

@@ -69,6 +69,18 @@ func TestInitializeAfterARefusedDiscoverIsLegacy(t *testing.T) {
 	})
 }
 
+func TestDiscoverThatListsOnlyLegacyVersionsIsARefusal(t *testing.T) {
+	result := func(v visit) { v.answer(`{"supportedVersions":["2025-11-25"]}`) }
+	refusal := status(400, `{"jsonrpc":"2.0","id":2,"error":{"code":-32022,"message":"no","data":{"supported":["2025-11-25"]}}}`)
+	run(t, spec.Server{}, on{protocol.Discover: inTurn(result, refusal)}, func(g *rig) {
+		g.beModern()
+		for range 2 {
+			g.send(protocol.Discover, `{}`)
+			g.says(string(g.message().Body), "-32601")
+		}
+	})
+}
+
 func TestWrongURLIsNamed(t *testing.T) {
 	missing := status(404, "")
 	run(t, spec.Server{}, on{protocol.Initialize: missing, protocol.Discover: missing, "GET": missing}, func(g *rig) {

@@ -48,7 +48,7 @@ func (c *conn) get(ctx context.Context, lastID string) (*http.Response, error) {
 	}
 	response, err := c.do(ctx, r)
 	if err == nil && mediaType(response.Header) != sse.MediaType {
-		response.Body.Close()
+		_ = response.Body.Close()
 		return nil, errNoStream
 	}
 	return response, err
@@ -65,7 +65,7 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(wire.Message)) 
 		events := sse.NewReader(body, c.limit)
 		events.Cursor = cursor
 		_, err := c.pump(events, func(m wire.Message) { each(x.claim(m)) })
-		body.Close()
+		_ = body.Close()
 		if x.settled.isOpen() {
 			return nil
 		}
@@ -73,7 +73,7 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(wire.Message)) 
 		if cursor = events.Cursor; x.modern || cursor.LastID == "" || !pace.wait(x.ctx, fruitful, cursor.Retry) {
 			return dropped(err)
 		}
-		response, err := c.get(x.ctx, cursor.LastID)
+		response, err := c.get(x.ctx, cursor.LastID) //nolint:bodyclose // the next round closes it
 		if err != nil {
 			return replyError{fmt.Errorf("%w, and could not resume (%w)", errDropped, err)}
 		}
@@ -115,7 +115,7 @@ func (c *conn) stand(answered latch) (refusals int) {
 			events.Cursor = cursor
 			count, _ := c.pump(events, c.deliver)
 			fruitful, cursor = count > 0 || events.Cursor.LastID != cursor.LastID, events.Cursor
-			response.Body.Close()
+			_ = response.Body.Close()
 		case isRefusal && refused.status == http.StatusMethodNotAllowed:
 			return 2
 		case isRefusal && refused.misaddressed() || errors.Is(err, errNoStream):
