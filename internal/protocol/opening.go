@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/preheat-mcp/preheat/internal/wire"
+import (
+	"slices"
+
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
 
 // An Era is a family of protocol versions.
 type Era uint8
@@ -105,8 +109,19 @@ func ServerInfo(result wire.Value) wire.Value {
 // IsModernAnswer reports whether a reply to server/discover shows a modern server.
 // Any other reply, or none, means a legacy one.
 func IsModernAnswer(reply wire.Message) bool {
-	return reply.Kind == wire.Result && reply.Body.Get("supportedVersions").IsArray() ||
-		reply.Code() == CodeUnsupportedVersion
+	return (reply.Kind == wire.Result && reply.Body.Get("supportedVersions").IsArray() ||
+		reply.Code() == CodeUnsupportedVersion) && !OffersOnlyLegacy(reply)
+}
+
+// OffersOnlyLegacy reports whether a reply to server/discover lists versions, none of them modern.
+// That is how the Go SDK's server refuses when it keeps sessions.
+func OffersOnlyLegacy(reply wire.Message) bool {
+	versions := reply.Body.Get("supportedVersions")
+	if reply.Code() == CodeUnsupportedVersion {
+		versions = reply.Body.Get("data", "supported")
+	}
+	listed := slices.Collect(versions.Items())
+	return len(listed) > 0 && !slices.ContainsFunc(listed, func(v wire.Value) bool { return v.Text() >= LatestModern })
 }
 
 // Welcome makes the answer to an opening, for a server that preheat speaks for.

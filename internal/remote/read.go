@@ -131,7 +131,7 @@ func (c *conn) deliver(m wire.Message) {
 		}
 		defer x.settled.open()
 		switch {
-		case x.Method == protocol.Discover && offersOnlyLegacy(m):
+		case x.Method == protocol.Discover && protocol.OffersOnlyLegacy(m):
 			m = protocol.NoSuchMethod(m.ID)
 		case m.Kind == wire.Error:
 		case x.Method == protocol.Initialize:

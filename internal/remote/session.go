@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/link"
@@ -50,17 +49,6 @@ func (c *conn) discover(x *exchange) error {
 		return c.suggestOtherEra(x, err)
 	}
 	return err
-}
-
-// offersOnlyLegacy reports whether a reply to discover lists versions, none of them modern.
-// That is how the Go SDK's server refuses when it keeps sessions.
-func offersOnlyLegacy(reply wire.Message) bool {
-	versions := reply.Body.Get("supportedVersions")
-	if reply.Code() == protocol.CodeUnsupportedVersion {
-		versions = reply.Body.Get("data", "supported")
-	}
-	listed := slices.Collect(versions.Items())
-	return len(listed) > 0 && !slices.ContainsFunc(listed, func(v wire.Value) bool { return v.Text() >= protocol.LatestModern })
 }
 
 // initialize opens a legacy session, over whichever transport the URL turns out to speak.

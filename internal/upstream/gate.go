@@ -37,7 +37,7 @@ type held struct {
 func (u *Upstream) callTool(c *call, m wire.Message) {
 	switch {
 	case u.lists[protocol.Tools].stoodIn && m.Body.Get("name").Is(StatusTool):
-		u.answerStatus(c)
+		u.statusCall(c)
 	case !u.permitsCall(m):
 		u.answer(c, wire.NewError(nil, wire.CodeInvalidParams,
 			fmt.Sprintf("Tool %q of MCP server %q is withheld by preheat's --allow or --deny. The call was not sent.",

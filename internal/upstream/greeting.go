@@ -165,7 +165,7 @@ func (u *Upstream) greetReply(method string) (reply wire.Message, ok bool) {
 		return reply, false
 	case probing && !bridging:
 		// Nothing shows that the server is modern, and a refusal promises nothing.
-		return protocol.NoSuchMethod(nil), true
+		return wire.NewError(nil, wire.CodeMethodNotFound, u.situation(), nil), true
 	}
 	return u.offer(u.standInWelcome()), true
 }

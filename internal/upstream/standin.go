@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/preheat-mcp/preheat/internal/catalog"
@@ -57,14 +58,25 @@ func StatusDefinition(description string, properties wire.Value) wire.Value {
 		wire.F("annotations", wire.Object(wire.F("readOnlyHint", wire.True))))
 }
 
-// answerStatus answers a call to the stand-in tool. Like any call, it has a failed server tried again.
+// statusCall takes a call to the stand-in tool. Like any call, it has a failed server tried
+// again, and the outcome is worth a short wait: the user may just have mended the cause.
+func (u *Upstream) statusCall(c *call) {
+	if state := u.status.State; state != health.Failed && state != health.NeedsLogin {
+		u.answerStatus(c)
+		return
+	}
+	go func() {
+		u.Await(context.Background(), health.MinCeiling)
+		u.do(func() { u.answerStatus(c) })
+	}()
+}
+
 func (u *Upstream) answerStatus(c *call) {
 	result := protocol.TextResult(fmt.Sprintf("MCP server %q is ready. If its tools are not offered to you, "+
 		"this client does not reload tool lists: ask the user to start a new session.", u.Server.Name))
 	if u.status.State != health.Ready {
 		result = withMissing(protocol.TextResult(u.situation()+". Its tools are missing: tell the user; "+
 			"do not guess their results."), u.missing(u.cause()))
-		u.demand()
 	}
 	u.answer(c, wire.NewResult(nil, u.opening.Era.Finish(result)))
 }

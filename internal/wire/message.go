@@ -34,6 +34,7 @@ type Message struct {
 
 	raw      []byte // the line it came in; nil if it was made here or its envelope needs mending
 	id, body span   // where raw has them
+	block    *block // that raw lies in, if it is a large line
 }
 
 // A Sink takes messages. Both methods are safe for concurrent use.
@@ -101,7 +102,7 @@ func (m Message) WithID(id Value) Message {
 // Clone returns a copy that owns its bytes.
 func (m Message) Clone() Message {
 	unchanged := m.framed() && m.Body.Equal(m.body.of(m.raw))
-	m.ID, m.raw = m.ID.Clone(), bytes.Clone(m.raw)
+	m.ID, m.raw, m.block = m.ID.Clone(), bytes.Clone(m.raw), nil
 	if unchanged && m.Body != nil {
 		m.Body = m.body.of(m.raw)
 	} else {
@@ -113,6 +114,11 @@ func (m Message) Clone() Message {
 // framed reports whether the line that m came in still has a place for each of its parts.
 func (m Message) framed() bool {
 	return m.raw != nil && (m.ID != nil) == (m.id.end > 0) && (m.Body != nil) == (m.body.end > 0)
+}
+
+// lendsBody reports whether the body is large and still lies in the block it was read into.
+func (m Message) lendsBody() bool {
+	return m.block != nil && len(m.Body) >= smallBuffer && m.framed() && &m.Body[0] == &m.raw[m.body.start]
 }
 
 // Bytes returns m as one line of JSON, without the newline.

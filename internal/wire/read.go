@@ -9,7 +9,6 @@ import (
 
 const (
 	smallBuffer = 64 << 10 // what a pipe holds by default
-	keptBuffer  = 4 << 20  // a buffer that grew past this is let go once it is empty
 	edge        = 1 << 10  // how much of either end of an oversized line is kept
 )
 
@@ -23,7 +22,8 @@ type BadLine struct {
 // It flushes before every read, so a burst of messages leaves in one write and a lone one at once.
 // The end of input is no error.
 func Pump(r io.Reader, sink Sink, bad func(BadLine)) error {
-	lines := lineReader{r: r, buf: make([]byte, smallBuffer), beforeRead: sink.Flush}
+	small := make([]byte, smallBuffer)
+	lines := lineReader{r: r, small: small, buf: small, beforeRead: sink.Flush}
 	defer sink.Flush()
 	for {
 		line, err := lines.next()
@@ -38,6 +38,7 @@ func Pump(r io.Reader, sink Sink, bad func(BadLine)) error {
 			if m, err := Parse(line); err != nil {
 				bad(BadLine{line, err})
 			} else {
+				m.block = lines.block
 				sink.Send(m)
 			}
 		}
@@ -50,7 +51,9 @@ type lineReader struct {
 	r          io.Reader
 	beforeRead func()
 
-	buf        []byte
+	small      []byte
+	block      *block // in its place while a large line is read
+	buf        []byte // the one in use
 	start, end int    // buf[start:end] is unread
 	searched   int    // so many of those bytes hold no newline
 	head       []byte // the start of an oversized line, while the rest is skipped
@@ -88,28 +91,24 @@ func (l *lineReader) take(length, newline int) ([]byte, error) {
 }
 
 func (l *lineReader) makeRoom() {
-	unread := l.buf[l.start:l.end]
-	switch {
-	case len(unread) > MaxMessage:
+	unread, previous := l.buf[l.start:l.end], l.block
+	if len(unread) > MaxMessage {
 		l.head = bytes.Clone(unread[:edge])
-		l.buf, unread = make([]byte, smallBuffer), unread[len(unread)-edge:]
-	case l.head != nil:
+	}
+	if l.head != nil {
 		unread = unread[max(0, len(unread)-edge):]
-	case len(unread) == 0 && len(l.buf) > keptBuffer:
-		l.buf = make([]byte, smallBuffer)
-	case len(unread) == len(l.buf):
-		l.buf = make([]byte, grown(len(l.buf)))
-	case l.start == 0:
+	}
+	switch {
+	case len(unread) < len(l.small):
+		l.block, l.buf = nil, l.small
+	case l.end < len(l.buf):
 		return
+	default:
+		// Earlier lines of a block may be on loan, so nothing is ever moved within one.
+		l.block = newBlock(len(unread))
+		l.buf = l.block.data
 	}
 	l.start, l.end = 0, copy(l.buf, unread)
 	l.searched = l.end
-}
-
-// grown takes large steps, since pages that are never read into cost nothing.
-func grown(size int) int {
-	if size *= 8; size > MaxMessage {
-		return MaxMessage + 1
-	}
-	return size
+	previous.release()
 }

@@ -188,6 +188,22 @@ func TestOutboxNeverWaitsAndKeepsOrder(t *testing.T) {
 	})
 }
 
+func TestBorrowedBodiesStayWholeBehindASlowPeer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var want []string
+		for i, size := range []int{70_000, 400_000, 10, 100_000, 600_000, 70_000, 5_000_000, 70_000} {
+			want = append(want, string(wire.NewResult(wire.Int(int64(i)), wire.String(strings.Repeat(string(rune('a'+i)), size))).Bytes()))
+		}
+		r, w := io.Pipe()
+		outbox := wire.NewOutbox(w)
+		_ = wire.Pump(strings.NewReader(strings.Join(want, "\n")), outbox, nil) // all is read before any is written
+		go func() { w.CloseWithError(outbox.Finish()) }()
+		if got, _ := pump(t, r); !reflect.DeepEqual(got, want) {
+			t.Errorf("%d messages arrived, or not as they were sent", len(got))
+		}
+	})
+}
+
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		`{"jsonrpc":"2.0","id":1,"result":{"a":[1,-2.5e+3,true,null,"\u00e9\n"],"b":{}}}`,

@@ -5,8 +5,12 @@ import (
 	"sync"
 )
 
-// highWater is how much may wait to be written before [Writer.Drain] holds a sender back.
-const highWater = 1 << 20
+const (
+	// highWater is how much may wait to be written before [Writer.Drain] holds a sender back.
+	highWater = 1 << 20
+	// fullPiece bounds a buffer of gathered messages, so that a long queue is never copied to grow.
+	fullPiece = 256 << 10
+)
 
 // A Writer is the [Sink] that puts messages on a stream, one a line. Messages gather until a flush.
 // After a write has failed they are dropped: the reading side is what notices a peer's end.
@@ -17,10 +21,18 @@ type Writer struct {
 
 	mu      sync.Mutex
 	wrote   sync.Cond
-	queue   []byte
+	pieces  []piece // in order; tail comes after them
+	tail    []byte
 	spare   []byte
-	writing int // bytes that have left the queue but not the process
+	queued  int // bytes in pieces, and in the one being written
+	writing bool
 	err     error
+}
+
+// A piece is gathered messages, or one large body on loan from a block.
+type piece struct {
+	data  []byte
+	block *block
 }
 
 // NewWriter returns a writer whose Flush waits for the peer, which slows a fast sender down.
@@ -42,9 +54,30 @@ func NewOutbox(w io.Writer) *Writer {
 func (w *Writer) Send(m Message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.err == nil {
-		w.queue = append(m.Append(w.queue), '\n')
+	switch {
+	case w.err != nil:
+	case m.lendsBody():
+		m.block.users.Add(1)
+		w.tail = m.appendHead(w.tail)
+		w.push(w.takeTail())
+		w.push(piece{m.Body, m.block})
+		w.tail = append(m.appendTail(w.tail), '\n')
+	default:
+		if w.tail = append(m.Append(w.tail), '\n'); len(w.tail) >= fullPiece {
+			w.push(w.takeTail())
+		}
 	}
+}
+
+func (w *Writer) push(p piece) {
+	w.pieces = append(w.pieces, p)
+	w.queued += len(p.data)
+}
+
+func (w *Writer) takeTail() piece {
+	p := piece{data: w.tail}
+	w.tail, w.spare = w.spare[:0], nil
+	return p
 }
 
 // Flush starts writing the queue. Where it can, it writes on the caller's goroutine, which
@@ -55,59 +88,70 @@ func (w *Writer) Flush() {
 	if w.patient {
 		w.waitBelow(highWater)
 	}
-	if w.writing > 0 || len(w.queue) == 0 {
+	if w.writing {
 		return
 	}
-	batch, written := w.take(), 0
-	if w.patient {
-		w.writeAll(batch, 0)
-		return
+	for w.backlog() > 0 {
+		p, written := w.next(), 0
+		if w.patient {
+			w.writeAll(p, 0)
+			return
+		}
+		if w.try != nil {
+			written = w.try(p.data)
+		}
+		if written < len(p.data) {
+			go w.writeBehind(p, written)
+			return
+		}
+		w.done(p)
 	}
-	if w.try != nil {
-		written = w.try(batch)
-	}
-	if written == len(batch) {
-		w.recycle(batch)
-		return
-	}
-	go func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.writeAll(batch, written)
-	}()
 }
 
-func (w *Writer) take() []byte {
-	batch := w.queue
-	w.queue, w.spare, w.writing = w.spare[:0], nil, len(batch)
-	return batch
+func (w *Writer) next() (p piece) {
+	if w.writing = true; len(w.pieces) == 0 {
+		w.queued += len(w.tail)
+		return w.takeTail()
+	}
+	p, w.pieces[0], w.pieces = w.pieces[0], piece{}, w.pieces[1:]
+	return p
 }
 
-func (w *Writer) recycle(batch []byte) {
-	if w.writing = 0; cap(batch) <= keptBuffer {
-		w.spare = batch
+func (w *Writer) done(p piece) {
+	if p.block.release(); p.block == nil && cap(p.data) <= 2*fullPiece {
+		w.spare = p.data
 	}
+	w.queued -= len(p.data)
+	w.writing = false
 	w.wrote.Broadcast()
 }
 
-// writeAll finishes batch, and then whatever was queued meanwhile. It unlocks while it writes.
-func (w *Writer) writeAll(batch []byte, written int) {
+func (w *Writer) writeBehind(p piece, written int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writeAll(p, written)
+}
+
+// writeAll finishes p, and then whatever is queued. It unlocks while it writes.
+func (w *Writer) writeAll(p piece, written int) {
 	for {
 		w.mu.Unlock()
-		_, err := w.w.Write(batch[written:])
+		_, err := w.w.Write(p.data[written:])
 		w.mu.Lock()
-		if w.recycle(batch); err != nil {
-			w.err, w.queue = err, nil
+		if w.done(p); err != nil {
+			w.err, w.pieces, w.tail, w.queued = err, nil, nil, 0
 		}
-		if len(w.queue) == 0 {
+		if w.backlog() == 0 {
 			return
 		}
-		batch, written = w.take(), 0
+		p, written = w.next(), 0
 	}
 }
 
+func (w *Writer) backlog() int { return w.queued + len(w.tail) }
+
 func (w *Writer) waitBelow(limit int) {
-	for w.writing > 0 && w.writing+len(w.queue) > limit {
+	for w.writing && w.backlog() > limit {
 		w.wrote.Wait()
 	}
 }
@@ -116,7 +160,7 @@ func (w *Writer) waitBelow(limit int) {
 func (w *Writer) Backlog() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.writing + len(w.queue)
+	return w.backlog()
 }
 
 // Drain waits while the peer is far behind what was flushed.
