@@ -34,6 +34,7 @@ var suites = []suite{
 	{"large", largeResultRows},
 	{"faults", faultRows},
 	{"memory", memoryRows},
+	{"profiler", profilerRows},
 	{"gate", gateRows},
 	{"gateway", gatewayRows},
 	{"gateway-memory", gatewayMemoryRows},

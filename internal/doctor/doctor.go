@@ -7,6 +7,8 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -154,7 +156,11 @@ func (p *patient) command(name string) string {
 	if p.entry == nil || p.entry.Scope == clients.User || p.entry.Scope == clients.Local {
 		return "preheat " + name
 	}
-	return "preheat " + name + " -c " + word(p.entry.File.Path)
+	path := p.entry.File.Path
+	if here, err := os.Getwd(); err == nil {
+		path = strings.TrimPrefix(path, here+string(filepath.Separator))
+	}
+	return "preheat " + name + " -c " + word(path)
 }
 
 // word quotes s, if need be, so that a suggested command can be pasted into a shell.

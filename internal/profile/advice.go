@@ -90,7 +90,7 @@ func (r *Report) conclude() {
 	slices.SortStableFunc(up, func(a, b *Server) int { return cmp.Compare(b.ReadyMS, a.ReadyMS) })
 	if len(up) > 1 {
 		r.Heaviest = &Heaviest{up[0].Name, up[0].ReadyMS, up[1].ReadyMS}
-		r.Advice = append(r.Advice, fmt.Sprintf("The heaviest server is %s. It puts t_ready, when every server can take a call, at %s; without it that would be %s.",
+		r.Advice = append(r.Advice, fmt.Sprintf("The heaviest server is %q. It puts t_ready, when every server can take a call, at %s; without it that would be %s.",
 			up[0].Name, text.Duration(Duration(up[0].ReadyMS)), text.Duration(Duration(up[1].ReadyMS))))
 	}
 	if slices.ContainsFunc(up, func(s *Server) bool { return s.Call == nil && s.Tools > 0 }) {

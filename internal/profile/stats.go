@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -81,19 +82,21 @@ func (b *Boundary) summarize() {
 // Failures returns how many attempts gave no sample.
 func (b *Boundary) Failures() int { return b.Exits + b.Hangs + b.Errors }
 
-// Ceiling returns the timeout that the samples support, in whole milliseconds, or zero if there are none.
+// Ceiling returns the timeout that the samples support, or zero if there are none.
 func (b *Boundary) Ceiling() time.Duration {
 	if b == nil || b.N == 0 {
 		return 0
 	}
-	return (health.Ceiling(Duration(b.Max)) + time.Millisecond - 1).Truncate(time.Millisecond)
+	return health.Ceiling(b.worst())
 }
+
+// worst is rounded up to a millisecond, so that the arithmetic can be checked by eye.
+func (b *Boundary) worst() time.Duration { return Duration(math.Ceil(b.Max)) }
 
 // Arithmetic shows how the ceiling follows from the samples.
 func (b *Boundary) Arithmetic() string {
-	worst := Duration(b.Max)
-	sum := "3 × " + text.Duration(worst) + " = " + text.Duration(3*worst)
-	if 3*worst < health.MinCeiling {
+	sum := fmt.Sprintf("3 × %d ms = %d ms", b.worst().Milliseconds(), 3*b.worst().Milliseconds())
+	if 3*b.worst() < health.MinCeiling {
 		return sum + ", raised to " + text.Duration(health.MinCeiling)
 	}
 	return sum

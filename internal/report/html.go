@@ -113,7 +113,7 @@ func (m *markup) overview(r profile.Report) {
 		m.tile(fmt.Sprint(tools), "tools in all")
 	}
 	if memory > 0 {
-		m.tile(text.Bytes(memory), "of memory in each session")
+		m.tile(text.Bytes(memory), "of memory a session")
 	}
 	m.add(`</div><section><h2>Recommended timeouts</h2>`)
 	m.add(`<p class="soft small">Three times the worst time seen, and at least 5 s. One from an average would fail the heaviest server every time.</p>`)
@@ -229,7 +229,9 @@ func (m *markup) boundaries(steps []profile.Step) {
 		m.add(`<td><b>%s</b><td>%s<td>%s`, precise(step.Max), fmt.Sprintf("%.1f", step.MaxOverP50), step.Arithmetic())
 	}
 	m.add(`</tbody></table></div>`)
+	note := "Bars count the samples, on a logarithmic axis; the tick below them is the median."
 	if slices.ContainsFunc(steps, func(step profile.Step) bool { return len(step.TooFew) > 0 }) {
-		m.add(`<p class="soft small">* %s</p>`, tooFewNote)
+		note += " * " + tooFewNote
 	}
+	m.add(`<p class="soft small">%s</p>`, note)
 }

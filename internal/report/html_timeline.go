@@ -14,7 +14,7 @@ import (
 const (
 	chartWidth = 860.0
 	plotLeft   = 116.0
-	plotRight  = chartWidth - 64
+	plotRight  = chartWidth - 76
 )
 
 // A way is how the servers fared under one strategy.
@@ -86,13 +86,14 @@ func drawTimeline(m *markup, ways []way) {
 	}
 	m.add(`<text class="end" x="%s" y="14">listed at</text>`, chartWidth)
 	scale, y := scaleFor(ways), legendHeight
+	usual := ways[max(slices.IndexFunc(ways, func(w way) bool { return w.Strategy == demo.NonBlocking }), 0)]
 	for _, w := range ways {
 		y += titleHeight
 		m.add(`<text class="name" x="0" y="%[1]s">%[2]s</text><text x="%[3]s" y="%[1]s">%[4]s</text>`,
 			y-9, w.Title(), plotLeft, strings.ReplaceAll(explain(w.Strategy), "`", ""))
-		verdict := "good"
-		if w.Strategy == demo.Blocking || w.Strategy == demo.NonBlocking {
-			verdict = "bad"
+		verdict := "bad"
+		if w.ToolsMS < usual.ToolsMS {
+			verdict = "good"
 		}
 		m.add(`<text class="name end %s" x="%s" y="%s">every tool at %s ms</text>`, verdict, chartWidth, y-9, milliseconds(w.ToolsMS))
 		for _, lane := range w.Timeline {

@@ -12,7 +12,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-const tooFewNote = "too few samples: none lies beyond this percentile, so it is only an estimate near the max"
+const tooFewNote = "Too few samples for this percentile."
 
 // Profile prints each server's boundaries, ceilings and advice. Sentences are wrapped at width, unless that is zero.
 func Profile(w io.Writer, r profile.Report, width int) {

@@ -20,13 +20,13 @@ func SuggestMode(ready time.Duration, memory int64) (mode spec.StartMode, why st
 	wait, size := text.Duration(ready), text.Bytes(memory)
 	switch {
 	case ready >= hiddenStart:
-		why = fmt.Sprintf("--start spare saves an early first call a wait of up to %s, and costs %s between sessions", wait, size)
+		why = fmt.Sprintf("--start spare would save an early call up to %s, and keep %s in use between sessions", wait, size)
 		if memory >= largeServer {
-			why += "; if the server keeps no state per client, --start shared does the same and costs that once for all sessions"
+			why += "; so would --start shared, once for all sessions, if the server keeps no state per client"
 		}
 		return spec.Spare, why
 	case memory >= largeServer:
-		return spec.Lazy, fmt.Sprintf("--start lazy saves %s in each session that never calls it, and makes the first call wait %s", size, wait)
+		return spec.Lazy, fmt.Sprintf("--start lazy would save %s in each session that never calls it, and make the first call wait %s", size, wait)
 	}
 	return spec.Fresh, fmt.Sprintf("--start fresh, the default, suits it: it is ready in %s and costs %s a session", wait, size)
 }

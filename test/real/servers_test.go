@@ -1,12 +1,14 @@
 package real_test
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/doctor"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/wire"
@@ -109,4 +111,24 @@ func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
 		}
 	}
 	return seen
+}
+
+func TestDoctorFindsNoFaultInRealServers(t *testing.T) {
+	t.Parallel()
+	dir, config := t.TempDir(), testkit.Commands{}
+	for _, s := range realServers(t, dir) {
+		config[s.name] = s.command
+	}
+	cmd := testkit.Command(t, testkit.Home(t), "doctor", "--json", "--timeout", "55s", "--client", "claude-code", "-c", config.File(t))
+	cmd.Dir, cmd.Env = dir, append(cmd.Env, "HOME="+dir, "CLAUDE_CONFIG_DIR="+dir, "MCP_TIMEOUT=60000")
+	outcome := testkit.RunCommand(t, cmd)
+	var report doctor.Report
+	if err := json.Unmarshal([]byte(outcome.Stdout), &report); err != nil || outcome.Status != 0 || len(report.Servers) != len(config) {
+		t.Fatalf("exit status %d\n%s%s", outcome.Status, outcome.Stdout, outcome.Stderr)
+	}
+	for _, f := range report.Findings {
+		if f.Severity != doctor.Info && f.Code != doctor.Slow { // which they may well be
+			t.Errorf("false finding: %+v", f)
+		}
+	}
 }
