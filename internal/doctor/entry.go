@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,16 +18,16 @@ import (
 func (p *patient) checkEntry(unresolved error) bool {
 	switch {
 	case p.entry.Err != nil:
-		p.add(BadConfig, Error, "%v", p.entry.Err).fix("mend the entry")
+		p.add(BadConfig, Error, "cannot be used: %v", p.entry.Cause()).fix("mend the entry %s", p.place())
 	case unresolved == nil:
 		p.checkShim()
 		return true
 	case len(p.entry.Unset()) > 0:
 		p.reportUnset(Error, nil)
 	case strings.Contains(unresolved.Error(), "only the editor"):
-		p.add(NotChecked, Info, "was not started: %v", unresolved).fix("check it with the value filled in: preheat doctor -- COMMAND")
+		p.add(NotChecked, Info, "was not started: %v", errors.Unwrap(unresolved)).fix("check it with the value filled in: preheat doctor -- COMMAND")
 	default:
-		p.add(BadConfig, Error, "%v", unresolved).fix("mend the entry")
+		p.add(BadConfig, Error, "cannot be used: %v", errors.Unwrap(unresolved)).fix("mend the entry %s", p.place())
 	}
 	return false
 }
@@ -47,7 +48,7 @@ func (p *patient) reportUnset(severity Severity, evidence []string) {
 
 // checkShim looks for the preheat that a wrapped entry, or a gateway's, names.
 func (p *patient) checkShim() {
-	if len(p.entry.Argv) == 0 || !clients.IsPreheat(p.entry.Argv[0]) || strings.ContainsAny(p.entry.Argv[0], "${") {
+	if command, _ := clients.Subcommand(p.entry.Argv); command != "run" && command != "serve" || strings.ContainsAny(p.entry.Argv[0], "${") {
 		return
 	}
 	shim := p.server
@@ -96,7 +97,7 @@ func desktopPath() string {
 }
 
 func (p *patient) checkDesktopPath(s spec.Server, found string) {
-	if !p.client.Desktop || runtime.GOOS == "windows" || p.entry.Launch.First("env", "environment", "envs").Get("PATH") != nil {
+	if !p.client.Desktop || runtime.GOOS == "windows" || p.entry.SetsVariable("PATH") {
 		return
 	}
 	s.Env = append(slices.Clip(s.Env), "PATH="+desktopPath())
@@ -121,7 +122,7 @@ func (p *patient) checkDuplicates(all []clients.Entry) {
 
 func (p *patient) checkWrapping() {
 	switch {
-	case p.entry == nil:
+	case p.entry == nil, slices.ContainsFunc(p.findings, func(f Finding) bool { return f.Code == ShimMissing }):
 	case p.wrapped() && !p.warm && !p.server.Required:
 		p.add(NotWarm, Warning, "is wrapped but has no catalogue for this folder, so its next start is as slow as a direct one").fix("%s", p.command("warm"))
 	case !p.wrapped() && p.server.URL == "":

@@ -23,8 +23,6 @@ const (
 	farewell = 3 * time.Second
 	// flushWait is how soon after its input closes an answer must come to have sat in a buffer.
 	flushWait = time.Second
-	// leastTurn is kept back for each server that waits for its lane.
-	leastTurn = 3 * time.Second
 )
 
 // An outcome is how a start ended.
@@ -82,11 +80,13 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 	for _, lane := range lanes {
 		running.Go(func() {
 			for i, seen := range lane {
-				left, waiting := time.Until(lastAnswer), time.Duration(len(lane)-1-i)
-				if left <= 0 || ctx.Err() != nil {
+				turn := time.Until(lastAnswer)
+				if turn <= 0 || ctx.Err() != nil {
 					return
 				}
-				turn := max(left-waiting*leastTurn, left/(waiting+1))
+				if i < len(lane)-1 { // one that hangs must leave some time to those behind it
+					turn -= turn / 3
+				}
 				seen.rushed = turn < patience/2
 				gone := seen.watch(ctx, trial.New(o.Direct, seen.server), turn, end)
 				finished(seen)

@@ -43,7 +43,7 @@ func (p *patient) checkStart() bool {
 		p.reportFailure()
 	case buffered:
 		p.add(BufferedStdout, Error, "answered %s only when its stdin was closed, after %s: its replies sit in a buffer", seen.awaited, text.Duration(seen.took)).
-			fix("make it flush stdout after each message; a filter in a pipe needs that too, as with grep --line-buffered")
+			quoting(seen.lastWords).fix("make it flush stdout after each message; a filter in a pipe needs that too, as with grep --line-buffered")
 	default:
 		p.reportSilence()
 	}
@@ -55,7 +55,9 @@ func (p *patient) reportFailure() {
 	_, refused := errors.AsType[*probe.Refusal](err)
 	switch {
 	case errors.Is(err, link.ErrNeedsLogin):
-		p.add(NeedsLogin, Error, "%v", err).fix("%s", p.loginFix())
+		p.reportLogin(err)
+	case !refused && strings.Contains(err.Error(), "HTTP 401"): // with credentials of the entry's own
+		p.add(NeedsLogin, Error, "%v", err).fix("renew the credentials %s", p.place())
 	case refused:
 		p.add(BadHandshake, Error, "%v", err).quoting(lastWords).fix("do as its message says, or update the server")
 	case p.server.URL != "":
@@ -71,14 +73,15 @@ func (p *patient) reportFailure() {
 	}
 }
 
-func (p *patient) loginFix() string {
-	switch {
+func (p *patient) reportLogin(err error) {
+	switch login := p.command("login") + " " + word(p.name); {
 	case p.entry == nil:
-		return "preheat login URL"
-	case p.wrapped():
-		return p.command("login") + " " + word(p.name)
+		p.add(NeedsLogin, Error, "%v", err).fix("sign in with preheat login, then try again")
+	case p.wrapped() || p.entry.File.Guessed:
+		p.add(NeedsLogin, Error, "%v", err).fix("%s", login)
+	default:
+		p.add(NeedsLogin, Warning, "%v", err).fix("%s may have a login of its own, which preheat cannot see; to check the server, run %s", p.clientName(), login)
 	}
-	return fmt.Sprintf("%s may have a login of its own, which preheat cannot see; to check the server, run %s %s", p.clientName(), p.command("login"), word(p.name))
 }
 
 // place says where the server is defined.

@@ -96,6 +96,7 @@ func typeScriptClient(flavour string) func(*testing.T, way, []call) transcript {
 	}
 }
 
+//nolint:staticcheck // sampling and roots are deprecated, and still have to get through
 func goClient(version string) func(*testing.T, way, []call) transcript {
 	return func(t *testing.T, w way, calls []call) transcript {
 		ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)

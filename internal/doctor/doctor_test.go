@@ -1,0 +1,130 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
+)
+
+// A fake answers after its boot. If that is long, it also ignores the end of its input and SIGTERM.
+type fake struct {
+	link.Link
+	up       time.Time
+	requests chan wire.Message
+	closed   chan struct{}
+}
+
+func (f fake) Send(m wire.Message) {
+	if m.Kind == wire.Request {
+		f.requests <- m.Clone()
+	}
+}
+
+func (f fake) Receive(r link.Receiver) error {
+	for {
+		select {
+		case m := <-f.requests:
+			select {
+			case <-time.After(time.Until(f.up)):
+				r.Send(wire.NewResult(m.ID, wire.Value(`{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"f","version":"1"},"tools":[]}`)))
+			case <-f.closed:
+			}
+		case <-f.closed:
+			return io.EOF
+		}
+	}
+}
+
+func (f fake) Close() {
+	time.Sleep(min(time.Until(f.up), 4*time.Second))
+	close(f.closed)
+}
+
+func (fake) Flush()              {}
+func (fake) Vitals() link.Vitals { return link.Vitals{} }
+
+func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		servers []string // command=boot
+		took    time.Duration
+		want    string
+	}{
+		"side by side":       {[]string{"a=300ms", "b=900ms", "c=600ms"}, 900 * time.Millisecond, ""},
+		"one lane":           {[]string{"a=300ms", "a=600ms"}, 900 * time.Millisecond, ""},
+		"stuck":              {[]string{"a=1h", "b=16s"}, 20 * time.Second, "a=1h stuck error, b=16s slow warning, "},
+		"late, not buffered": {[]string{"a=19s"}, 19 * time.Second, "a=19s stuck error, "},
+		"stuck in a lane":    {[]string{"a=1h", "a=300ms"}, 0, "a=1h stuck error, "},
+		"rushed in a lane":   {[]string{"a=10s", "a=10s"}, 0, "a=10s slow warning, a=10s not-checked warning, "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var patients []*patient
+				for i, s := range c.servers {
+					command, boot, _ := strings.Cut(s, "=")
+					server := spec.Server{Command: []string{command}, Env: []string{"BOOT=" + boot}, Dir: fmt.Sprint(i)}
+					patients = append(patients, &patient{name: s, client: new(clients.Client), server: server, startable: true})
+				}
+				began := time.Now()
+				report := examine(t.Context(), patients, Options{Limit: 20 * time.Second, Progress: func(string) {}, Direct: dialFake})
+				if took := time.Since(began); took > 20*time.Second || c.took != 0 && took != c.took {
+					t.Errorf("took %v, want %v", took, c.took)
+				}
+				var got string
+				for _, f := range report.Findings {
+					got += fmt.Sprintf("%s %s %s, ", f.Server, f.Code, f.Severity)
+				}
+				testkit.Equal(t, "findings", got, c.want)
+				time.Sleep(time.Minute) // for a server that outlasted the limit to end
+			})
+		})
+	}
+}
+
+func dialFake(s spec.Server, _ link.Output) link.Dialer {
+	return func(context.Context, protocol.Opening) (link.Link, error) {
+		boot, err := time.ParseDuration(strings.TrimPrefix(s.Env[0], "BOOT="))
+		return fake{up: time.Now().Add(boot), requests: make(chan wire.Message, 1), closed: make(chan struct{})}, err
+	}
+}
+
+func TestInputFlaws(t *testing.T) {
+	for properties, want := range map[string]string{
+		`{"a":{"anyOf":[{"type":["string","null"]},true]},"type":{"enum":[1]},"required":{"default":{"type":5}}}`:    "",
+		`{"a":{"anyOf":[{}]},"b/c~":false,"d":{"$ref":"#/properties/a/anyOf/0"},"e":{"$ref":"#/properties/b~1c~0"}}`: `warning: the name "b/c~"`,
+		`{"a":{"type":"int"}}`:                                   `error: inputSchema.properties.a.type is "int"`,
+		`{"a":"string"}`:                                         "error: inputSchema.properties.a is not a schema",
+		`{"a":{"type":"string","required":true}}`:                "error: inputSchema.properties.a.required is not an array",
+		`{"a":{"oneOf":[{},{"type":"array"}]}}`:                  "warning: inputSchema.properties.a.oneOf[1].type is array with no items",
+		`{"a":{"type":"array","items":{"$ref":"#/$defs/gone"}}}`: "warning: inputSchema.properties.a.items.$ref",
+		`[]`: "error: inputSchema.properties is not an object",
+	} {
+		flaws := inputFlaws(wire.Value(`{"type":"object","properties":` + properties + `}`))
+		if want == "" && flaws == nil {
+			continue
+		}
+		if len(flaws) != 1 || want == "" || !strings.HasPrefix(string(flaws[0].severity)+": "+flaws[0].what, want) {
+			t.Errorf("%s has flaws %v, want only %q", properties, flaws, want)
+		}
+	}
+}
+
+func FuzzInputFlaws(f *testing.F) {
+	f.Add(`{"type":"object","properties":{"a":{"$ref":"#/properties/a/items/0","items":[{}]}}}`)
+	f.Fuzz(func(t *testing.T, schema string) {
+		root := wire.Value(strings.TrimSpace(schema))
+		if wire.Valid(root) && inputFlaws(root) == nil && !root.Get("type").Is("object") {
+			t.Errorf("%s passed as an object's schema", schema)
+		}
+	})
+}
