@@ -13,7 +13,7 @@ import (
 // Every chart has this width, and plots between these two.
 const (
 	chartWidth = 860.0
-	plotLeft   = 116.0
+	plotLeft   = 124.0
 	plotRight  = chartWidth - 76
 )
 
@@ -107,7 +107,7 @@ func drawTimeline(m *markup, ways []way) {
 func drawLane(m *markup, scale timeScale, lane demo.Lane, y float64) {
 	m.add(`<g><title>%s: %s listed at %s ms, ready at %s ms</title>`,
 		lane.Server, text.Count(lane.Tools, "tool"), milliseconds(lane.ListedMS), milliseconds(lane.ReadyMS))
-	m.add(`<text class="end" x="%s" y="%s">%s</text>`, plotLeft-10, y+10, fit(lane.Server, 15))
+	m.add(`<text class="end" x="%s" y="%s">%s</text>`, plotLeft-10, y+10, fit(lane.Server, 14))
 	from := scale.x(lane.SpawnMS)
 	segment := func(class string, untilMS float64) {
 		if to := scale.x(untilMS); to > from {
