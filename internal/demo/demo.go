@@ -152,33 +152,43 @@ func (r *run) measure(ctx context.Context) error {
 	return group.Wait()
 }
 
-// plan puts spares last among the jobs that run alone, because their servers stay up.
-// Of the jobs that overlap, the gate's are the shortest and so start last.
+// plan has the strategies take turns, so that a busy spell of the machine slows them alike.
+// Only spares wait until the others are done, because their servers stay up.
 func (r *run) plan() (alone, together []job) {
-	add := func(sleepy bool, j job) {
-		jobs := slices.Repeat([]job{j}, r.Rounds)
-		if sleepy && r.Overlap {
-			together = append(jobs, together...)
-		} else {
-			alone = append(alone, jobs...)
+	var round, spares, sleepers []job
+	add := func(strategy Strategy, sleepy bool, j job) {
+		switch {
+		case sleepy && r.Overlap:
+			sleepers = append(sleepers, j)
+		case strategy == Spare:
+			spares = append(spares, j)
+		default:
+			round = append(round, j)
 		}
-	}
-	for i, need := range r.Needs {
-		add(true, job{"the gate", func(ctx context.Context) error {
-			gate, err := r.wait(ctx, need)
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.waits[i] = append(r.waits[i], gate)
-			return err
-		}})
 	}
 	for _, strategy := range Strategies() {
-		add(strategy == Blocking, r.sessionJob(strategy, 0, r.eager))
+		add(strategy, strategy == Blocking, r.sessionJob(strategy, 0, r.eager))
 		if r.Call != nil {
-			add(true, r.sessionJob(strategy, thinking, r.thinking))
+			add(strategy, true, r.sessionJob(strategy, thinking, r.thinking))
 		}
 	}
-	return alone, together
+	for i := range r.Needs {
+		add(Preheat, true, r.gateJob(i))
+	}
+	for _, j := range sleepers { // the long ones first
+		together = append(together, slices.Repeat([]job{j}, r.Rounds)...)
+	}
+	return slices.Concat(slices.Repeat(round, r.Rounds), slices.Repeat(spares, r.Rounds)), together
+}
+
+func (r *run) gateJob(i int) job {
+	return job{"the gate", func(ctx context.Context) error {
+		gate, err := r.wait(ctx, r.Needs[i])
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.waits[i] = append(r.waits[i], gate)
+		return err
+	}}
 }
 
 func (r *run) sessionJob(strategy Strategy, think time.Duration, into map[Strategy][]session) job {

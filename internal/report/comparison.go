@@ -92,7 +92,7 @@ func printTimelines(w io.Writer, r demo.Report) {
 // laneBar draws a lane on a scale that ends at end.
 func laneBar(lane demo.Lane, end float64) string {
 	column := func(ms float64) int { return min(int(math.Round(ms/max(end, 1)*barWidth)), barWidth) }
-	spawned := column(lane.SpawnMS)
+	spawned := min(column(lane.SpawnMS), barWidth-1)
 	listed := max(column(lane.ListedMS), spawned)
 	ready := max(column(lane.ReadyMS), listed)
 	return strings.Repeat(" ", spawned) +
