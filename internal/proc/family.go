@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"os"
 	"slices"
 	"time"
 )
@@ -40,15 +39,12 @@ func family(pid int) []int {
 	return members
 }
 
-// firstParent is read at launch, since an orphan is given a new one.
-var firstParent = os.Getppid()
-
 // ParentGone returns a channel that is closed when the process that started this one has ended.
 // If the system cannot tell, it is never closed.
 func ParentGone() <-chan struct{} {
 	gone := make(chan struct{})
 	go func() {
-		if os.Getppid() != firstParent || firstParent > 0 && awaitExit(firstParent) == nil {
+		if awaitParent() == nil {
 			close(gone)
 		}
 	}()

@@ -85,9 +85,18 @@ func memoryOf(pid int) int64 {
 	return int64(counters.workingSet)
 }
 
-// awaitExit waits for the end of any process.
-func awaitExit(pid int) error {
-	err := withProcess(pid, windows.SYNCHRONIZE, func(process windows.Handle) error {
+func awaitParent() error {
+	var self windows.PROCESS_BASIC_INFORMATION
+	err := windows.NtQueryInformationProcess(windows.CurrentProcess(), windows.ProcessBasicInformation,
+		unsafe.Pointer(&self), uint32(unsafe.Sizeof(self)), nil)
+	if err != nil {
+		return err
+	}
+	parent := int(self.InheritedFromUniqueProcessId)
+	err = withProcess(parent, windows.SYNCHRONIZE, func(process windows.Handle) error {
+		if birth(parent) > birth(int(self.UniqueProcessId)) { // its id has gone to a younger process
+			return nil
+		}
 		_, err := windows.WaitForSingleObject(process, windows.INFINITE)
 		return err
 	})

@@ -101,8 +101,12 @@ func (t *tree) alive() bool {
 	if t.ended.Load() {
 		return false
 	}
-	// Zombies do not count: in a container, nobody may ever reap them.
-	running := syscall.Kill(-t.pid, 0) == nil && slices.ContainsFunc(group(t.pid), isRunning)
+	running := syscall.Kill(-t.pid, 0) == nil
+	if running {
+		// Zombies do not count, if we can see them: in a container, nobody may ever reap them.
+		members := group(t.pid)
+		running = len(members) == 0 || slices.ContainsFunc(members, isRunning)
+	}
 	// Where we are that container's first process, they are ours.
 	for reaped := 1; reaped > 0; {
 		reaped, _ = syscall.Wait4(-t.pid, nil, syscall.WNOHANG, nil)
@@ -136,6 +140,19 @@ func (t *tree) dismiss() {
 		_ = syscall.Kill(t.guardian, syscall.SIGKILL)
 		reap(t.guardian)
 	}
+}
+
+// firstParent is read at launch, since an orphan is given a new one.
+var firstParent = os.Getppid()
+
+func awaitParent() error {
+	switch {
+	case firstParent == 0:
+		return errors.New("the parent is outside our container")
+	case firstParent != os.Getppid():
+		return nil
+	}
+	return awaitExit(firstParent)
 }
 
 func uninterrupted(call func() error) error {
