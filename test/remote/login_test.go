@@ -61,6 +61,7 @@ func TestCatalogueBelongsToItsLogin(t *testing.T) {
 	login(t, h, server.URL)
 	server.Expire()
 	want(t, count(first), "call 1")
+	first.Expect(protocol.Tools.Changed())
 	first.Close()
 
 	server.Revoke()
