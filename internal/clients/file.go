@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -90,7 +91,12 @@ func (f *File) With(doc *document.Document) *File {
 	file.addEntries(servers, file.Scope, file.dir)
 	if file.Client.ID == ClaudeCode {
 		for _, project := range doc.Root.Get("projects").Members() {
+			first := len(file.Entries)
 			file.addEntries(project.Get("mcpServers"), Local, project.Name)
+			for i := first; i < len(file.Entries); i++ {
+				e := &file.Entries[i]
+				e.Disabled = e.Disabled || switchesOff(project, e.Name)
+			}
 		}
 	}
 	file.applySwitches()
@@ -170,7 +176,12 @@ func ReadBytes(path string) (raw []byte, err error) {
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		raw, err = io.ReadAll(io.LimitReader(file, MaxFile+1))
+		var content bytes.Buffer
+		if info, err := file.Stat(); err == nil {
+			content.Grow(int(min(info.Size(), MaxFile)) + bytes.MinRead)
+		}
+		_, err = content.ReadFrom(io.LimitReader(file, MaxFile+1))
+		raw = content.Bytes()
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("%s: %w", path, failure.Err)

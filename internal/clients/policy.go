@@ -72,6 +72,9 @@ func (p *Policy) readClaude(f *File, system string) {
 		projects = append(projects, project.Name)
 	}
 	for _, project := range projects {
+		if _, err := os.Stat(project + "/.claude"); err != nil { // most have none, and there may be thousands
+			continue
+		}
 		for _, path := range settingsIn(project) {
 			p.addClaudeRules(path, false)
 		}

@@ -41,7 +41,7 @@ func (f *File) applySwitches() {
 		}
 	case ClaudeCode:
 		refused := f.refusedInProject()
-		off = func(e Entry) bool { return slices.Contains(refused, e.Name) || e.Scope == Local && e.offIn(e.Project) }
+		off = func(e Entry) bool { return slices.Contains(refused, e.Name) }
 	default:
 		return
 	}
@@ -65,5 +65,9 @@ func (f *File) refusedInProject() []string {
 
 // offIn reports whether Claude Code has the entry switched off in one project.
 func (e Entry) offIn(project string) bool {
-	return slices.Contains(e.File.Document.Root.Get("projects", filepath.ToSlash(project), "disabledMcpServers").Texts(), e.Name)
+	return switchesOff(e.File.Document.Root.Get("projects", filepath.ToSlash(project)), e.Name)
+}
+
+func switchesOff(project *document.Node, server string) bool {
+	return slices.Contains(project.Get("disabledMcpServers").Texts(), server)
 }

@@ -12,7 +12,8 @@ import (
 // Claude Code keeps many megabytes of history beside its few servers.
 func (d *Document) parseJSON() error {
 	d.bare = blankExtras(d.text)
-	decoder := jsonDecoder(d.bare)
+	// Lone surrogates count as invalid UTF-8, and JavaScript writes them when it cuts a string short.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(d.bare), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	value, err := decoder.ReadValue()
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -28,11 +29,6 @@ func (d *Document) parseJSON() error {
 	return nil
 }
 
-func jsonDecoder(text []byte) *jsontext.Decoder {
-	// Lone surrogates count as invalid UTF-8, and JavaScript writes them when it cuts a string short.
-	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
-
 func (d *Document) jsonError(err error) error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -41,6 +37,7 @@ func (d *Document) jsonError(err error) error {
 	return &SyntaxError{lineAt(d.text, int(syntax.ByteOffset)), syntax.Err.Error()}
 }
 
+// jsonNode converts a value in text that is known to be valid.
 func (d *Document) jsonNode(start, end int) *Node {
 	n := &Node{lead: start, key: start, start: start, end: end}
 	switch value := d.bare[start:end]; value[0] {
@@ -57,23 +54,37 @@ func (d *Document) jsonNode(start, end int) *Node {
 	return n
 }
 
-// loadJSON reads the children of a container, which is known to be valid.
 func (d *Document) loadJSON(n *Node) {
-	decoder := jsonDecoder(d.bare[n.start:n.end])
-	next := func() (start, end int) {
-		value, _ := decoder.ReadValue()
-		end = n.start + int(decoder.InputOffset())
-		return end - len(value), end
-	}
-	_, _ = decoder.ReadToken()
-	for kind := decoder.PeekKind(); kind != ']' && kind != '}'; kind = decoder.PeekKind() {
-		child := d.jsonNode(next())
-		if key := child; n.kind == Map {
-			child = d.jsonNode(next())
-			child.Name, child.lead, child.key = key.text, key.start, key.start
+	after := func(i int) int { return n.end - len(bytes.TrimLeft(d.bare[i:n.end], space+",:")) }
+	for lead := after(n.start + 1); lead < n.end-1; {
+		name, start := "", lead
+		if n.kind == Map {
+			end := quoteEnd(d.bare, lead)
+			name, start = unquoteJSON(d.bare[lead:end]), after(end)
 		}
-		child.inline = true
-		n.children = append(n.children, child)
+		child := d.jsonNode(start, valueEnd(d.bare, start))
+		child.Name, child.lead, child.key, child.inline = name, lead, lead, true
+		n.children, lead = append(n.children, child), after(child.end)
+	}
+}
+
+// valueEnd returns the end of the valid value that starts at i, inside a container.
+func valueEnd(bare []byte, i int) int {
+	if c := bare[i]; c != '"' && c != '[' && c != '{' {
+		return i + bytes.IndexAny(bare[i:], space+",]}")
+	}
+	for depth := 0; ; {
+		switch bare[i] {
+		case '"':
+			i = quoteEnd(bare, i) - 1
+		case '[', '{':
+			depth++
+		case ']', '}':
+			depth--
+		}
+		if i++; depth == 0 {
+			return i
+		}
 	}
 }
 

@@ -54,12 +54,17 @@ func commentEnd(text []byte, i int, syntax Syntax) int {
 
 // quoteEnd returns the end of the double-quoted string that starts at i.
 func quoteEnd(text []byte, i int) int {
-	for i++; i < len(text) && text[i] != '"'; i++ {
-		if text[i] == '\\' {
-			i++
+	for i < len(text) {
+		length := bytes.IndexByte(text[i+1:], '"')
+		if length < 0 {
+			break
+		}
+		inside := text[i+1 : i+1+length]
+		if i += 1 + length; (length-len(bytes.TrimRight(inside, `\`)))%2 == 0 {
+			return i + 1
 		}
 	}
-	return min(i+1, len(text))
+	return len(text)
 }
 
 func lineStart(text []byte, i int) int { return bytes.LastIndexAny(text[:i], "\r\n") + 1 }
