@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/install"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
@@ -65,8 +67,15 @@ func (a *app) write(plan []*install.Rewrite) error {
 	for _, r := range changing(plan) {
 		if r.Err = r.Write(a.home()); r.Err != nil {
 			a.warnf("%v", r.Err)
-		} else {
-			written++
+			continue
+		}
+		written++
+		for _, server := range r.Released { // its idle process could hold a port or a lock that the new one needs
+			keeper := a.keeper()
+			if server.Home != "" {
+				keeper.Home = home.Find(server.Home)
+			}
+			keeper.Clear(context.Background(), server)
 		}
 	}
 	if written > 0 {

@@ -126,6 +126,9 @@ func TestAFileThatCannotBeReadIsNamedWithItsCause(t *testing.T) {
 		{put(t, "broken.json", "{\n{"), "broken.json: line 2: "},
 		{put(t, "list.json", "[]"), "list.json: this is no MCP config"},
 		{put(t, "text.json", `{"mcpServers": "x"}`), "text.json: line 1: mcpServers must hold"},
+		{put(t, "typo.json", `{"MCPServers": {"a": {}}}`), `line 1: servers belong under "mcpServers", so "MCPServers" is not read`},
+		{put(t, "flat.json", `{"a": {"command": "x"}}`), `so "a" is not read`},
+		{put(t, ".vscode/mcp.json", `{"mcpServers": {"a": {}}}`), `belong under "servers"`},
 		{"huge.json", "huge.json: it is larger than the limit of 64 MiB"},
 		{"absent.json", "absent.json: "},
 	} {

@@ -88,6 +88,10 @@ func (f *File) With(doc *document.Document) *File {
 	if kind := servers.Kind(); kind == document.String || kind == document.Scalar {
 		file.Err = fmt.Errorf("%s: line %d: %s must hold servers by name", f.Path, doc.Line(servers), servers.Name)
 	}
+	if stray := file.strayServers(); servers == nil && stray != nil {
+		key := append(slices.Clone(file.Client.maps), "mcpServers")[0]
+		file.Err = fmt.Errorf("%s: line %d: servers belong under %q, so %q is not read", f.Path, doc.Line(stray), key, stray.Name)
+	}
 	file.addEntries(servers, file.Scope, file.dir)
 	if file.Client.ID == ClaudeCode {
 		for _, project := range doc.Root.Get("projects").Members() {
@@ -101,6 +105,20 @@ func (f *File) With(doc *document.Document) *File {
 	}
 	file.applySwitches()
 	return &file
+}
+
+// strayServers returns a top-level key that seems meant for servers: another client's or a misspelt one,
+// or an entry pasted without any. Reading such a file as empty would hide the mistake.
+func (f *File) strayServers() *document.Node {
+	onlyServers := f.Guessed || strings.Contains(filepath.Base(f.Path), "mcp") // other settings have commands too
+	for _, member := range f.Document.Root.Members() {
+		name := strings.ToLower(strings.NewReplacer("_", "", "-", "", " ", "").Replace(member.Name))
+		if slices.Contains([]string{"mcpservers", "mcpserver", "servers"}, name) && member.Len() > 0 ||
+			onlyServers && member.First("command", "url").Kind() == document.String {
+			return member
+		}
+	}
+	return nil
 }
 
 func (f *File) addEntries(servers *document.Node, scope Scope, project string) {

@@ -51,18 +51,37 @@ func Parse(raw []byte, syntax Syntax) (*Document, error) {
 		return nil, err
 	}
 	d := &Document{Syntax: syntax, raw: raw, encoding: encodingOf(raw), text: text, bare: text}
+	var failure *SyntaxError
 	switch syntax {
 	case JSON:
-		err = d.parseJSON()
+		failure = d.parseJSON()
 	case TOML:
-		err = d.parseTOML()
+		failure = d.parseTOML()
 	case YAML:
-		err = d.parseYAML()
+		failure = d.parseYAML()
 	}
-	if err != nil {
-		return nil, err
+	if failure != nil {
+		failure.Cause += d.hint(failure.Line)
+		return nil, failure
 	}
 	return d, nil
+}
+
+// hint names what pasting from a web page or a chat has left at or just before a line that does not parse.
+// The parsers' own words for these are obscure, and some of it cannot be seen.
+func (d *Document) hint(line int) string {
+	lines := strings.SplitN(string(d.text), "\n", line+1)
+	switch near := "\n" + strings.Join(lines[min(max(line-2, 0), len(lines)):min(line, len(lines))], "\n"); {
+	case strings.Contains(near, "\n```"):
+		return "; remove the Markdown code fence"
+	case strings.Contains(near, "\u00a0"):
+		return "; replace the no-break space with a plain one"
+	case strings.ContainsAny(near, "“”"):
+		return "; replace the curly quotes with straight ones"
+	case d.Syntax == YAML && strings.Contains(near, "\n\t"):
+		return "; indent with spaces, not tabs"
+	}
+	return ""
 }
 
 // Decode returns a file's text as UTF-8 with no byte order mark.

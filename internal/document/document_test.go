@@ -81,6 +81,10 @@ func TestErrorsGiveLineAndCause(t *testing.T) {
 		{TOML, "[a]\nb = 1\nb = 2", 3, "already"},
 		{TOML, "[a]\n[b]\n[a]", 3, "already"},
 		{TOML, "a = 1\nb = oops", 2, ""},
+		{JSON, "```json\n{}\n```", 1, "code fence"},
+		{JSON, "{\n“a”: 1}", 2, "curly quotes"},
+		{TOML, "a =\u00a01", 1, "no-break space"},
+		{YAML, "a:\n\tb: 1", 2, "not tabs"},
 		{YAML, "a: 1\nb: c: d", 2, "not allowed"},
 	} {
 		_, err := Parse([]byte(c.text), c.syntax)

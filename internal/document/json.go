@@ -10,7 +10,7 @@ import (
 
 // parseJSON checks the whole text but builds a container's children only when they are asked for:
 // Claude Code keeps many megabytes of history beside its few servers.
-func (d *Document) parseJSON() error {
+func (d *Document) parseJSON() *SyntaxError {
 	d.bare = blankExtras(d.text)
 	// Lone surrogates count as invalid UTF-8, and JavaScript writes them when it cuts a string short.
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(d.bare), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -29,7 +29,7 @@ func (d *Document) parseJSON() error {
 	return nil
 }
 
-func (d *Document) jsonError(err error) error {
+func (d *Document) jsonError(err error) *SyntaxError {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
 		return &SyntaxError{lineAt(d.text, len(bytes.TrimRight(d.text, space))), "the file ends before its brackets or quotes are closed"}

@@ -8,7 +8,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-func (d *Document) parseTOML() error {
+func (d *Document) parseTOML() *SyntaxError {
 	// Only the decoder knows TOML's rules on defining a key twice; only the parser knows offsets.
 	if err := toml.Unmarshal(d.text, &struct{}{}); err != nil {
 		line := 1

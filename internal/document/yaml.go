@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func (d *Document) parseYAML() error {
+func (d *Document) parseYAML() *SyntaxError {
 	var file yaml.Node
 	if err := yaml.Unmarshal(d.text, &file); err != nil {
 		failure := &SyntaxError{1, strings.TrimPrefix(err.Error(), "yaml: ")}

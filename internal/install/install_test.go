@@ -256,6 +256,9 @@ func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
 	if install(t, s, loose); !strings.Contains(content(t, loose), "/bin/preheat") {
 		t.Errorf("the untracked file holds %s", content(t, loose))
 	}
+	check(t, exec.Command("git", "-C", "p", "add", ".roo").Run())
+	install(t, s, loose)
+	expect(t, loose, content(t, tracked))
 }
 
 func TestTheDiffHoldsNoSecret(t *testing.T) {

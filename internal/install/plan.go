@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/document"
@@ -27,7 +28,7 @@ type Setup struct {
 	system string // see [clients.PolicyOf]
 }
 
-// A Rewrite is the planned change of one file. It is ready to show: it holds no secret in the open.
+// A Rewrite is the planned change of one file. Its changes and notes are ready to show, with secrets masked.
 type Rewrite struct {
 	Path    string
 	Title   string // whose file it is
@@ -38,6 +39,8 @@ type Rewrite struct {
 
 	// Wrapped holds the entries that run through preheat once the file is written.
 	Wrapped []clients.Entry
+	// Released holds the spare and shared servers whose entries change, so that the keeper should let go of them.
+	Released []spec.Server
 
 	before, after []byte // nil if there is no file
 	record        record
@@ -107,6 +110,9 @@ func (d *draft) setArgv(e clients.Entry, argv []string, edit document.Edit) {
 	if d.want[e.Node] = argv; !slices.Equal(argv, e.Argv) {
 		d.edit = append(d.edit, edit...)
 		server, _ := e.Server()
+		if server.Start.Kept() {
+			d.Released = append(d.Released, server)
+		}
 		secrets := secret.Of(server)
 		d.Changes = append(d.Changes, Change{label(e), masked(e.Argv, secrets), masked(argv, secrets)})
 	}
@@ -130,7 +136,7 @@ func masked(argv []string, secrets *secret.Set) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {
 		words[i] = secret.Mask(found.Redact(secrets.Redact(word)))
-		if word == "" || strings.ContainsAny(word, " \t\r\n\"'") {
+		if word == "" || strings.ContainsAny(word, `"'`) || strings.ContainsFunc(word, unicode.IsSpace) {
 			words[i] = shellQuote(words[i])
 		}
 	}

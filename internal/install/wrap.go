@@ -100,6 +100,9 @@ func (s Setup) shimFor(e clients.Entry, portable bool) (binary string, shim spec
 	shim.Options = s.Options.Over(shim.Options)
 	shim.Required = shim.Required || e.Required
 	if portable {
+		if filepath.IsAbs(shim.Home) { // from before git tracked the file
+			shim.Home = ""
+		}
 		return "preheat", shim
 	}
 	shim.Home = cmp.Or(s.homeFlag(), shim.Home)

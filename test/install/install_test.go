@@ -132,6 +132,23 @@ func TestAfterInstallTheFirstSessionInANewFolderHasItsTools(t *testing.T) {
 	}
 }
 
+func TestUninstallEndsAKeptProcess(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs the keeper's Unix socket")
+	}
+	u := newUser(t)
+	state, record := string(testkit.Home(t)), testkit.NewRecord(t)
+	path := u.put("mcp.json", configOf(testkit.Mock(t, "a", "--record", record.Path)))
+	u.run(0, "install", "--yes", "-c", path, "--home", state, "--start", "spare")
+	starts := record.Starts()
+	spare := starts[len(starts)-1]
+	if !testkit.Alive(spare) {
+		t.Fatal("install left no spare")
+	}
+	u.run(0, "uninstall", "--yes", "-c", path)
+	testkit.Gone(t, spare)
+}
+
 func TestNothingChangesOrStartsWithoutConsent(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
