@@ -50,6 +50,7 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 	if err != nil {
 		return err
 	}
+	a.mentionProject(o.selection, files)
 	if !slices.ContainsFunc(files, func(f *clients.File) bool { return len(f.Entries) > 0 || f.Err != nil }) {
 		fmt.Fprintln(a.stdout, "No MCP servers were found. Name a config file with -c, or include the project's with --project.")
 		return nil
@@ -59,21 +60,34 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 		return err
 	}
 	plan := install.Setup{Home: a.home(), Binary: binary, Options: o.server}.Install(files)
-	if binary.IsCopy() {
+	copies := binary.IsCopy() && slices.ContainsFunc(plan, func(r *install.Rewrite) bool { return len(r.Wrapped)+len(r.Changes) > 0 })
+	if copies {
 		fmt.Fprintf(a.stdout, "This preheat may move, so the entries use a copy at %s. Install again after an upgrade.\n\n",
 			text.Line(clients.Abbreviate(binary.Path)))
 	}
 	if approved, err := a.review(plan, o.consent); !approved {
 		return err
 	}
-	if err := binary.Place(); err != nil {
-		return err
+	if copies {
+		if err := binary.Place(); err != nil {
+			return err
+		}
 	}
 	err = a.write(plan)
 	if !o.noWarm {
 		a.warmInstalled(ctx, plan)
 	}
 	return err
+}
+
+// mentionProject names the project's files that a bare command leaves out, so that nobody takes them for done.
+func (a *app) mentionProject(sel selection, files []*clients.File) {
+	if sel.configs != nil || sel.client != "" {
+		return
+	}
+	for _, path := range clients.Unselected(files) {
+		fmt.Fprintf(a.stdout, "%s belongs to the project, so it is left out; --project includes it.\n\n", text.Line(clients.Abbreviate(path)))
+	}
 }
 
 // warmInstalled warms the wrapped entries of the files that changed, and all others that are still cold.
@@ -125,6 +139,7 @@ func (a *app) uninstall(sel selection, asks consent) error {
 	if err != nil {
 		return err
 	}
+	a.mentionProject(sel, files)
 	hook := len(sel.configs) == 0 && (sel.client == "" || sel.client == clients.ClaudeCode)
 	return a.rewrite(install.Setup{Home: a.home()}.Uninstall(files, hook), asks)
 }

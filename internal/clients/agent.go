@@ -15,16 +15,26 @@ import (
 
 // AgentServers reads an agent's or a skill's definition and returns, sorted, the servers that it needs.
 // Those that it defines itself are in inline too. Configured names the servers that exist beside it,
-// which is what an agent that inherits or uses a wildcard gets.
+// which is what an agent that inherits or uses a wildcard gets. An agent inside opencode's config
+// is given as FILE#NAME.
 func AgentServers(path string, configured []string) (need []string, inline []Entry, err error) {
 	if path, err = filepath.Abs(expandHome(path)); err != nil {
 		return nil, nil, err
+	}
+	var member string
+	if i := strings.LastIndex(path, "#"); i >= 0 && strings.HasPrefix(filepath.Ext(path[:i]), ".json") {
+		path, member = path[:i], path[i+1:]
 	}
 	doc, err := readAgent(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	root := doc.Root
+	if agents := root.Get("agent"); member != "" || agents.Kind() == document.Map {
+		if root = agents.Get(member); root == nil {
+			return nil, nil, fmt.Errorf("%s: give one of its agents as FILE#NAME", path)
+		}
+	}
 	if root.Kind() != document.Map {
 		return nil, nil, fmt.Errorf("%s: this is no agent definition: it has no front matter or keys", path)
 	}
@@ -49,7 +59,7 @@ func AgentServers(path string, configured []string) (need []string, inline []Ent
 	}
 	a := agent{root, slices.Concat(configured, need)}
 	need = append(need, a.named()...)
-	if a.inherits(path) {
+	if member != "" || a.inherits(path) {
 		need = append(need, configured...)
 	}
 	need = slices.DeleteFunc(need, func(name string) bool {

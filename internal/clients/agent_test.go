@@ -25,12 +25,14 @@ func TestAgentDefinitionsNameTheirServers(t *testing.T) {
 		{".opencode/agents/a.md", "---\npermission:\n  '*': deny\n  db_admin_*: allow\n  My_Mail_read: ask\n  db_*: deny\n---\n", "My Mail", ""},
 		{".opencode/agents/a.md", "---\ntools:\n  db_admin*: false\n  db_drop: false\n---\n", "My Mail,db", ""},
 		{"a.json", `{"tools": ["@builtin", "@db/query", "@far"], "allowedTools": ["@db_admin"], "mcpServers": {"own": {"command": "x"}}}`, "db,far,own", "own"},
+		{"opencode.json#plan", `{"agent": {"plan": {"tools": {"db_*": false}}}}`, "My Mail", ""},
 		{"a.json", `{"tools": ["*"], "includeMcpJson": true}`, all, ""},
 		{"a.json", `{"tools": ["*"], "includeMcpJson": false}`, "", ""},
 		{"a.toml", "[mcp_servers.own]\ncommand = 'x'\n[mcp_servers.db]\n[mcp_servers.off]\ncommand = 'x'\nenabled = false", "db,own", "own"},
 		{"openai.yaml", "dependencies:\n  tools:\n  - {type: mcp, value: db}\n  - {type: cli, value: gh}", "db", ""},
 	} {
-		need, inline, err := AgentServers(put(t, c.name, c.text), configured)
+		put(t, strings.TrimSuffix(c.name, "#plan"), c.text)
+		need, inline, err := AgentServers(c.name, configured)
 		var own []string
 		for _, e := range inline {
 			own = append(own, e.Name)

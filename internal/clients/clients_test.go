@@ -89,6 +89,8 @@ var samples = []struct{ client, name, text, want string }{
 	{"roo", "a.json", `{"mcpServers": {"a": {"type": "streamable-http", "url": "http://a", "alwaysAllow": []}}}`, "a http http://a"},
 	{"goose", "a.yaml", "extensions:\n  dev: {type: builtin}\n  a:\n    cmd: a\n    args:\n    - 010\n    enabled: false\n  b:\n    type: streamable_http\n    uri: http://b\n",
 		"a stdio a|010 off; b http http://b"},
+	{"codex", "a.bak", "[mcp_servers.a]\ncommand = 'a'", "a stdio a"},
+	{"goose", "a.bak", "extensions:\n  a: {cmd: a}", "a stdio a"},
 	{"continue", "a.yaml", "mcpServers:\n  - uses: x/y\n  - name: A b\n    command: a\n", "A b stdio a"},
 	{"unknown", "a.json", `{"mcpServers": {"a": {"comand": "a"}, "b": {"command": {}}, "c": {"disabled": true}, "// d": "a note"}}`,
 		"a broken at 1: it has no command and no url; b broken at 1: it has no command and no url"},
@@ -124,6 +126,7 @@ func TestAFileThatCannotBeReadIsNamedWithItsCause(t *testing.T) {
 	}
 	for _, c := range [][2]string{
 		{put(t, "broken.json", "{\n{"), "broken.json: line 2: "},
+		{put(t, "broken.bak", "{a: 1}"), "broken.bak: line 1: "},
 		{put(t, "list.json", "[]"), "list.json: this is no MCP config"},
 		{put(t, "text.json", `{"mcpServers": "x"}`), "text.json: line 1: mcpServers must hold"},
 		{put(t, "typo.json", `{"MCPServers": {"a": {}}}`), `line 1: servers belong under "mcpServers", so "MCPServers" is not read`},

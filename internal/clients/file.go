@@ -167,7 +167,7 @@ func guess(doc *document.Document) *Client {
 	return fitting[0]
 }
 
-// ReadDocument parses the file at path, in the syntax that its name gives, or else in usual.
+// ReadDocument parses the file at path, in the syntax that its name gives, or else its content, trying usual first.
 // Its errors name the file.
 func ReadDocument(path string, usual document.Syntax) (*document.Document, error) {
 	raw, err := ReadBytes(path)
@@ -181,12 +181,26 @@ func ReadDocument(path string, usual document.Syntax) (*document.Document, error
 		usual = document.TOML
 	case ".yaml", ".yml":
 		usual = document.YAML
+	default:
+		usual = syntaxOf(raw, usual)
 	}
 	doc, err := document.Parse(raw, usual)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return doc, nil
+}
+
+// syntaxOf returns the first syntax in which raw is a map, or else usual.
+func syntaxOf(raw []byte, usual document.Syntax) document.Syntax {
+	for _, syntax := range []document.Syntax{usual, document.TOML, document.YAML} {
+		doc, err := document.Parse(raw, syntax)
+		// YAML would also take JSON with mistakes in it.
+		if err == nil && (syntax == usual || doc.Root.Kind() == document.Map && !strings.HasPrefix(doc.Source(doc.Root), "{")) {
+			return syntax
+		}
+	}
+	return usual
 }
 
 // ReadBytes reads a file of at most [MaxFile] bytes. Its errors name the file.

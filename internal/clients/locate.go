@@ -17,11 +17,9 @@ import (
 func Find(only *Client, project bool) []*File {
 	var files []*File
 	add := func(path string, place place) {
-		info, err := os.Stat(path)
-		if err != nil || slices.ContainsFunc(files, func(f *File) bool { return isFile(f.Path, info) }) {
-			return
+		if isNew(path, files) {
+			files = append(files, read(path, place))
 		}
-		files = append(files, read(path, place))
 	}
 	for i := range table {
 		client := &table[i]
@@ -31,15 +29,29 @@ func Find(only *Client, project bool) []*File {
 		for _, path := range client.userFiles() {
 			add(path, place{client: client, scope: User})
 		}
-		for _, dir := range projectFolders(client, project) {
-			for _, pattern := range client.project {
-				for _, path := range glob(dir, pattern) {
-					add(path, place{client, Project, dir})
-				}
-			}
+		if project {
+			client.eachProjectFile(add)
 		}
 	}
 	return files
+}
+
+// Unselected returns, without reading them, the project's config files that are not among files.
+func Unselected(files []*File) (paths []string) {
+	for i := range table {
+		table[i].eachProjectFile(func(path string, _ place) {
+			if isNew(path, files) && !slices.Contains(paths, path) {
+				paths = append(paths, path)
+			}
+		})
+	}
+	return paths
+}
+
+// isNew reports whether a file exists and is none of files, by any name.
+func isNew(path string, files []*File) bool {
+	info, err := os.Stat(path)
+	return err == nil && !slices.ContainsFunc(files, func(f *File) bool { return isFile(f.Path, info) })
 }
 
 func isFile(path string, info fs.FileInfo) bool {
@@ -98,18 +110,22 @@ func expandHome(path string) string {
 	return path
 }
 
-// projectFolders returns the folders in which a client looks for project files, the nearest first.
-func projectFolders(client *Client, wanted bool) []string {
+// eachProjectFile visits the paths at which a client started in the working folder looks, the nearest first.
+func (c *Client) eachProjectFile(visit func(path string, place place)) {
 	dir, err := os.Getwd()
-	if !wanted || err != nil {
-		return nil
+	if err != nil {
+		return
 	}
-	dirs := []string{dir}
-	for root := RepositoryRoot(dir); client.climbs && dir != root; {
-		dir = filepath.Dir(dir)
-		dirs = append(dirs, dir)
+	for root := RepositoryRoot(dir); ; dir = filepath.Dir(dir) {
+		for _, pattern := range c.project {
+			for _, path := range glob(dir, pattern) {
+				visit(path, place{c, Project, dir})
+			}
+		}
+		if !c.climbs || dir == root {
+			return
+		}
 	}
-	return dirs
 }
 
 // RepositoryRoot returns the root of the git work tree that dir is in, or else dir.

@@ -76,11 +76,8 @@ func isNative(path string) bool {
 // IsCopy reports whether Path is preheat's own copy of the running binary, which [Binary.Place] makes.
 func (b Binary) IsCopy() bool { return b.source != "" }
 
-// Place makes or refreshes the copy, if Path is one.
+// Place makes or refreshes the copy.
 func (b Binary) Place() error {
-	if !b.IsCopy() {
-		return nil
-	}
 	program, err := os.ReadFile(b.source)
 	if err != nil {
 		return err

@@ -151,18 +151,18 @@ func quoted(words []string) []string {
 
 func (d *draft) wrap(e clients.Entry, binary string, shim spec.Server) {
 	doc, head := d.doc, append([]string{binary}, runArgs(shim)...)
-	argv, literals := slices.Concat(head, e.Argv), quoted(head)
+	argv := slices.Concat(head, e.Argv)
 	if e.Command.Kind() == document.List {
-		d.setArgv(e, argv, doc.SetHead(e.Command, 0, literals...))
+		d.setArgv(e, argv, doc.SetHead(e.Command, 0, quoted(head)...))
 		return
 	}
 	// The command moves as it is written, so that it can move back.
 	var was original
-	args := append(literals[1:], doc.Literal(e.Command))
+	args := append(quoted(head[1:]), doc.Literal(e.Command))
 	if source := doc.Source(e.Command); source != doc.Literal(e.Command) {
 		was.Command, was.Source = e.Argv[0], source
 	}
-	edit := doc.Replace(e.Command, literals[0])
+	edit := doc.Replace(e.Command, document.Quote(binary))
 	switch {
 	case e.Args == nil:
 		was.NoArgs, edit = true, append(edit, doc.InsertAfter(e.Command, "args", document.ListOf(args...))...)

@@ -196,7 +196,7 @@ func TestOnlyWhatIsSelectedIsTouched(t *testing.T) {
 	}
 	u.run(0, "install", "--yes", "--no-warm", "--client", "kiro")
 	changed(false, true, false)
-	u.run(0, "install", "--yes", "--no-warm")
+	u.contains(u.run(0, "install", "--yes", "--no-warm"), ".mcp.json belongs to the project")
 	changed(true, true, false)
 	u.contains(u.run(0, "install", "--yes", "--no-warm", "--project"), "everyone who shares it")
 	changed(true, true, true)
@@ -249,8 +249,8 @@ func TestAKillLeavesTheOldFileOrTheNew(t *testing.T) {
 		u.put(".cursor/mcp.json", before)
 		cmd := u.command(u.binary, "install", "--yes", "--no-warm")
 		u.check(cmd.Start())
-		ended := make(chan error, 1)
-		go func() { ended <- cmd.Wait() }()
+		ended := make(chan bool, 1)
+		go func() { ended <- cmd.Wait() == nil }()
 		for len(ended) == 0 {
 			if info, err := os.Stat(path); err == nil && int(info.Size()) != len(before) && int(info.Size()) != len(after) {
 				t.Fatalf("for a moment the file had %d bytes", info.Size())
