@@ -43,7 +43,7 @@ func TestClient(t *testing.T) {
 			output, err := cmd.CombinedOutput()
 			required := clientScenarios(t, revision)
 			unpassed := slices.DeleteFunc(slices.Clone(required), func(scenario string) bool {
-				return regexp.MustCompile(`(?m)^✓ ` + regexp.QuoteMeta(scenario) + `: \d+ passed, 0 failed$`).Match(output)
+				return regexp.MustCompile(`(?m)^✓ ` + regexp.QuoteMeta(scenario) + `: [1-9]\d* passed, 0 failed$`).Match(output)
 			})
 			if err != nil || len(unpassed) > 0 {
 				t.Fatalf("the suite ended with %v, and these did not pass cleanly: %v\n%s", err, unpassed, output)
