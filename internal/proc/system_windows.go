@@ -85,6 +85,7 @@ func memoryOf(pid int) int64 {
 	return int64(counters.workingSet)
 }
 
+// awaitParent fails if the parent is gone already: that was a launcher, and not the client.
 func awaitParent() error {
 	var self windows.PROCESS_BASIC_INFORMATION
 	err := windows.NtQueryInformationProcess(windows.CurrentProcess(), windows.ProcessBasicInformation,
@@ -93,15 +94,11 @@ func awaitParent() error {
 		return err
 	}
 	parent := int(self.InheritedFromUniqueProcessId)
-	err = withProcess(parent, windows.SYNCHRONIZE, func(process windows.Handle) error {
-		if birth(parent) > birth(int(self.UniqueProcessId)) { // its id has gone to a younger process
-			return nil
+	return withProcess(parent, windows.SYNCHRONIZE, func(process windows.Handle) error {
+		if birth(parent) > birth(int(self.UniqueProcessId)) {
+			return errors.New("the parent's id has gone to a younger process")
 		}
 		_, err := windows.WaitForSingleObject(process, windows.INFINITE)
 		return err
 	})
-	if errors.Is(err, windows.ERROR_INVALID_PARAMETER) { // there is no such process
-		return nil
-	}
-	return err
 }
