@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/doctor"
+	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/report"
 	"github.com/preheat-mcp/preheat/internal/spec"
 )
@@ -44,6 +46,21 @@ func (t *target) single(command []string) (bool, error) {
 		t.server, command = wrapped, wrapped.Command
 	}
 	return true, finishHere(&t.server, command)
+}
+
+// dropSpares ends the entries' unused kept processes, whose port or lock a direct start may need.
+func (a *app) dropSpares(ctx context.Context, entries []clients.Entry) {
+	var dropping sync.WaitGroup
+	for _, e := range entries {
+		keeper := a.keeper()
+		if s, err := e.Server(); err == nil && keeper.Keeps(s) {
+			if s.Home != "" {
+				keeper.Home = home.Find(s.Home)
+			}
+			dropping.Go(func() { keeper.Clear(ctx, s) })
+		}
+	}
+	dropping.Wait()
 }
 
 type doctorOptions struct {
@@ -81,8 +98,13 @@ func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) err
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	host := a.host()
-	options := doctor.Options{Direct: host.Direct, IsWarm: host.IsWarm, Limit: o.timeout, Progress: a.progress()}
+	host, end := a.host(), time.Now().Add(o.timeout)
+	var entries []clients.Entry
+	for _, file := range files {
+		entries = append(entries, file.Entries...)
+	}
+	a.dropSpares(ctx, clients.Effective(entries))
+	options := doctor.Options{Direct: host.Direct, IsWarm: host.IsWarm, Limit: time.Until(end), Progress: a.progress()}
 	var found doctor.Report
 	if single {
 		found = doctor.ExamineOne(ctx, o.server, options)

@@ -91,6 +91,7 @@ func (a *app) profile(ctx context.Context, o profileOptions, command []string) e
 		}
 		o.measure.Tools = append(o.measure.Tools, call)
 	}
+	a.dropSpares(ctx, entries)
 	result, compareErr := a.measure(ctx, o, servers)
 	if o.json {
 		err = printJSON(a.stdout, result)

@@ -160,13 +160,5 @@ func (p *patient) command(name string) string {
 	if here, err := os.Getwd(); err == nil {
 		path = strings.TrimPrefix(path, here+string(filepath.Separator))
 	}
-	return "preheat " + name + " -c " + word(path)
-}
-
-// word quotes s, if need be, so that a suggested command can be pasted into a shell.
-func word(s string) string {
-	if !strings.ContainsFunc(s, func(r rune) bool { return isForeign(r) && !strings.ContainsRune("./:@", r) }) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return "preheat " + name + " -c " + text.Word(path)
 }

@@ -41,7 +41,7 @@ func sanitized(name string) string {
 
 // hide is the fix for a tool that the user cannot change.
 func hide(tool string) string {
-	return "or hide it with preheat run --deny " + word(tool)
+	return "or hide it with preheat run --deny " + text.Word(tool)
 }
 
 func (p *patient) checkNames() {
@@ -160,7 +160,7 @@ func checkCollisions(together []*patient) {
 				effect = "only the prefix tells them apart for the model"
 			}
 			p.add(Collision, Warning, "shares %s between %q and %q (%s); %s", text.Count(len(names), "tool name"), rival.name, p.name,
-				text.Clip(strings.Join(names, ", "), 200), effect).fix("switch one server off, or hide its copy with preheat run --deny %s", word(names[0]))
+				text.Clip(strings.Join(names, ", "), 200), effect).fix("switch one server off, or hide its copy with preheat run --deny %s", text.Word(names[0]))
 		}
 	}
 }

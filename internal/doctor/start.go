@@ -74,7 +74,7 @@ func (p *patient) reportFailure() {
 }
 
 func (p *patient) reportLogin(err error) {
-	switch login := p.command("login") + " " + word(p.name); {
+	switch login := p.command("login") + " " + text.Word(p.name); {
 	case p.entry == nil:
 		p.add(NeedsLogin, Error, "%v", err).fix("sign in with preheat login, then try again")
 	case p.wrapped() || p.entry.File.Guessed:

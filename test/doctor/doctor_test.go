@@ -288,3 +288,19 @@ func TestBadUsage(t *testing.T) {
 	testkit.Equal(t, "starts", len(record.Starts()), 0)
 	testkit.Has(t, u.run("doctor").Stdout, "No servers were found")
 }
+
+func TestASpareDoesNotStandInTheWay(t *testing.T) {
+	u := newUser(t)
+	u.Cleanup(func() { u.run("stop") })
+	u.configure("servers.json", entry("locking", append([]string{testkit.Binary(t), "run", "--start", "spare", "--",
+		testkit.Program(t, "sh"), "-c", `mkdir "$HOME/lock" || exit 9; "$@"; rmdir "$HOME/lock"`, "sh"}, testkit.Mock(t, "locking")...)...))
+	for _, command := range [][]string{{"doctor"}, {"profile", "--sessions", "1"}} {
+		u.run("warm", "-c", "servers.json")
+		if _, err := os.Stat(filepath.Join(u.dir, "lock")); err != nil {
+			t.Fatal("no spare holds the lock:", err)
+		}
+		if outcome := u.run(append(command, "-c", "servers.json")...); outcome.Status != 0 {
+			t.Errorf("%v:\n%s", command, outcome.Stdout)
+		}
+	}
+}
