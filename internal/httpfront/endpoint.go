@@ -7,22 +7,15 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/sse"
 	"github.com/preheat-mcp/preheat/internal/wire"
-)
-
-// The headers of the transport, in the form that keys an [http.Header].
-const (
-	headerSession = "Mcp-Session-Id"
-	headerVersion = "Mcp-Protocol-Version"
-	headerMethod  = "Mcp-Method"
-	headerName    = "Mcp-Name"
-	headerParam   = "Mcp-Param-"
 )
 
 const (
 	typeJSON   = "application/json"
-	typeEvents = "text/event-stream"
+	typeEvents = sse.MediaType
 )
 
 // keptBuffer is the largest buffer that is worth keeping for the next request.
@@ -31,7 +24,7 @@ const keptBuffer = 1 << 20
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (f *Front) serveMCP(w http.ResponseWriter, r *http.Request) {
-	hasSession := r.Header.Get(headerSession) != ""
+	hasSession := r.Header.Get(header.Session) != ""
 	switch {
 	case r.Method == http.MethodPost:
 		f.post(w, r)
@@ -56,7 +49,7 @@ func (f *Front) post(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	version, hasSession := r.Header.Get(headerVersion), r.Header.Get(headerSession) != ""
+	version, hasSession := r.Header.Get(header.Version), r.Header.Get(header.Session) != ""
 	legacyHeader := version == "" || protocol.IsLegacyVersion(version)
 	switch {
 	case hasSession && legacyHeader && m.Method != protocol.Initialize:
@@ -66,7 +59,7 @@ func (f *Front) post(w http.ResponseWriter, r *http.Request) {
 	case !legacyHeader || protocol.OpeningOf(m).Era == protocol.Modern:
 		f.pool.post(w, r, m)
 	default:
-		refuse(w, http.StatusBadRequest, m.ID, "send initialize first, and then its "+headerSession+" with every request")
+		refuse(w, http.StatusBadRequest, m.ID, "send initialize first, and then its "+header.Session+" with every request")
 	}
 }
 

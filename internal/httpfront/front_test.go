@@ -171,3 +171,29 @@ func TestStoredToken(t *testing.T) {
 		}
 	}
 }
+
+// FuzzPost sends any body, with and without a session. The answer must be JSON-RPC, and a server must get single lines.
+func FuzzPost(f *testing.F) {
+	for _, body := range []string{echo("{\n\"to\":{\"n\":1}}"), ping(1), "[" + ping(1) + ",\r" + ping(2) + "]", "\ufeff{", `{"jsonrpc":"2.0","id":1,"result":{}}`} {
+		f.Add(body)
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		withFront(t, func(r *rig) {
+			id, session := r.legacy()
+			replies := []*response{r.post(body, id), r.post(body), r.post(body, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: echo")}
+			for _, s := range []*fakeSession{session, r.pooled} {
+				if line := s.last().Bytes(); !wire.Valid(line) || strings.ContainsAny(string(line), "\r\n") {
+					r.Errorf("a server got %q", line)
+				}
+			}
+			r.stop() // ends what no server would answer
+			for _, reply := range replies {
+				if reply.header("Content-Type") == typeJSON {
+					if _, err := wire.Parse([]byte(reply.want(reply.http.StatusCode))); err != nil {
+						r.Errorf("the answer is %v", err)
+					}
+				}
+			}
+		})
+	})
+}

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/wire"
@@ -29,7 +30,7 @@ type fakeSession struct {
 	closed   bool
 }
 
-const toolList = `{"tools":[{"name":"echo","inputSchema":{"properties":{"to":{"properties":{"n":{"x-mcp-header":"N"}}}}}}]}`
+const toolList = `{"tools":[{"name":"echo","inputSchema":{"properties":{"to":{"properties":{"n":{"type":"integer","x-mcp-header":"N"}}}}}}]}`
 
 func (s *fakeSession) Send(m wire.Message) {
 	s.mu.Lock()
@@ -260,13 +261,13 @@ func (r *rig) modern(body string, headers ...string) *response {
 }
 
 // legacy opens a session, and returns the header that names it.
-func (r *rig) legacy() (header string, session *fakeSession) {
+func (r *rig) legacy() (id string, session *fakeSession) {
 	r.Helper()
 	reply := r.send(http.MethodPost, "/mcp", request("0", protocol.Initialize, ""))
 	reply.want(http.StatusOK, `"result"`)
-	header = headerSession + ": " + reply.header(headerSession)
-	r.send(http.MethodPost, "/mcp", `{"jsonrpc":"2.0","method":"notifications/initialized"}`, header).want(http.StatusAccepted)
-	return header, <-r.sessions
+	id = header.Session + ": " + reply.header(header.Session)
+	r.send(http.MethodPost, "/mcp", `{"jsonrpc":"2.0","method":"notifications/initialized"}`, id).want(http.StatusAccepted)
+	return id, <-r.sessions
 }
 
 func notification(method, params string) wire.Message {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
@@ -119,7 +120,7 @@ func (c *client) post(w http.ResponseWriter, r *http.Request, body wire.Message)
 	present := out.await(r.Context())
 	reply, code, whole := out.reply()
 	if body.Method == protocol.Initialize && (code != 0 || !present) {
-		w.Header().Del(headerSession)
+		w.Header().Del(header.Session)
 		c.owner.end(c)
 	}
 	lastIfDraining(c.owner.draining, w)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
@@ -40,7 +41,7 @@ func TestEachLegacyClientHasItsOwnSession(t *testing.T) {
 func TestARefusedInitializeLeavesNoSession(t *testing.T) {
 	withFront(t, func(r *rig) {
 		reply := r.post(request("0", protocol.Initialize, `"protocolVersion":"refuse"`))
-		if reply.want(200, `"error"`); reply.header(headerSession) != "" || !(<-r.sessions).isClosed() {
+		if reply.want(200, `"error"`); reply.header(header.Session) != "" || !(<-r.sessions).isClosed() {
 			r.Error("the session lives on")
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
@@ -25,7 +26,7 @@ func TestALoneReplyIsPlainJSON(t *testing.T) {
 		if got, want := reply.want(200), `{"jsonrpc":"2.0","id":7,"result":{  "big": 9007199254740993 }}`; got != want {
 			r.Errorf("got %s, want %s", got, want)
 		}
-		if reply.header("Content-Type") != typeJSON || reply.header(headerSession) != "" {
+		if reply.header("Content-Type") != typeJSON || reply.header(header.Session) != "" {
 			r.Errorf("headers = %v", reply.http.Header)
 		}
 		if line := string(r.pooled.last().Bytes()); strings.ContainsAny(line, "\r\n") {

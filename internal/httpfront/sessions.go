@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
@@ -51,7 +52,7 @@ func (s *sessions) begin(w http.ResponseWriter, r *http.Request, initialize wire
 		return
 	}
 	defer s.release(c, true)
-	w.Header().Set(headerSession, c.id)
+	w.Header().Set(header.Session, c.id)
 	c.post(w, r, initialize)
 }
 
@@ -87,7 +88,7 @@ const settling = 5 * time.Second
 // serve runs handle with the session that the request names.
 func (s *sessions) serve(w http.ResponseWriter, r *http.Request, id wire.Value, handle func(*client, http.ResponseWriter, *http.Request)) {
 	s.mu.Lock()
-	c := s.clients[r.Header.Get(headerSession)]
+	c := s.clients[r.Header.Get(header.Session)]
 	if c != nil {
 		c.users++
 	}

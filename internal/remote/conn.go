@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/oauth"
 	"github.com/preheat-mcp/preheat/internal/protocol"
@@ -38,7 +39,7 @@ type conn struct {
 	pool    *http.Transport
 	tokens  *oauth.Tokens // nil if the entry has its own Authorization
 	born    time.Time
-	tools   toolHeaders
+	tools   header.Tools
 
 	live    context.Context // ends when the link starts to, and its cause says why
 	end     context.CancelCauseFunc

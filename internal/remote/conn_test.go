@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -24,10 +25,10 @@ func TestSessionFromStartToEnd(t *testing.T) {
 		g.link.Close()
 		_ = g.end("disconnected")
 		visits := g.wantVisits("", 5)
-		g.wantHeaders(visits[0], headerSession, "", headerVersion, "", "Accept", "application/json, text/event-stream")
+		g.wantHeaders(visits[0], header.Session, "", header.Version, "", "Accept", "application/json, text/event-stream")
 		for i, what := range []string{"GET", protocol.Initialized, call, "DELETE"} {
 			g.says(visits[i+1].what(), what)
-			g.wantHeaders(visits[i+1], headerSession, "s1", headerVersion, "2025-06-18", "X-Team", "blue", headerMethod, "")
+			g.wantHeaders(visits[i+1], header.Session, "s1", header.Version, "2025-06-18", "X-Team", "blue", header.Method, "")
 		}
 	})
 }
@@ -233,7 +234,7 @@ func TestUnreachableServer(t *testing.T) {
 			g.down.Store(false)
 			g.call()
 			g.result()
-			g.wantHeaders(g.wantVisits(call, 1)[0], headerSession, "s1")
+			g.wantHeaders(g.wantVisits(call, 1)[0], header.Session, "s1")
 		})
 	})
 }
@@ -282,7 +283,7 @@ func TestRedirects(t *testing.T) {
 			g.initialize()
 			g.call()
 			g.result()
-			g.wantHeaders(g.wantVisits(call, 2)[1], "Authorization", kept[0], "X-Key", kept[1], headerSession, kept[2], "Referer", "")
+			g.wantHeaders(g.wantVisits(call, 2)[1], "Authorization", kept[0], "X-Key", kept[1], header.Session, kept[2], "Referer", "")
 		})
 	}
 	run(t, s, on{call: inTurn(status(308, "", "Location", otherURL), status(401, ""))}, func(g *rig) {

@@ -1,21 +1,12 @@
 package remote
 
 import (
-	"encoding/base64"
 	"net/http"
-	"strings"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/sse"
 	"github.com/preheat-mcp/preheat/internal/wire"
-)
-
-const (
-	headerSession = "Mcp-Session-Id"
-	headerVersion = "Mcp-Protocol-Version"
-	headerMethod  = "Mcp-Method"
-	headerName    = "Mcp-Name"
-	headerParam   = "Mcp-Param-"
 )
 
 // versionOf returns the version that a modern request names, or "" for any other message.
@@ -34,10 +25,10 @@ func (c *conn) sessionRequest(method string) request {
 		r.url = s.postTo
 	}
 	if s.session != "" {
-		r.header.Set(headerSession, s.session)
+		r.header.Set(header.Session, s.session)
 	}
 	if s.version != "" {
-		r.header.Set(headerVersion, headerValue(s.version))
+		r.header.Set(header.Version, header.Encode(s.version))
 	}
 	return r
 }
@@ -46,52 +37,28 @@ func (c *conn) sessionRequest(method string) request {
 func (c *conn) postRequest(x *exchange) request {
 	r := c.sessionRequest(http.MethodPost)
 	if x.modern {
-		r.header, r.inSession = http.Header{headerVersion: {headerValue(x.version)}}, false
+		r.header, r.inSession = http.Header{header.Version: {header.Encode(x.version)}}, false
 	}
 	r.body = x.Bytes()
 	r.header.Set("Content-Type", "application/json")
 	r.header.Set("Accept", "application/json, "+sse.MediaType)
-	if x.IsReply() || r.header.Get(headerVersion) < protocol.LatestModern {
+	if x.IsReply() || r.header.Get(header.Version) < protocol.LatestModern {
 		return r
 	}
-	r.header.Set(headerMethod, headerValue(x.Method))
-	if name := nameOf(x.Message); name.IsString() {
-		r.header.Set(headerName, headerValue(name.Text()))
-		if x.Method == protocol.CallTool {
-			c.tools.mirror(name.Text(), x.Body, r.header)
+	r.header.Set(header.Method, header.Encode(x.Method))
+	key := header.NameKey(x.Method)
+	name := x.Body.Get(key)
+	if key != "" && name.IsString() {
+		r.header.Set(header.Name, header.Of(name))
+	}
+	if x.Method == protocol.CallTool {
+		for param, value := range c.tools.Mirrored(name, x.Body.Get("arguments")) {
+			if value != nil {
+				r.header.Set(param, header.Of(value))
+			}
 		}
 	}
 	return r
-}
-
-// nameOf returns what a request is about, for those that must say so in a header.
-func nameOf(m wire.Message) wire.Value {
-	switch {
-	case m.Method == protocol.CallTool || m.Method == protocol.GetPrompt:
-		return m.Body.Get("name")
-	case m.Method == protocol.ReadResource:
-		return m.Body.Get("uri")
-	case strings.HasPrefix(m.Method, "tasks/"):
-		return m.Body.Get("taskId")
-	}
-	return nil
-}
-
-// headerValue encodes what would not come through a header unchanged.
-func headerValue(s string) string {
-	const prefix, suffix = "=?base64?", "?="
-	unsafe := func(r rune) bool { return r < ' ' || r > '~' }
-	if strings.ContainsFunc(s, unsafe) || strings.TrimSpace(s) != s || strings.HasPrefix(s, prefix) && strings.HasSuffix(s, suffix) {
-		return prefix + base64.StdEncoding.EncodeToString([]byte(s)) + suffix
-	}
-	return s
-}
-
-// isToken reports whether s can be a header's name.
-func isToken(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return !isAlphanumeric(r) && !strings.ContainsRune("!#$%&'*+-.^_`|~", r)
-	})
 }
 
 func isAlphanumeric(r rune) bool {

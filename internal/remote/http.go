@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/oauth"
 	"github.com/preheat-mcp/preheat/internal/version"
 )
@@ -117,7 +118,7 @@ func (c *conn) redirect(next *http.Request, via []*http.Request) error {
 	}
 	next.Header = first.Header.Clone()
 	if origin(next.URL) != c.snapshot().issuer && !c.trusts(next.URL) {
-		next.Header.Del(headerSession)
+		next.Header.Del(header.Session)
 	}
 	if !c.trusts(next.URL) {
 		next.Host = ""

@@ -2,10 +2,10 @@ package remote
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -34,7 +34,7 @@ func TestModernHeaders(t *testing.T) {
 			g.result()
 			g.send(call, `{"name":"t","arguments":`+arguments+`}`)
 			g.result()
-			g.wantHeaders(g.wantVisits("", 2)[1], headerVersion, protocol.LatestModern, headerMethod, call, headerName, "t",
+			g.wantHeaders(g.wantVisits("", 2)[1], header.Version, protocol.LatestModern, header.Method, call, header.Name, "t",
 				"Mcp-Param-S", want[0], "Mcp-Param-I", want[1], "Mcp-Param-B", want[2])
 		})
 	}
@@ -46,7 +46,7 @@ func TestMcpName(t *testing.T) {
 		for method, want := range map[string]string{protocol.GetPrompt: "n", protocol.ReadResource: "u", "tasks/get": "k", protocol.Complete: ""} {
 			g.send(method, `{"name":"n","uri":"u","taskId":"k"}`)
 			g.result()
-			g.wantHeaders(g.seen(method)[0], headerName, want)
+			g.wantHeaders(g.seen(method)[0], header.Name, want)
 		}
 	})
 }
@@ -69,7 +69,7 @@ func TestToolWithInvalidAnnotationIsLeftOut(t *testing.T) {
 	for properties, valid := range annotated {
 		var warning string
 		page := wire.Value(toolWith(properties))
-		got := new(toolHeaders).learn(page, func(w string) { warning = w })
+		got := new(header.Tools).Learn(page, func(w string) { warning = w })
 		if valid && (!got.Equal(page) || warning != "") || !valid && (string(got) != `{"tools":[]}` || !strings.Contains(warning, `"t"`)) {
 			t.Errorf("%s became %s, with warning %q", properties, got, warning)
 		}
@@ -85,15 +85,14 @@ func FuzzAnnotations(f *testing.F) {
 		if !wire.Valid(page) || !wire.Valid(params) {
 			return
 		}
-		var tools toolHeaders
-		if got := tools.learn(page, func(string) {}); !wire.Valid(got) {
+		var tools header.Tools
+		if got := tools.Learn(page, func(string) {}); !wire.Valid(got) {
 			t.Errorf("the page became %s", got)
 		}
-		header := http.Header{}
-		tools.mirror("t", params, header)
-		for name, values := range header {
-			if !isToken(name) || strings.ContainsFunc(values[0], isControl) {
-				t.Errorf("made the header %q: %q", name, values)
+		for name, value := range tools.Mirrored(wire.String("t"), params.Get("arguments")) {
+			made := header.Of(value)
+			if !header.IsToken(name) || strings.ContainsFunc(made, isControl) || value != nil && !header.Agrees([]string{made}, value) {
+				t.Errorf("made the header %q: %q of %s", name, made, value)
 			}
 		}
 	})

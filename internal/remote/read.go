@@ -139,7 +139,7 @@ func (c *conn) deliver(m wire.Message) {
 		case x.Method == protocol.Discover:
 			c.update(func() { c.version = cmp.Or(c.version, x.version) })
 		case x.modern && x.Method == protocol.Tools.Method():
-			m.Body = c.tools.learn(m.Body, c.note)
+			m.Body = c.tools.Learn(m.Body, c.note)
 		}
 		c.served(x)
 	}

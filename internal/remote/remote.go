@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/oauth"
@@ -81,7 +82,7 @@ func (e *endpoint) connect() (*conn, error) {
 	headers := http.Header{}
 	for _, h := range e.server.Headers {
 		value := strings.TrimSpace(h.Value)
-		if !isToken(h.Name) || strings.ContainsFunc(value, isControl) {
+		if !header.IsToken(h.Name) || strings.ContainsFunc(value, isControl) {
 			return nil, fmt.Errorf("%w: one of its headers has a character that HTTP does not allow", link.ErrCannotStart)
 		}
 		headers.Add(h.Name, value)

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/home"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
@@ -80,7 +81,7 @@ func (v visit) drop() { panic(http.ErrAbortHandler) }
 func (v visit) behave() {
 	switch {
 	case v.Method == protocol.Initialize:
-		v.w.Header().Set(headerSession, "s1")
+		v.w.Header().Set(header.Session, "s1")
 		v.answer(`{"protocolVersion":"2025-06-18"}`)
 	case v.Kind == wire.Request:
 		v.answer(`{}`)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/sse"
@@ -72,7 +73,7 @@ func (c *conn) initialize(x *exchange) error {
 }
 
 func (c *conn) joinSession(response *http.Response) {
-	c.update(func() { c.session, c.issuer = response.Header.Get(headerSession), origin(response.Request.URL) })
+	c.update(func() { c.session, c.issuer = response.Header.Get(header.Session), origin(response.Request.URL) })
 }
 
 // suggestsOther reports whether err refuses an opening without answering it.

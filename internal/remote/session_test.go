@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/header"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -65,7 +66,7 @@ func TestInitializeAfterARefusedDiscoverIsLegacy(t *testing.T) {
 		g.message()
 		g.params = nil
 		g.initialize()
-		g.wantHeaders(g.seen(protocol.Initialize)[0], headerVersion, "", headerMethod, "")
+		g.wantHeaders(g.seen(protocol.Initialize)[0], header.Version, "", header.Method, "")
 	})
 }
 
@@ -197,7 +198,7 @@ func TestBrokenStreamIsResumed(t *testing.T) {
 		g.call()
 		g.result()
 		g.took(start, 700*time.Millisecond)
-		g.wantHeaders(g.wantVisits("GET", 2)[1], "Last-Event-ID", "e1", headerSession, "s1")
+		g.wantHeaders(g.wantVisits("GET", 2)[1], "Last-Event-ID", "e1", header.Session, "s1")
 
 		g.call()
 		g.failure(unknown, "could not resume", "HTTP 405")

@@ -183,7 +183,8 @@ func serveSDK() {
 		SupportedProtocolVersions: []string{protocol.LatestModern},
 		SubscribeHandler:          func(context.Context, *mcp.SubscribeRequest) error { return nil },
 		UnsubscribeHandler:        func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
-		HasResources:              true,
+		//nolint:staticcheck // as below
+		Capabilities: &mcp.ServerCapabilities{Logging: &mcp.LoggingCapabilities{}, Resources: &mcp.ResourceCapabilities{Subscribe: true}},
 	})
 	var change mcp.ToolHandler
 	add := func(name string) {
@@ -191,6 +192,7 @@ func serveSDK() {
 	}
 	change = func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		add("added")
+		//nolint:staticcheck // logging is deprecated, but legacy clients use it
 		if err := call.Session.Log(ctx, &mcp.LoggingMessageParams{Level: "info", Data: "changing"}); err != nil {
 			return nil, err
 		}
