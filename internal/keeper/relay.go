@@ -75,6 +75,7 @@ func (r *relay) Receive(receiver link.Receiver) error {
 	return why
 }
 
+func (r *relay) PID() int     { return r.pid }
 func (r *relay) Backlog() int { return r.out.Backlog() }
 func (r *relay) Drain()       { r.out.Drain() }
 

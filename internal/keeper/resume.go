@@ -24,6 +24,8 @@ func resume(server link.Link, h handover) *resumed {
 	return &resumed{Link: server, handover: h, begun: make(chan struct{})}
 }
 
+func (r *resumed) PID() int { return pidOf(r.Link) }
+
 func (r *resumed) Send(m wire.Message) {
 	var repeated bool
 	r.begin.Do(func() {

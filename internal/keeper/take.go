@@ -50,7 +50,7 @@ func (d dialer) spare(ctx context.Context, opening protocol.Opening) (link.Link,
 			}
 		}
 		if c != nil {
-			c.say(note{Kind: noteRunning, PID: fresh.Vitals().PID})
+			c.say(note{Kind: noteRunning, PID: pidOf(fresh)})
 			d.journal.Eventf("found no spare that fits; the keeper will boot one after this session")
 		}
 		return c
@@ -152,7 +152,15 @@ func (a *attended) Receive(r link.Receiver) error {
 	return err
 }
 
-func (a *attended) Close() { a.close() }
+func (a *attended) Close()   { a.close() }
+func (a *attended) PID() int { return pidOf(a.Link) }
+
+func pidOf(server link.Link) int {
+	if process, ok := server.(link.Process); ok {
+		return process.PID()
+	}
+	return 0
+}
 
 // hear looks at a reply that may answer an opening.
 func (a *attended) hear(reply wire.Message) {

@@ -4,6 +4,7 @@
 package keeper_test
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // most of a test is waiting for a grace to pass
+	os.Exit(m.Run())
+}
 
 // An entry is a mock server as a client's config would have it. A test changes its fields between sessions.
 type entry struct {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/journal"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/wire"
@@ -178,6 +180,21 @@ func TestNoSecretReachesTheDisk(t *testing.T) {
 		equal(t, path+" has it", bytes.Contains(data, []byte(token)), false)
 		return nil
 	}))
+}
+
+func TestSessionsRowNamesItsProcess(t *testing.T) {
+	for _, mode := range []string{"spare", "shared"} {
+		t.Run(mode, func(t *testing.T) {
+			e := newEntry(t, mode)
+			e.warm()
+			pids := []int{e.open().pid(), e.open().pid()}
+			testkit.Eventually(t, "each session's row has its process", func() bool {
+				rows, _ := journal.Rows(e.home)
+				rows = slices.DeleteFunc(rows, func(r journal.Row) bool { return r.Kept })
+				return slices.EqualFunc(rows, pids, func(r journal.Row, pid int) bool { return r.PID == pid })
+			})
+		})
+	}
 }
 
 func TestStatusShowsAndStopEnds(t *testing.T) {
