@@ -1,6 +1,7 @@
 package httpfront
 
 import (
+	"bytes"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -182,7 +183,7 @@ func FuzzPost(f *testing.F) {
 			id, session := r.legacy()
 			replies := []*response{r.post(body, id), r.post(body), r.post(body, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: echo")}
 			for _, s := range []*fakeSession{session, r.pooled} {
-				if line := s.last().Bytes(); !wire.Valid(line) || strings.ContainsAny(string(line), "\r\n") {
+				if line := s.last().Bytes(); !wire.Valid(line) || bytes.ContainsAny(line, "\r\n") {
 					r.Errorf("a server got %q", line)
 				}
 			}

@@ -44,7 +44,7 @@ func (s *fakeSession) Send(m wire.Message) {
 		s.out.Send(wire.NewResult(m.ID, wire.Value(toolList)))
 	case m.Method == protocol.Initialize || m.Method == protocol.Discover || m.Method == protocol.Ping:
 		s.out.Send(wire.NewResult(m.ID, wire.EmptyObject))
-	case m.Body.Get("name").Is("echo"):
+	case m.Body.Get("name").Is("echo") && m.Body.Get("arguments") != nil:
 		s.out.Send(wire.NewResult(m.ID, m.Body.Get("arguments")))
 	}
 }
