@@ -58,7 +58,9 @@ func (a *app) host() launch.Host {
 func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Session) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() {
+	// Watching takes threads, which can wait for the first replies. Until then a signal ends us
+	// outright, and the guardian sees to any server.
+	defer time.AfterFunc(10*time.Millisecond, func() {
 		defer stop()
 		// With a handler, a write to a client that has gone is an error rather than our death.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -67,7 +69,7 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 		case <-interrupted.Done():
 		case <-proc.ParentGone():
 		}
-	}()
+	}).Stop()
 	out := wire.NewWriter(a.stdout)
 	conversation := open(out)
 	err := conversation.Serve(ctx, a.stdin, out)

@@ -54,7 +54,7 @@ func Gateway(servers []upstream.Parts, options Options, out wire.Sink) *Session 
 			server.Server.Modern = server.Server.Start == spec.Shared
 		}
 		s.add(server, upstream.Role{
-			Member: true, Prefix: prefixFor(name, names), Pooled: options.Pooled,
+			Member: true, Prefix: prefixFor(name, names), Pooled: options.Pooled, Headway: headway(len(servers)),
 			Optional: options.Need != nil && !slices.Contains(options.Need, name) && !server.Server.Required,
 		})
 	}

@@ -53,8 +53,13 @@ type Session struct {
 // Shim returns a session in which the client sees one server, unchanged.
 func Shim(server upstream.Parts, out wire.Sink) *Session {
 	s := newSession(Options{}, out)
-	s.add(server, upstream.Role{})
+	s.add(server, upstream.Role{Headway: headway(1)})
 	return s
+}
+
+// headway is about how long it takes to list so many servers, while a client's other shims do the same.
+func headway(servers int) time.Duration {
+	return 6*time.Millisecond + time.Duration(servers)*700*time.Microsecond
 }
 
 func newSession(options Options, out wire.Sink) *Session {

@@ -111,6 +111,9 @@ func (u *Upstream) open(opening protocol.Opening) {
 		u.reopen()
 	case u.options.Start == spec.Lazy && u.catalogued():
 		u.publish()
+	case u.status.State == health.Idle && u.catalogued():
+		u.status.State = health.Starting
+		u.bootAfter(u.role.Headway)
 	case u.status.State != health.Restarting:
 		u.demand()
 	}

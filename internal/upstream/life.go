@@ -13,8 +13,9 @@ import (
 // A life is one run of the server, from its dial to its end. It is the link's receiver.
 type life struct {
 	u       *Upstream
-	end     context.CancelFunc // has the link closed, without waiting for that
-	gone    chan struct{}      // closed once the server has ended
+	begin   *time.Timer // starts run
+	cancel  context.CancelFunc
+	gone    chan struct{} // closed once the server has ended
 	started time.Time
 
 	link   link.Link      // nil while dialling
@@ -35,6 +36,19 @@ type life struct {
 	timers []*time.Timer
 }
 
+// hurry has the dial begin now, if it was put off.
+func (l *life) hurry() {
+	if l.begin.Stop() {
+		l.begin.Reset(0)
+	}
+}
+
+// end has the link closed, without waiting for that.
+func (l *life) end() {
+	l.cancel()
+	l.hurry()
+}
+
 // run dials, relays until the link ends, and sees the server out. The lock is not held.
 // It waits for the life before it, since two runs of one command may fight over a port or a cache.
 func (l *life) run(ctx context.Context, opening protocol.Opening, previous <-chan struct{}) {
@@ -44,6 +58,8 @@ func (l *life) run(ctx context.Context, opening protocol.Opening, previous <-cha
 		<-previous
 	}
 	u.mu.Lock()
+	l.started = time.Now()
+	l.active = l.started
 	if len(l.early) > 0 && l.early[0].Method == protocol.Initialize { // a bridge's, perhaps
 		opening = protocol.OpeningOf(l.early[0])
 	}

@@ -46,20 +46,29 @@ func (u *Upstream) demand() {
 		u.status.State = health.Restarting
 		u.status.Restarts++
 	default:
+		if u.life != nil {
+			u.life.hurry()
+		}
 		return
 	}
 	u.boot()
 }
 
-func (u *Upstream) boot() {
-	ctx, end := context.WithCancel(context.Background())
-	l := &life{u: u, end: end, gone: make(chan struct{}), started: time.Now()}
+func (u *Upstream) boot() { u.bootAfter(0) }
+
+func (u *Upstream) bootAfter(headway time.Duration) {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &life{u: u, cancel: cancel, gone: make(chan struct{}), started: time.Now()}
 	l.active = l.started
 	opening, previous := u.opening, u.lastGone
 	u.life, u.lastGone = l, l.gone
 	u.lives++
 	u.publish()
-	u.background.Go(func() { l.run(ctx, opening, previous) })
+	u.background.Add(1)
+	l.begin = time.AfterFunc(headway, func() {
+		defer u.background.Done()
+		l.run(ctx, opening, previous)
+	})
 	u.watchStart(l)
 	u.handshake(l)
 }

@@ -46,6 +46,9 @@ type Role struct {
 	Optional bool
 	// Pooled means that many clients share the session, so that a legacy server takes no calls unless it is to pass as modern.
 	Pooled bool
+	// Headway is how long a boot that nobody waits for is put off, so that the catalogue gets the
+	// processors first. Starting a process costs more than all that comes before the first list.
+	Headway time.Duration
 	// Prefix is what the gateway puts before a tool's name. Globs match with or without it.
 	Prefix string
 }
