@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/link"
@@ -62,22 +61,10 @@ func (c *conn) loginCommand() string {
 	}
 	command := "preheat login "
 	if user, _ := os.UserHomeDir(); c.home != "" && string(c.home) != filepath.Join(user, ".preheat") {
-		command += "--home " + quote(string(c.home)) + " "
+		command += "--home " + text.Word(string(c.home)) + " "
 	}
 	if strings.HasPrefix(target, "-") {
 		command += "-- "
 	}
-	return command + quote(target)
-}
-
-// quote makes s one word for the user's shell.
-func quote(s string) string {
-	special := func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-_./:@", r) }
-	switch {
-	case !strings.ContainsFunc(s, special):
-		return s
-	case runtime.GOOS == "windows":
-		return "'" + strings.ReplaceAll(s, "'", "''") + "'" // PowerShell
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return command + text.Word(target)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
@@ -172,7 +173,7 @@ func TestLoginCommand(t *testing.T) {
 			g.initialize()
 			g.call()
 			g.failure(unsent)
-			if err := g.end("run `preheat login --home " + quote(string(g.endpoint.home)) + " " + target + "`"); !errors.Is(err, link.ErrNeedsLogin) {
+			if err := g.end("run `preheat login --home " + text.Word(string(g.endpoint.home)) + " " + target + "`"); !errors.Is(err, link.ErrNeedsLogin) {
 				t.Errorf("the link ended with %v", err)
 			}
 		})
