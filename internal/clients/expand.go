@@ -2,6 +2,7 @@ package clients
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +29,9 @@ const (
 var reference = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\$\{\{[^{}]*\}\}|\$\{[^{}]+\}|\{(env|file):[^{}]+\}|\$[A-Za-z_]\w*`)
 })
+
+// ErrNeedsEditor marks a sound entry with a value that its editor asks for or computes.
+var ErrNeedsEditor = errors.New("only the editor can fill in")
 
 // An expander fills in variables as one client would, and notes what it could not.
 type expander struct {
@@ -94,7 +98,7 @@ func (x *expander) tagged(inside, written string) string {
 	case "file":
 		return strings.TrimSpace(x.readFile(absolute(name, x.folder)))
 	case "input", "command", "config":
-		x.err = fmt.Errorf("only the editor can fill in %s", written)
+		x.err = fmt.Errorf("%w %s", ErrNeedsEditor, written)
 	}
 	return written
 }

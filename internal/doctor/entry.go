@@ -24,7 +24,7 @@ func (p *patient) checkEntry(unresolved error) bool {
 		return true
 	case len(p.entry.Unset()) > 0:
 		p.reportUnset(Error, nil)
-	case strings.Contains(unresolved.Error(), "only the editor"):
+	case errors.Is(unresolved, clients.ErrNeedsEditor):
 		p.add(NotChecked, Info, "was not started: %v", errors.Unwrap(unresolved)).fix("check it with the value filled in: preheat doctor -- COMMAND")
 	default:
 		p.add(BadConfig, Error, "cannot be used: %v", errors.Unwrap(unresolved)).fix("mend the entry %s", p.place())

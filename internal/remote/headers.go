@@ -61,8 +61,4 @@ func (c *conn) postRequest(x *exchange) request {
 	return r
 }
 
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-}
-
 func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }

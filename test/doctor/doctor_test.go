@@ -111,6 +111,12 @@ func TestServersThatDoNotStart(t *testing.T) {
 	testkit.Lacks(t, shown.Stdout+shown.Stderr, token, "\x1b")
 }
 
+func TestAnEditorsInputIsNoFault(t *testing.T) {
+	u := newUser(t)
+	u.configure(cursor, with(u.mock("asking"), "env", `{"TOKEN":"${input:token}"}`))
+	u.doctor().finds("asking not-checked info", "${input:token}")
+}
+
 func TestSilenceHasThreeCauses(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
