@@ -69,8 +69,8 @@ func Start(s spec.Server, out link.Output) (*Process, error) {
 		closeAll(ours...)
 		return nil, err
 	}
-	if err := t.guard(); err != nil {
-		out.Stderr(fmt.Appendf(nil, "preheat: the server may outlive a preheat that is killed: %v", err))
+	if t.unguarded != nil {
+		out.Stderr(fmt.Appendf(nil, "preheat: the server may outlive a preheat that is killed: %v", t.unguarded))
 	}
 	return attach(t, ours, out), nil
 }

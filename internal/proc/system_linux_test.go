@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"os"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -22,4 +23,26 @@ func TestPipesAreWideOnlyWhileMessagesAreLarge(t *testing.T) {
 	}
 	eventually(t, "the pipes grew", func() bool { w.echoes(t, large); return are(widePipe)() })
 	eventually(t, "the pipes shrank", are(narrowPipe))
+}
+
+func TestGuardianFindsAGroupThatItWasNeverToldOf(t *testing.T) {
+	t.Parallel()
+	ours, theirs, err := stdio()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer closeAll(append(ours, theirs...)...)
+	var lost tree
+	if err := lost.guard(theirs[1]); err != nil {
+		t.Fatal(err)
+	}
+	defer lost.dismiss()
+	if lost.pid, err = forkExec(script("sleep 60; :").Command, "/", os.Environ(), theirs...); err != nil {
+		t.Fatal(err)
+	}
+	closeAll(lost.leash)
+	if exit := lost.wait(); exit.Status != 128+int(unix.SIGTERM) {
+		t.Errorf("the server %v", exit)
+	}
+	awaitEnd(t, group(lost.pid)...)
 }

@@ -13,18 +13,23 @@ import (
 	"github.com/preheat-mcp/preheat/internal/link"
 )
 
-// guardianScript takes the steps of [Process.Close] for a preheat that no longer can. A line on
-// its input dismisses it. The end of its input means that we are dead, which has closed the
-// server's input too.
+// guardianScript takes the steps of [Process.Close] for a preheat that no longer can. The first
+// line of its input names the group, and a second dismisses it. The end of its input means that
+// we are dead, which has closed the server's input too. If we died before we could name the
+// group, it looks in /proc for whoever writes to the server's stdout, which it has as descriptor 3.
 const guardianScript = `trap '' HUP INT TERM
-read -r _ && exit
+read -r group || for process in /proc/[0-9]*; do
+	[ $process/fd/1 -ef /dev/fd/3 ] && read -r stat <$process/stat && set -- ${stat##*) } && group=$3 && break
+done
+exec 3>&-
+[ "$group" -gt 1 ] && ! read -r _ || exit
 for signal in TERM KILL; do
 	tenths=20
 	while [ $((tenths -= 1)) -ge 0 ]; do
-		kill -s 0 -- "-$1" || exit
+		kill -s 0 -- -$group || exit
 		sleep 0.1
 	done
-	kill -s $signal -- "-$1"
+	kill -s $signal -- -$group
 done`
 
 // A tree is a process group, led by the process that was started.
@@ -34,16 +39,28 @@ type tree struct {
 	leash    *os.File // the guardian's input
 	report   *os.File // of an adopted tree: where the leader's parent tells how it ended
 	ended    atomic.Bool
+
+	unguarded error // why there is no guardian
 }
 
 // spawn starts a session and not just a group: in a background group of the client's terminal,
 // whatever touches that terminal, such as `bash -i`, would be stopped for good.
 func spawn(argv []string, dir string, env []string, stdio []*os.File) (*tree, error) {
+	// The guardian comes first: a client that wanted only the cached lists kills us just about now.
 	t := new(tree)
-	return t, execute(argv, func(argv []string) (err error) {
+	t.unguarded = t.guard(stdio[1])
+	err := execute(argv, func(argv []string) (err error) {
 		t.pid, err = forkExec(argv, dir, env, stdio...)
 		return err
 	})
+	if err != nil {
+		t.dismiss()
+		return nil, err
+	}
+	if t.leash != nil {
+		_, t.unguarded = fmt.Fprintln(t.leash, t.pid)
+	}
+	return t, nil
 }
 
 // forkExec does without os.StartProcess, whose first use costs one more fork to probe the kernel.
@@ -56,7 +73,7 @@ func forkExec(argv []string, dir string, env []string, files ...*os.File) (int, 
 }
 
 // guard starts the guardian, in a session of its own, where no signal to our group reaches it.
-func (t *tree) guard() error {
+func (t *tree) guard(stdout *os.File) error {
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	if err != nil {
 		return err
@@ -67,9 +84,9 @@ func (t *tree) guard() error {
 		return err
 	}
 	defer closeAll(input)
-	argv := []string{shell, "-c", guardianScript, "preheat-guardian", fmt.Sprint(t.pid)}
+	argv := []string{shell, "-c", guardianScript, "preheat-guardian"}
 	env := []string{"PATH=" + systemPath + ":" + os.Getenv("PATH")}
-	if t.guardian, err = forkExec(argv, "/", env, input, null, null); err != nil {
+	if t.guardian, err = forkExec(argv, "/", env, input, null, null, stdout); err != nil {
 		closeAll(leash)
 		return fmt.Errorf("%s: %w", shell, err)
 	}

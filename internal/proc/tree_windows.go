@@ -57,8 +57,6 @@ func (t *tree) enclose(leader windows.Handle) (err error) {
 	return windows.AssignProcessToJobObject(t.job, leader)
 }
 
-func (t *tree) guard() error { return t.unguarded }
-
 func (t *tree) wait() *link.ExitError {
 	state, err := t.leader.Wait()
 	if err != nil {
