@@ -83,6 +83,9 @@ func (r *run) play(kills int) {
 	r.act(kills, false)
 	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
 
+	if r.mode != spec.Lazy && r.guardians() == nil { // a lazy server may be at rest
+		t.Error("no guardian is seen while servers run, so none could be seen left over")
+	}
 	for _, c := range r.clients {
 		c.close()
 	}

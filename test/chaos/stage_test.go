@@ -48,7 +48,7 @@ func newStage(t *testing.T, mode spec.StartMode) *stage {
 
 func (s *stage) command(verb string, args ...string) *exec.Cmd {
 	cmd := exec.Command(s.self, append([]string{verb, "--home", string(s.home)}, args...)...)
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 halt_on_error=1", "PATH="+os.Getenv("PATH")+":"+s.home.Path("bin"))
 	return cmd
 }
 
@@ -133,12 +133,15 @@ func (s *stage) assertNothingLeft() {
 			s.t.Errorf("stop: %+v", out)
 		}
 	}
-	servers := s.record.Starts()
-	testkit.Eventually(s.t, "no server, guardian or keeper is left", func() bool {
-		return pids(func(args []string) bool {
-			guarded, _ := strconv.Atoi(args[len(args)-1])
-			return s.owns(args) || slices.Contains(args, "preheat-guardian") && slices.Contains(servers, guarded) && !testkit.Alive(guarded)
-		}) == nil
+	testkit.Eventually(s.t, "no server, guardian or keeper is left", func() bool { return s.processes() == nil && s.guardians() == nil })
+}
+
+// guardians knows the run's own by their PATH, which is all that they inherit.
+func (s *stage) guardians() []int {
+	all := pids(func(args []string) bool { return slices.Contains(args, "preheat-guardian") })
+	return slices.DeleteFunc(all, func(pid int) bool {
+		environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+		return !strings.Contains(string(environment), s.home.Path("bin"))
 	})
 }
 
