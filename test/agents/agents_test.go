@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/httpfront"
 	"github.com/preheat-mcp/preheat/internal/testkit"
@@ -134,6 +135,21 @@ func TestHookNamesAServerThatCannotStart(t *testing.T) {
 	})
 }
 
+func (u *user) hookByHand(server, command string) {
+	u.write(".claude/settings.json", `{"permissions": {"allow": [`+quote("mcp__"+server)+`]},
+  "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": `+quote(command)+`}]}]}}`)
+}
+
+func TestHookHoldsTheTurnForANeededServerWithNothingCached(t *testing.T) {
+	eachLaunch(t, []client{claude}, []way{argument}, func(t *testing.T, u *user, w way) {
+		u.client.configure(u, u.notes(max(*boot, 3*time.Second))) // past the 2 s that the hook waits unasked
+		u.preheat("install", "--yes", "--no-warm")
+		u.hookByHand("notes", "preheat hook claude --need notes")
+		read, answer := readNote()
+		mustAnswer(t, u, w, []call{read}, []string{answer})
+	})
+}
+
 // realServers writes a config with two published servers. It returns a call to each through an
 // entry named gateway, and their right answers.
 func realServers(u *user) (config string, calls []call, answers []string) {
@@ -170,8 +186,7 @@ func TestTwoRealServersThroughTheGateway(t *testing.T) {
 	eachLaunch(t, []client{claude}, thorough(argument), func(t *testing.T, u *user, w way) {
 		config, calls, answers := realServers(u)
 		u.client.configure(u, entry{name: "gateway", command: []string{u.path("bin/preheat"), "serve", "-c", config}})
-		u.write(".claude/settings.json", `{"permissions": {"allow": ["mcp__gateway"]},
-  "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "preheat hook claude"}]}]}}`)
+		u.hookByHand("gateway", "preheat hook claude")
 		u.preheat("warm", "--anywhere", "-c", config)
 		mustAnswer(t, u, w, calls, answers)
 	})
