@@ -67,7 +67,9 @@ func TestPrefersThisClientAndFallsBackToAnother(t *testing.T) {
 	learn(t, shelfIn(h), sampling, offering("2025-06-18", "sampling"))
 	testkit.Equal(t, "its own", toolFor(shelfIn(h), sampling), "sampling")
 	testkit.Equal(t, "the first client's", toolFor(shelfIn(h), plain), "plain")
-	testkit.Equal(t, "a newer client", toolFor(shelfIn(h), query("2025-11-25", "{}")), "plain")
+	testkit.Equal(t, "a newer client", toolFor(shelfIn(h), query("2025-11-25", "{}")), "none")
+	learn(t, shelfIn(h), query("2025-11-25", "{}"), offering("2025-03-26", "old"))
+	testkit.Equal(t, "a client newer than the server", toolFor(shelfIn(h), query("2025-12-31", "{}")), "old")
 	testkit.Equal(t, "an older client", toolFor(shelfIn(h), query("2024-11-05", "{}")), "none")
 }
 

@@ -40,15 +40,18 @@ func newFingerprint(salt string, env []string) fingerprint {
 	return fingerprint{strings.Join(settings, ""), strings.Join(volatile, ""), environ.Digest(salt, variables)}
 }
 
-// distance counts the variables that two sorted runs of hashes do not agree on.
+// distance weighs the variables that two sorted runs of hashes do not agree on. Another value
+// counts for more than none, since a setting that was never seen to matter is likely the default.
 func distance(a, b string) int {
 	const pairLen = 2 * hashLen
 	var differing int
 	for len(a) >= pairLen && len(b) >= pairLen {
-		if a[:pairLen] != b[:pairLen] {
-			differing++
-		}
 		order := strings.Compare(a[:hashLen], b[:hashLen])
+		if order != 0 {
+			differing++
+		} else if a[:pairLen] != b[:pairLen] {
+			differing += 2
+		}
 		if order <= 0 {
 			a = a[pairLen:]
 		}

@@ -99,7 +99,10 @@ func (f *file) put(v variant) {
 		return old.era == v.era && old.asked == v.asked && old.capabilities == v.capabilities &&
 			old.env.settings == v.env.settings && (old.Roots == v.Roots || old.Roots == "")
 	}
-	f.variants = slices.DeleteFunc(f.variants, func(old variant) bool { return alike(old) && old.env == v.env })
+	f.variants = slices.DeleteFunc(f.variants, func(old variant) bool {
+		disproved := v.era == protocol.Modern && v.Refusal == nil && old.Refusal != nil
+		return alike(old) && old.env == v.env || disproved
+	})
 	if len(f.variants) >= maxVariants {
 		// Noise must not crowd out another setting's catalogue, or the other era's.
 		evicted := len(f.variants) - 1

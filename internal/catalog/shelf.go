@@ -84,8 +84,8 @@ func (s *Shelf) load() []*source {
 type Query struct {
 	Opening protocol.Opening
 	Roots   string
-	// Current means that the client has shown that it knows every legacy version.
-	Current bool
+	// AnyVersion means that the client is known to take whichever legacy version the server has given.
+	AnyVersion bool
 }
 
 // Find returns the catalogue that was learned in the circumstances nearest to these.
@@ -145,8 +145,9 @@ func (v *variant) fits(q Query) bool {
 	if v.era == protocol.Modern {
 		return v.Refusal != nil || Supports(v.Opening, asked)
 	}
-	// Only a version that the server has given is ever promised, and a newer one only to a client that knows it.
-	return v.asked == asked || q.Current || v.Opening.Get("protocolVersion").Text() <= asked
+	// A server that named an older version than it was asked for has no newer one.
+	given := v.Opening.Get("protocolVersion").Text()
+	return v.asked == asked || given == asked || given < v.asked && given < asked || q.AnyVersion
 }
 
 // rank orders candidates, the lowest first. A setting outweighs the client, since it can withhold tools on purpose.

@@ -73,23 +73,23 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 	out := wire.NewWriter(a.stdout)
 	conversation := open(out)
 	err := conversation.Serve(ctx, a.stdin, out)
-	conversation.Close()
-	finish(out)
+	finish(conversation, out)
 	if exit := (*link.ExitError)(nil); errors.As(err, &exit) && exit.Status != 0 {
 		return exitError{status: exit.Status, err: err}
 	}
 	return err
 }
 
-// finish writes the last answers, unless the client no longer reads.
-func finish(out *wire.Writer) {
-	written := make(chan struct{})
+// finish ends the servers and writes their last answers, unless the client no longer reads.
+func finish(conversation *session.Session, out *wire.Writer) {
+	finished := make(chan struct{})
 	go func() {
+		conversation.Close()
 		_ = out.Finish() // there is nobody left to tell
-		close(written)
+		close(finished)
 	}()
 	select {
-	case <-written:
-	case <-time.After(2 * time.Second):
+	case <-finished:
+	case <-time.After(5 * time.Second): // a server gets four
 	}
 }

@@ -61,7 +61,7 @@ func (h Host) IsWarm(s spec.Server) bool {
 	shelf := h.shelf(s)
 	probe, fallback := openingsOf("")
 	for _, opening := range []protocol.Opening{fallback, probe} {
-		found, _ := shelf.Find(catalog.Query{Opening: opening, Roots: catalog.AnyRoots, Current: true})
+		found, _ := shelf.Find(catalog.Query{Opening: opening, Roots: catalog.AnyRoots, AnyVersion: true})
 		if found.Lists[protocol.Tools].Known() || found.Opening != nil && !found.Opening.Get("capabilities", "tools").Present() {
 			return true
 		}

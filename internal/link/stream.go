@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,17 +13,19 @@ import (
 
 // ReadStream delivers the messages in a server's stdout until it ends. All else goes to noise.
 func ReadStream(stdout io.Reader, r Receiver, noise func(line []byte)) error {
-	s := stream{r, noise}
+	s := &stream{Receiver: r, noise: noise}
 	return wire.Pump(stdout, s, s.bad)
 }
 
 type stream struct {
 	Receiver
 	noise func([]byte)
+	asked bool // the server has made a request
 }
 
-func (s stream) Send(m wire.Message) {
+func (s *stream) Send(m wire.Message) {
 	if m.Kind != wire.Batch {
+		s.asked = s.asked || m.Kind == wire.Request
 		s.Receiver.Send(m)
 		return
 	}
@@ -32,20 +35,37 @@ func (s stream) Send(m wire.Message) {
 			s.noise(m.Body)
 			return
 		}
-		s.Receiver.Send(part)
+		s.Send(part)
 	}
 }
 
-func (s stream) bad(line wire.BadLine) {
-	// A request behind real words is more likely a server logging its input than asking something.
-	if prefix, m, ok := line.Behind(); ok && (m.IsReply() || strings.TrimSpace(text.Line(string(prefix))) == "") {
+func (s *stream) bad(line wire.BadLine) {
+	// Behind real words may stand a server's log of its input. That holds no reply until it has asked something.
+	if prefix, m, ok := line.Behind(); ok && (m.IsReply() && !s.asked || strings.TrimSpace(text.Line(string(prefix))) == "") {
 		s.noise(prefix)
-		s.Receiver.Send(m)
+		s.Send(m)
 		return
 	}
-	s.noise(line.Line)
-	// Valid JSON with an id and a result may be a log line, so it fails no request.
-	if id, isReply := line.Salvage(); isReply && !errors.Is(line.Err, wire.ErrEnvelope) {
+	id, isReply := line.Salvage()
+	if errors.Is(line.Err, wire.ErrEnvelope) {
+		object := wire.Value(bytes.TrimSpace(line.Line))
+		isReply = id != nil && hasOnlyReplyMembers(object) // with others it is a log line
+		if m, err := wire.Parse(object.Set(wire.String("2.0"), "jsonrpc")); isReply && err == nil {
+			s.Send(m)
+			return
+		}
+	}
+	if s.noise(line.Line); isReply {
 		s.Failed(Failure{ID: id, Err: fmt.Errorf("sent a reply that is %w", line.Err)})
 	}
+}
+
+func hasOnlyReplyMembers(object wire.Value) bool {
+	var members int
+	for name := range object.Members() {
+		if members++; !name.Is("jsonrpc") && !name.Is("id") && !name.Is("result") && !name.Is("error") {
+			return false
+		}
+	}
+	return members > 1
 }

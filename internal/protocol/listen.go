@@ -49,6 +49,21 @@ func (l Listener) Wants(m wire.Message) bool {
 	return false
 }
 
+// Announce returns the messages that tell a client of a changed list: one for each listen that
+// wants it in the modern era, and one unasked otherwise.
+func Announce(era Era, listeners []Listener, list List) (notices []wire.Message) {
+	change := wire.NewNotification(list.Changed(), nil)
+	if era != Modern {
+		return []wire.Message{change}
+	}
+	for _, l := range listeners {
+		if l.Wants(change) {
+			notices = append(notices, l.Tag(change))
+		}
+	}
+	return notices
+}
+
 // Tag marks a notification or the final result as belonging to the listen.
 func (l Listener) Tag(m wire.Message) wire.Message {
 	m.Body = m.Body.Set(l.ID, Meta, MetaSubscription)

@@ -32,7 +32,7 @@ type gateway struct {
 	statuses  map[*member]health.Status
 	described string // the missing servers, as the client's tool list names them
 	listed    bool   // the client has a tool list, and has not been told that it changed
-	modern    bool
+	era       protocol.Era
 	listeners []protocol.Listener
 	aliases   map[alias]bool
 }
@@ -53,8 +53,9 @@ func Gateway(servers []upstream.Parts, options Options, out wire.Sink) *Session 
 		if options.Pooled {
 			server.Server.Modern = server.Server.Start == spec.Shared
 		}
-		s.add(server, upstream.Role{
-			Member: true, Prefix: prefixFor(name, names), Pooled: options.Pooled, Headway: headway(len(servers)),
+		m := &member{prefix: prefixFor(name, names)}
+		s.add(m, server, upstream.Role{
+			Member: true, Names: m.spellings, Pooled: options.Pooled, Headway: headway(len(servers)),
 			Optional: options.Need != nil && !slices.Contains(options.Need, name) && !server.Server.Required,
 		})
 	}
@@ -196,6 +197,28 @@ func (g *gateway) whenAnswered(ctx context.Context, answers []<-chan wire.Messag
 		defer g.routing.Unlock()
 		then(replies)
 	})
+}
+
+// observe passes an answer on after showing it to see, or the zero message once ctx ends.
+func observe(ctx context.Context, answer <-chan wire.Message, see func(wire.Message)) <-chan wire.Message {
+	passed := make(chan wire.Message, 1)
+	pass := func(reply wire.Message) {
+		passed <- reply
+		see(reply)
+	}
+	if len(answer) > 0 {
+		pass(<-answer)
+		return passed
+	}
+	go func() {
+		select {
+		case reply := <-answer:
+			pass(reply)
+		case <-ctx.Done():
+			close(passed)
+		}
+	}()
+	return passed
 }
 
 func (g *gateway) setLevel(m wire.Message) {

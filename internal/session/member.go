@@ -11,10 +11,11 @@ import (
 // A member is one server of a session. It is that upstream's [upstream.Client], so its methods
 // run under the upstream's lock.
 type member struct {
-	session *Session
-	server  *upstream.Upstream
-	name    string
-	role    upstream.Role
+	session  *Session
+	server   *upstream.Upstream
+	name     string
+	prefix   string // of its names in a gateway
+	optional bool
 }
 
 func (m *member) Send(message wire.Message) {

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,8 +32,8 @@ type route struct {
 // An entry is an item on its way into a merged list.
 type entry struct {
 	route
-	item       wire.Value
-	own, shown string
+	before, after []byte // the item, around its name
+	own, shown    string
 }
 
 func (g *gateway) list(m wire.Message, kind protocol.List) {
@@ -40,28 +42,30 @@ func (g *gateway) list(m wire.Message, kind protocol.List) {
 		return
 	}
 	id, probe := m.ID.Clone(), g.opening
-	g.fetch(kind, func(items []wire.Value) {
+	g.fetch(g.ctx, kind, func(entries []entry) {
 		if g.options.Pooled && g.hasLegacy(probe) {
 			g.out.tell(protocol.NoSuchMethod(id))
 			return
 		}
+		var own wire.Value
 		if kind == protocol.Tools {
-			items = append(items, g.statusTool())
+			own = g.statusTool()
 		}
 		result := wire.EmptyObject
 		if g.opening.Era == protocol.Modern {
 			result = protocol.Modern.Unconfirmed(result).Set(version.Info(), protocol.Meta, protocol.MetaServerInfo)
 		}
-		g.out.tell(wire.NewResult(id, result.Set(wire.Array(items...), kind.Field())))
+		g.out.tell(wire.NewResult(id, listResult(result, kind, entries, own)))
 	})
 }
 
-// fetch asks the servers for a list, and calls then with the merged items.
-func (g *gateway) fetch(kind protocol.List, then func([]wire.Value)) {
+// fetch asks the servers for a list, and calls then with the merged items of those that
+// answer before ctx ends.
+func (g *gateway) fetch(ctx context.Context, kind protocol.List, then func([]entry)) {
 	members := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
 		return m.server.Welcome() != nil && !m.declares(kind.Capability())
 	})
-	g.whenAnswered(g.ctx, askAll(members, kind.Method(), g.opening.BareParams()), func(replies []wire.Message) {
+	g.whenAnswered(ctx, askAll(members, kind.Method(), g.opening.BareParams()), func(replies []wire.Message) {
 		lists := make([]wire.Value, len(members))
 		for i, reply := range replies {
 			if lists[i] = reply.Body; reply.Kind != wire.Result {
@@ -87,13 +91,13 @@ func (g *gateway) refresh(kind protocol.List) {
 }
 
 // merge joins the servers' lists in the order of the configuration, and routes their names.
-func (g *gateway) merge(kind protocol.List, members []*member, lists []wire.Value) []wire.Value {
+func (g *gateway) merge(kind protocol.List, members []*member, lists []wire.Value) []entry {
 	var entries []entry
 	for i, m := range members {
 		for item := range lists[i].Get(kind.Field()).Items() {
 			// One bad item must not cost the client all the others.
-			if name := item.Get(kind.Key()); name.IsString() {
-				e := entry{route: route{member: m, name: name}, item: item, own: name.Text()}
+			if before, name, after := item.Cut(kind.Key()); name.IsString() {
+				e := entry{route: route{member: m, name: name}, before: before, after: after, own: name.Text()}
 				if e.shown = e.own; kind < protocol.Resources && !g.options.Bare {
 					e.shown = m.prefixed(e.own)
 				}
@@ -111,19 +115,33 @@ func (g *gateway) merge(kind protocol.List, members []*member, lists []wire.Valu
 			break
 		}
 	}
-	items := make([]wire.Value, 0, len(entries)+1)
+	// Of a name that its server lists twice, the first counts.
 	placed := make(map[string]bool, len(entries))
+	return slices.DeleteFunc(entries, func(e entry) bool {
+		twice := placed[e.shown]
+		if !twice {
+			placed[e.shown], t.routes[e.shown] = true, route{member: e.member, name: e.name.Clone()}
+		}
+		return twice
+	})
+}
+
+// listResult writes a merged list into result, in one pass since it may be megabytes long.
+func listResult(result wire.Value, kind protocol.List, entries []entry, last wire.Value) wire.Value {
+	head, _, tail := result.Set(wire.Null, kind.Field()).Cut(kind.Field())
+	size := len(head) + len(last) + len(tail) + 2
 	for _, e := range entries {
-		if placed[e.shown] {
-			continue // the server lists it twice
-		}
-		placed[e.shown], t.routes[e.shown] = true, route{member: e.member, name: e.name.Clone()}
-		if e.shown != e.own {
-			e.item = e.item.Set(wire.String(e.shown), kind.Key())
-		}
-		items = append(items, e.item)
+		size += len(e.before) + len(e.shown) + len(e.after) + 3
 	}
-	return items
+	out := append(append(make(wire.Value, 0, size), head...), '[')
+	for _, e := range entries {
+		if e.shown != e.own {
+			e.name = wire.String(e.shown)
+		}
+		out = append(append(append(append(out, e.before...), e.name...), e.after...), ',')
+	}
+	out = bytes.TrimSuffix(append(out, last...), []byte(","))
+	return append(append(out, ']'), tail...)
 }
 
 // separate renames the entries whose name several servers claim, and reports whether there were any.

@@ -44,15 +44,20 @@ func prefixFor(server string, all []string) string {
 // prefixed returns the name under which a server's tool or prompt is offered.
 func (m *member) prefixed(name string) string {
 	clean := sanitized(name)
-	if clean != name || len(m.role.Prefix)+len(name) > maxName {
+	if clean != name || len(m.prefix)+len(name) > maxName {
 		return m.unique(name)
 	}
-	return m.role.Prefix + name
+	return m.prefix + name
+}
+
+// spellings returns the names by which a user may know a tool.
+func (m *member) spellings(tool string) []string {
+	return []string{tool, m.prefix + tool, m.prefix + sanitized(tool), m.prefixed(tool), m.unique(tool)}
 }
 
 // unique returns a name that no other server's can equal.
 func (m *member) unique(name string) string {
-	return hashed(m.role.Prefix+sanitized(name), maxName, m.name, name)
+	return hashed(m.prefix+sanitized(name), maxName, m.name, name)
 }
 
 // looksHashed reports whether only a list can tell what a name stands for.
@@ -65,5 +70,5 @@ func looksHashed(name string) bool {
 const aliasScheme = "preheat://"
 
 func (m *member) aliasPrefix() string {
-	return aliasScheme + strings.TrimSuffix(m.role.Prefix, separator) + "/"
+	return aliasScheme + strings.TrimSuffix(m.prefix, separator) + "/"
 }

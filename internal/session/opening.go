@@ -42,7 +42,7 @@ func (g *gateway) setOpening(opening protocol.Opening) {
 	g.opening = opening
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.modern = opening.Era == protocol.Modern
+	g.era = opening.Era
 }
 
 func (g *gateway) initialize(m wire.Message) {
@@ -52,11 +52,13 @@ func (g *gateway) initialize(m wire.Message) {
 		g.setOpening(asked)
 	}
 	answers := askAll(g.members, protocol.Initialize, g.opening.Params)
-	ctx, stop := g.ctx, context.CancelFunc(func() {})
-	if !slices.ContainsFunc(g.members, func(m *member) bool { return m.server.Server.Required }) {
-		ctx, stop = context.WithTimeout(ctx, instructionsPatience)
+	patience, stop := context.WithTimeout(g.ctx, instructionsPatience)
+	for i, m := range g.members {
+		if !m.server.Server.Required {
+			answers[i] = observe(patience, answers[i], func(wire.Message) {})
+		}
 	}
-	g.whenAnswered(ctx, answers, func(replies []wire.Message) {
+	g.whenAnswered(g.ctx, answers, func(replies []wire.Message) {
 		stop()
 		for i, reply := range replies {
 			if reply.Kind == wire.Error && g.members[i].server.Server.Required {
@@ -90,13 +92,11 @@ func (g *gateway) discover(m wire.Message) {
 	ctx, stop := context.WithCancel(g.ctx)
 	answers := askAll(g.members, protocol.Discover, probe.Params)
 	for i, answer := range answers {
-		if len(answer) == 0 {
-			answers[i] = stopOnError(ctx, answer, func() {
-				if !g.options.Pooled {
-					stop() // one refusal decides it
-				}
-			})
-		}
+		answers[i] = observe(ctx, answer, func(reply wire.Message) {
+			if reply.Kind == wire.Error && !g.options.Pooled {
+				stop() // one refusal decides it
+			}
+		})
 	}
 	g.whenAnswered(ctx, answers, func(replies []wire.Message) {
 		stop()
@@ -108,21 +108,6 @@ func (g *gateway) discover(m wire.Message) {
 		}
 		g.out.tell(wire.NewResult(id, g.welcome(probe, replies)))
 	})
-}
-
-// stopOnError passes an answer on, and calls stop if it is an error.
-func stopOnError(ctx context.Context, answer <-chan wire.Message, stop func()) <-chan wire.Message {
-	passed := make(chan wire.Message, 1)
-	go func() {
-		select {
-		case reply := <-answer:
-			if passed <- reply; reply.Kind == wire.Error {
-				stop()
-			}
-		case <-ctx.Done():
-		}
-	}()
-	return passed
 }
 
 func (g *gateway) hasLegacy(probe protocol.Opening) bool {
@@ -169,7 +154,7 @@ func (g *gateway) welcome(opening protocol.Opening, replies []wire.Message) wire
 func (g *gateway) heading(m *member) string {
 	switch {
 	case !g.options.Bare:
-		return fmt.Sprintf("## %s (names start with %s)\n", m.name, m.role.Prefix)
+		return fmt.Sprintf("## %s (names start with %s)\n", m.name, m.prefix)
 	case len(g.members) > 1:
 		return fmt.Sprintf("## %s\n", m.name)
 	}

@@ -1,11 +1,14 @@
 package session
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/upstream"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
@@ -66,7 +69,17 @@ func (g *gateway) readUnlisted(m wire.Message) {
 	asked := slices.DeleteFunc(g.providers(), func(m *member) bool {
 		return m.server.Welcome() == nil || m.server.Status().State.Unwell()
 	})
-	g.whenAnswered(g.ctx, askAll(asked, m.Method, m.Body), func(replies []wire.Message) {
+	ctx, stop := context.WithCancel(g.ctx)
+	answers := askAll(asked, m.Method, m.Body)
+	for i, answer := range answers {
+		answers[i] = observe(ctx, answer, func(reply wire.Message) {
+			if reply.Kind == wire.Result {
+				time.AfterFunc(upstream.MemberPatience, stop) // for another that has it too
+			}
+		})
+	}
+	g.whenAnswered(ctx, answers, func(replies []wire.Message) {
+		stop()
 		code := int64(protocol.CodeUnknownResource)
 		if g.opening.Era == protocol.Modern {
 			code = wire.CodeInvalidParams

@@ -1,35 +1,43 @@
 package session
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/upstream"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-const maxUnrouted = 1024
+// Where params name the item that a request is about.
+var (
+	atName, atURI       = []string{"name"}, []string{"uri"}
+	atRefName, atRefURI = []string{"ref", "name"}, []string{"ref", "uri"}
+)
 
-// subjectOf returns the list that a request names an item of, and where its params have that name.
+// subjectOf returns the list that a request names an item of, and where.
 func subjectOf(m wire.Message) (protocol.List, []string) {
 	switch {
 	case m.Method == protocol.CallTool:
-		return protocol.Tools, []string{"name"}
+		return protocol.Tools, atName
 	case m.Method == protocol.GetPrompt:
-		return protocol.Prompts, []string{"name"}
+		return protocol.Prompts, atName
 	case m.Method != protocol.Complete:
-		return protocol.Resources, []string{"uri"}
+		return protocol.Resources, atURI
 	case m.Body.Get("ref", "type").Is("ref/prompt"):
-		return protocol.Prompts, []string{"ref", "name"}
+		return protocol.Prompts, atRefName
 	}
-	return protocol.Resources, []string{"ref", "uri"}
+	return protocol.Resources, atRefURI
 }
 
 // route hands a request to the server that has the tool, prompt or resource that it names.
 func (g *gateway) route(m wire.Message) {
 	kind, path := subjectOf(m)
-	shown := m.Body.Get(path...)
+	before, shown, after := m.Body.Cut(path...)
 	name := shown.Text()
 	if kind == protocol.Tools && name == upstream.StatusTool {
 		g.status(m)
@@ -41,8 +49,8 @@ func (g *gateway) route(m wire.Message) {
 	}
 	switch r := find(kind, name); {
 	case r.member != nil:
-		if !r.name.Equal(shown) {
-			m.Body = m.Body.Set(r.name, path...)
+		if shown != nil && !r.name.Equal(shown) {
+			m.Body = slices.Concat(before, r.name, after)
 			g.noteAlias(m, r)
 		}
 		r.member.server.Send(g.withoutTasks(m))
@@ -74,21 +82,25 @@ func (g *gateway) findName(kind protocol.List, name string) route {
 	// The prefix says whose it would be, and that server can best say why it is not there.
 	var owner *member
 	for _, m := range g.members {
-		if strings.HasPrefix(name, m.role.Prefix) && (owner == nil || len(m.role.Prefix) > len(owner.role.Prefix)) {
+		if strings.HasPrefix(name, m.prefix) && (owner == nil || len(m.prefix) > len(owner.prefix)) {
 			owner = m
 		}
 	}
 	if owner == nil {
 		return route{}
 	}
-	return route{member: owner, name: wire.String(name[len(owner.role.Prefix):])}
+	return route{member: owner, name: wire.String(name[len(owner.prefix):])}
 }
 
 // routeAfterLists keeps a request, in order, until the lists that would route it are in.
 func (g *gateway) routeAfterLists(m wire.Message, kind protocol.List) {
-	if len(g.unrouted) >= maxUnrouted {
-		g.out.tell(wire.NewError(m.ID, wire.CodeInternal,
-			fmt.Sprintf("The limit of %d held calls is reached. The call was not sent.", maxUnrouted), nil))
+	size := len(m.Body)
+	for _, waiting := range g.unrouted {
+		size += len(waiting.Body)
+	}
+	if len(g.unrouted) >= upstream.MaxHeld || size > upstream.MaxHeldBytes {
+		g.out.tell(wire.NewError(m.ID, wire.CodeInternal, fmt.Sprintf("The limit of %d held calls, or %d MiB of them, is reached. "+
+			"The call was not sent.", upstream.MaxHeld, upstream.MaxHeldBytes>>20), nil))
 		return
 	}
 	g.unrouted = append(g.unrouted, m.Clone())
@@ -97,7 +109,13 @@ func (g *gateway) routeAfterLists(m wire.Message, kind protocol.List) {
 		return
 	}
 	t.awaited = true
-	retry := func([]wire.Value) {
+	deadline := spec.Defaults().Deadline
+	for _, member := range g.members {
+		deadline = min(deadline, cmp.Or(member.server.Server.Deadline, deadline))
+	}
+	ctx, stop := context.WithTimeout(g.ctx, deadline)
+	retry := func([]entry) {
+		stop()
 		waiting := g.unrouted
 		g.unrouted = nil
 		for _, m := range waiting {
@@ -105,9 +123,9 @@ func (g *gateway) routeAfterLists(m wire.Message, kind protocol.List) {
 		}
 	}
 	if kind == protocol.Resources {
-		g.fetch(protocol.Templates, func([]wire.Value) { g.fetch(kind, retry) })
+		g.fetch(ctx, protocol.Templates, func([]entry) { g.fetch(ctx, kind, retry) })
 	} else {
-		g.fetch(kind, retry)
+		g.fetch(ctx, kind, retry)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 const (
 	// linger is how long, after the end of input, held requests still have to reach their server.
 	linger = 2 * time.Second
+	// scriptTime is how soon the input of a script ends.
+	scriptTime = 500 * time.Millisecond
 	// maxUnread is how much a client may leave unread before we stop reading it.
 	maxUnread = 64 << 20
 )
@@ -31,35 +33,37 @@ func (s *Session) Serve(ctx context.Context, in io.Reader, out *wire.Writer) err
 	if s.gateway == nil {
 		fatal = s.members[0].server.Fatal()
 	}
-	var (
-		look   <-chan time.Time
-		giveUp <-chan time.Time
-	)
-	for {
+	began := time.Now()
+	select {
+	case err := <-fatal:
+		return err
+	case <-ctx.Done():
+		return nil
+	case <-ended:
+	}
+	// A direct server would still find the last requests in its pipe, however slow its start.
+	// A script that is piped in counts on that; a client that has quit does not.
+	if !client.pipelined || time.Since(began) > scriptTime {
+		var stop context.CancelFunc
+		ctx, stop = context.WithTimeout(ctx, linger)
+		defer stop()
+	}
+	for s.holdsRequests() {
 		select {
 		case err := <-fatal:
 			return err
 		case <-ctx.Done():
 			return nil
-		case <-giveUp:
-			return nil
-		case <-ended:
-			// A script's requests would all be answered by a direct server, however slow.
-			if look = time.Tick(2 * time.Millisecond); !client.scripted {
-				giveUp = time.After(linger)
-			}
-		case <-look:
-		}
-		if !s.owesAnswers(client.scripted) {
-			return nil
+		case <-time.After(2 * time.Millisecond):
 		}
 	}
+	return nil
 }
 
-// owesAnswers reports whether a request has yet to reach its server or, if all count, to be answered.
-func (s *Session) owesAnswers(all bool) bool {
+// holdsRequests reports whether a request has yet to reach its server.
+func (s *Session) holdsRequests() bool {
 	return s.gateway != nil && s.gateway.working.Load() > 0 ||
-		slices.ContainsFunc(s.members, func(m *member) bool { return m.server.Waiting() || all && m.server.Busy() })
+		slices.ContainsFunc(s.members, func(m *member) bool { return m.server.Waiting() })
 }
 
 // stdio is the session as the one goroutine that reads a client's stream sees it.
@@ -67,15 +71,15 @@ type stdio struct {
 	*Session
 	writer *wire.Writer
 
-	reading  bool // the last message is one after which a client reads, so a flush cannot deadlock
-	opening  bool // the present read has brought an opening
-	scripted bool // more came with the opening, from a writer that waits for no answer
+	reading   bool // the last message is one after which a client reads, so a flush cannot deadlock
+	opening   bool // the present read has brought an opening
+	pipelined bool // more came with the opening, from a writer that waits for no answer
 }
 
 func (c *stdio) Send(m wire.Message) {
 	isOpening := m.Method == protocol.Initialize || m.Method == protocol.Discover
 	_, isList := protocol.ListOf(m.Method)
-	c.scripted = c.scripted || c.opening
+	c.pipelined = c.pipelined || c.opening
 	c.opening, c.reading = c.opening || isOpening, isOpening || isList
 	c.Session.Send(m)
 }

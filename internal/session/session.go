@@ -53,7 +53,7 @@ type Session struct {
 // Shim returns a session in which the client sees one server, unchanged.
 func Shim(server upstream.Parts, out wire.Sink) *Session {
 	s := newSession(Options{}, out)
-	s.add(server, upstream.Role{Headway: headway(1)})
+	s.add(&member{}, server, upstream.Role{Headway: headway(1)})
 	return s
 }
 
@@ -68,8 +68,8 @@ func newSession(options Options, out wire.Sink) *Session {
 	return s
 }
 
-func (s *Session) add(server upstream.Parts, role upstream.Role) {
-	m := &member{session: s, name: server.Server.Name, role: role}
+func (s *Session) add(m *member, server upstream.Parts, role upstream.Role) {
+	m.session, m.name, m.optional = s, server.Server.Name, role.Optional
 	m.server = upstream.New(server, role, m)
 	s.members = append(s.members, m)
 }
@@ -144,6 +144,11 @@ func (s *Session) Await(ctx context.Context, names []string, deadline time.Durat
 		waiters.Go(func() { missing[i] = m.server.Await(ctx, deadline) })
 	}
 	waiters.Wait()
+	for i, m := range members {
+		if missing[i] == nil {
+			missing[i] = m.server.Missing() // it may have died while the others came
+		}
+	}
 	return tally(members, missing, time.Since(began)), nil
 }
 
@@ -168,7 +173,7 @@ func (s *Session) named(names []string) ([]*member, error) {
 		return nil, err
 	}
 	return slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool {
-		return len(names) == 0 && m.role.Optional || len(names) > 0 && !slices.Contains(names, m.name)
+		return len(names) == 0 && m.optional || len(names) > 0 && !slices.Contains(names, m.name)
 	}), nil
 }
 

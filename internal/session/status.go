@@ -72,14 +72,8 @@ func (g *gateway) statusChanged(m *member, status health.Status) {
 		return
 	}
 	g.listed = false
-	change := wire.NewNotification(protocol.Tools.Changed(), nil)
-	if !g.modern {
-		g.out.Send(change)
-	}
-	for _, l := range g.listeners {
-		if l.Wants(change) {
-			g.out.Send(l.Tag(change))
-		}
+	for _, notice := range protocol.Announce(g.era, g.listeners, protocol.Tools) {
+		g.out.Send(notice)
 	}
 	g.out.FlushSoon()
 }

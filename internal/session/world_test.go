@@ -33,8 +33,9 @@ type fake struct {
 
 	mu      sync.Mutex
 	boot    time.Duration
-	crashes bool // at the end of the boot
-	busy    bool // it uses CPU time
+	crashes bool                                      // at the end of the boot
+	busy    bool                                      // it uses CPU time
+	script  func(request wire.Message) []wire.Message // answers in the fake's place, unless it returns nil
 	starts  []time.Time
 	got     []wire.Message
 	running *fakeLife
@@ -143,8 +144,16 @@ func (l *fakeLife) Receive(r link.Receiver) error {
 		case m := <-inbox:
 			l.mu.Lock()
 			l.got = append(l.got, m)
+			var scripted []wire.Message
+			if l.script != nil {
+				scripted = l.script(m)
+			}
 			l.mu.Unlock()
 			switch do := m.Body.Get("arguments", "do").Text(); {
+			case scripted != nil:
+				for _, message := range scripted {
+					r.Send(message)
+				}
 			case do == "crash":
 				return exit
 			case do == "freeze":

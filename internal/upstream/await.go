@@ -119,13 +119,7 @@ func (u *Upstream) Waiting() bool {
 	return len(u.held) > 0 || len(u.greets) > 0 || u.listsAwaited()
 }
 
-// Busy reports whether any request of the client's is unanswered, listens aside.
-func (u *Upstream) Busy() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.busy()
-}
-
+// busy reports whether any request of the client's is unanswered, listens aside.
 func (u *Upstream) busy() bool {
 	for _, c := range u.pending {
 		if !c.own {

@@ -10,40 +10,40 @@ import (
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-// maxRefetches bounds how often a list that changes while it is being read is read again.
-const maxRefetches = 3
+const (
+	// maxRefetches bounds how often one life's lists are read again of preheat's own accord.
+	// Some servers announce a change each time that they are listed.
+	maxRefetches = 16
+	// retryAfter is the pause before a list that failed, or that waits on roots, is read again.
+	retryAfter = time.Second
+)
 
 // A fetch is one reading of all pages of a list from the live server.
 type fetch struct {
 	pages     protocol.Pages
+	pageID    int64 // of the request under way; 0 while the fetch waits for the client's roots
 	waiters   []*call
 	patience  *time.Timer
-	attempt   int
+	initial   bool // it began before the first call
 	overtaken bool // the list has changed since it began
 }
 
-// confirmLists asks a new life for its tools. Calls wait for that only where the client may
-// have been given others.
+// confirmLists asks a new life for the lists that the client has or awaits, and for all if none is
+// cached yet. Calls wait for the tools only where the client may have been given others.
 func (u *Upstream) confirmLists() {
-	u.confirm(protocol.Tools)
-	if tools := &u.lists[protocol.Tools]; tools.fetch == nil || !tools.known.Known() {
-		u.becomeReady()
+	tools := &u.lists[protocol.Tools]
+	learning := u.Checking || !tools.known.Known() && !u.learner.stored && u.failures == 0
+	for kind := range protocol.Lists {
+		l := &u.lists[kind]
+		if l.served.Known() || len(l.waiters) > 0 || u.declares(kind) && (learning || kind == protocol.Tools) {
+			u.fetchList(kind)
+		}
 	}
-}
-
-// confirmOtherLists comes after the held calls, since many servers do one thing at a time.
-func (u *Upstream) confirmOtherLists() {
-	for kind := protocol.Prompts; kind < protocol.Lists && u.life != nil && u.opening.Era != 0; kind++ {
-		u.confirm(kind)
+	if tools.fetch == nil || !tools.known.Known() {
+		u.becomeReady()
 	}
 	if !u.fetching() {
 		u.learn()
-	}
-}
-
-func (u *Upstream) confirm(kind protocol.List) {
-	if l := &u.lists[kind]; !l.confirmed && (u.declares(kind) || l.known.Known() || l.served.Known() || len(l.waiters) > 0) {
-		u.fetchList(kind)
 	}
 }
 
@@ -54,33 +54,58 @@ func (u *Upstream) fetching() bool {
 // fetchList begins a fetch for those who wait, unless one is under way; they then get the next.
 func (u *Upstream) fetchList(kind protocol.List) {
 	if l := &u.lists[kind]; l.fetch == nil {
-		l.fetch = &fetch{pages: protocol.Pages{List: kind}, waiters: l.takeWaiters()}
+		l.fetch = &fetch{pages: protocol.Pages{List: kind}, waiters: l.takeWaiters(), initial: !u.life.called}
 		u.fetchPage(kind, l.fetch, nil)
 	}
 }
 
 func (u *Upstream) fetchPage(kind protocol.List, f *fetch, cursor wire.Value) {
-	u.ask(kind.Method(), u.opening.BareParams().Set(cursor, "cursor"), func(reply wire.Message) {
-		if u.lists[kind].fetch != f {
-			return
-		}
-		if reply.Kind == wire.Error {
-			u.fetched(kind, catalog.Answer{Body: reply.Body.Clone(), IsError: true})
-			return
-		}
-		switch next, err := f.pages.Add(reply.Body); {
-		case err != nil:
-			u.fetched(kind, catalog.Answer{Body: wire.NewError(nil, wire.CodeInternal, err.Error(), nil).Body, IsError: true})
-		case next != nil:
-			u.fetchPage(kind, f, next)
-		case f.overtaken && f.attempt < maxRefetches:
-			f.pages, f.overtaken = protocol.Pages{List: kind}, false
-			f.attempt++
-			u.fetchPage(kind, f, nil)
-		default:
-			u.fetched(kind, catalog.Answer{Body: f.pages.Result()})
+	f.pageID = u.ask(kind.Method(), u.opening.BareParams().Set(cursor, "cursor"), func(reply wire.Message) {
+		if u.lists[kind].fetch == f {
+			u.paged(kind, f, cursor, reply)
 		}
 	})
+}
+
+func (u *Upstream) paged(kind protocol.List, f *fetch, cursor wire.Value, reply wire.Message) {
+	var (
+		next wire.Value
+		err  error
+	)
+	if reply.Kind == wire.Result {
+		next, err = f.pages.Add(reply.Body)
+	}
+	switch {
+	case reply.Kind == wire.Error && !cursor.Is(""): // some servers end a list with that cursor
+		u.fetched(kind, catalog.Answer{Body: reply.Body.Clone(), IsError: true})
+	case err != nil:
+		u.fetched(kind, catalog.Answer{Body: wire.NewError(nil, wire.CodeInternal, err.Error(), nil).Body, IsError: true})
+	case next != nil:
+		u.fetchPage(kind, f, next)
+	case f.overtaken && u.mayRefetch():
+		u.startOver(kind, f)
+	case kind == protocol.Tools && u.life.phase == confirming && u.awaitsRoots() && !u.life.waitedForRoots &&
+		!u.lists[kind].known.Same(catalog.Answer{Body: f.pages.Result()}, kind):
+		// The tools may follow the roots, and then this list would refute a cached one that is right.
+		f.pageID, u.life.waitedForRoots = 0, true
+		u.afterIn(u.life, retryAfter, func() {
+			if u.lists[kind].fetch == f && f.pageID == 0 {
+				u.startOver(kind, f)
+			}
+		})
+	default:
+		u.fetched(kind, catalog.Answer{Body: f.pages.Result()})
+	}
+}
+
+func (u *Upstream) startOver(kind protocol.List, f *fetch) {
+	f.pages, f.overtaken, f.initial = protocol.Pages{List: kind}, false, !u.life.called
+	u.fetchPage(kind, f, nil)
+}
+
+func (u *Upstream) mayRefetch() bool {
+	u.life.refetches++
+	return u.life.refetches <= maxRefetches
 }
 
 func (u *Upstream) fetched(kind protocol.List, answer catalog.Answer) {
@@ -92,10 +117,11 @@ func (u *Upstream) fetched(kind protocol.List, answer catalog.Answer) {
 	reply := answer.Reply(nil)
 	failed := answer.IsError && (reply.Code() != wire.CodeMethodNotFound || f.pages.Result() != nil)
 	if failed {
-		l.problem = u.Secrets.Redact(refusedError(kind.Method(), reply).Error())
+		l.problem = u.quote(refusedError(kind.Method(), reply))
 		u.Journal.Eventf("%s", l.problem)
-	} else {
-		u.accept(kind, answer)
+	} else if u.accept(kind, answer); f.initial {
+		u.learner.dirty = u.learner.dirty || !l.known.Body.Equal(l.initial.Body)
+		l.initial = l.known
 	}
 	if kind == protocol.Tools && u.life.phase == confirming {
 		u.becomeReady()
@@ -103,6 +129,9 @@ func (u *Upstream) fetched(kind protocol.List, answer catalog.Answer) {
 	if failed {
 		for _, c := range f.waiters {
 			u.answer(c, reply)
+		}
+		if l.served.Known() && !l.confirmed { // the client has ours, and will not ask again by itself
+			u.afterIn(u.life, retryAfter, func() { u.refetch(kind) })
 		}
 	} else {
 		u.serve(kind, f.waiters, true)
@@ -138,7 +167,6 @@ func (u *Upstream) accept(kind protocol.List, answer catalog.Answer) {
 	if kind == protocol.Tools && (!unchanged || !l.confirmed) {
 		u.status.Tools = len(answer.Items(kind))
 	}
-	u.learner.dirty = u.learner.dirty || !unchanged || !l.confirmed
 	l.known, l.confirmed, l.problem = answer, true, ""
 }
 
@@ -171,21 +199,25 @@ func (u *Upstream) listChanged(kind protocol.List, notice wire.Message) {
 	if u.life.phase < confirming {
 		return
 	}
-	if u.life.called || u.opening.Era == 0 {
+	if u.life.called || u.opening.Era == 0 || u.life.refetches >= maxRefetches {
 		u.markOutdated(kind)
 		u.deliver(notice)
+		return
 	}
 	for _, k := range sharingNotice(kind) {
-		if u.opening.Era != 0 && (k == kind || u.lists[k].confirmed) {
+		if l := &u.lists[k]; l.confirmed || l.fetch != nil || l.served.Known() {
 			u.refetch(k)
 		}
 	}
 }
 
 func (u *Upstream) refetch(kind protocol.List) {
-	if f := u.lists[kind].fetch; f != nil {
+	switch f := u.lists[kind].fetch; {
+	case f != nil && f.pageID == 0:
+		u.startOver(kind, f)
+	case f != nil:
 		f.overtaken = true
-	} else {
+	case u.mayRefetch():
 		u.fetchList(kind)
 	}
 }
@@ -198,7 +230,7 @@ func (u *Upstream) abandonFetches() {
 			stop(l.fetch.patience)
 		}
 		l.waiters = l.takeWaiters()
-		if l.fetch, l.confirmed = nil, false; l.known.Known() {
+		if l.fetch, l.confirmed, l.initial = nil, false, (catalog.Answer{}); l.known.Known() {
 			u.serveWaiters(kind)
 		}
 	}

@@ -11,9 +11,14 @@ import (
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
+// The limits on what waits for one server.
 const (
-	maxHeld       = 1024
-	maxHeldBytes  = 256 << 20
+	MaxHeld      = 1024
+	MaxHeldBytes = 256 << 20
+)
+
+const (
+	farBehind     = 32 << 20
 	progressEvery = time.Second
 )
 
@@ -47,7 +52,12 @@ func (u *Upstream) callTool(c *call, m wire.Message) {
 	}
 }
 
-func (u *Upstream) permits(tool string) bool { return u.options.Permits(tool, u.role.Prefix+tool) }
+func (u *Upstream) permits(tool string) bool {
+	if u.role.Names == nil {
+		return u.options.Permits(tool)
+	}
+	return u.options.Permits(u.role.Names(tool)...)
+}
 
 // permitsCall checks every member that some parser might read as the name.
 func (u *Upstream) permitsCall(m wire.Message) bool {
@@ -77,10 +87,10 @@ func (u *Upstream) pass(c *call, m wire.Message) {
 		u.admit(c, m)
 	case u.status.State != health.Restarting && u.givenUp():
 		u.refuse(c, u.cause())
-	case len(u.held) >= maxHeld:
-		u.refuse(c, fmt.Sprintf("the limit of %d held calls is reached", maxHeld))
-	case u.heldBytes+len(m.Body) > maxHeldBytes:
-		u.refuse(c, fmt.Sprintf("the limit of %d MiB of held calls is reached", maxHeldBytes>>20))
+	case len(u.held) >= MaxHeld:
+		u.refuse(c, fmt.Sprintf("the limit of %d held calls is reached", MaxHeld))
+	case u.heldBytes+len(m.Body) > MaxHeldBytes:
+		u.refuse(c, fmt.Sprintf("the limit of %d MiB of held calls is reached", MaxHeldBytes>>20))
 	default:
 		u.hold(c, m.Clone())
 	}
@@ -90,7 +100,7 @@ func (u *Upstream) passNotification(m wire.Message) {
 	switch {
 	case u.status.State == health.Ready:
 		u.life.write(m)
-	case u.life != nil && len(u.held) < maxHeld && u.heldBytes+len(m.Body) <= maxHeldBytes:
+	case u.life != nil && len(u.held) < MaxHeld && u.heldBytes+len(m.Body) <= MaxHeldBytes:
 		u.enqueue(&held{message: m.Clone()})
 	}
 }
@@ -180,8 +190,8 @@ func (u *Upstream) admit(c *call, m wire.Message) {
 	case u.stateLost && c.method == protocol.CallTool:
 		u.stateLost = false
 		u.refuseLostState(c)
-	case u.role.Member && server != nil && server.Backlog() > maxHeldBytes:
-		u.refuse(c, fmt.Sprintf("it has left more than the limit of %d MiB of calls unread", maxHeldBytes>>20))
+	case u.role.Member && server != nil && server.Backlog() > MaxHeldBytes:
+		u.refuse(c, fmt.Sprintf("it has left more than the limit of %d MiB of calls unread", MaxHeldBytes>>20))
 	default:
 		u.forward(c, m)
 	}
@@ -197,9 +207,13 @@ func (u *Upstream) release() {
 	if !u.options.Required || u.welcomeLive {
 		u.standIn()
 	} else if u.role.Member && u.status.State != health.Stuck {
-		for _, c := range u.greets {
-			u.refuse(c, u.cause())
+		waiting := u.greets
+		for kind := range u.lists {
+			waiting = append(waiting, u.lists[kind].takeWaiters()...)
 		}
 		u.greets = nil
+		for _, c := range waiting {
+			u.refuse(c, u.cause())
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/catalog"
@@ -76,14 +77,15 @@ func (u *Upstream) recallDiscover(probe protocol.Opening) (reply wire.Message, o
 	return wire.NewResult(nil, protocol.Modern.Unconfirmed(advertise(cached.Opening))), true
 }
 
-// fallsBack reports whether a client is known to open the legacy way when discover is refused.
+// fallsBack reports whether a client is known to open the legacy way when discover is refused,
+// in whichever version it is given.
 func fallsBack(client string) bool { return client == "claude-code" || client == "codex-mcp-client" }
 
 // liveOnly reports whether the catalogue on disk must not be served.
 func (u *Upstream) liveOnly() bool { return u.options.Required || u.Checking }
 
 func (u *Upstream) query(opening protocol.Opening, roots string) catalog.Query {
-	return catalog.Query{Opening: opening, Roots: roots, Current: u.probe.Era == protocol.Modern}
+	return catalog.Query{Opening: opening, Roots: roots, AnyVersion: fallsBack(opening.Client()) || fallsBack(u.probe.Client())}
 }
 
 // open takes the opening that the server is to be booted with, in place of any earlier one.
@@ -146,15 +148,22 @@ func (u *Upstream) declares(kind protocol.List) bool {
 
 // answerGreets answers the waiting openings that can be.
 func (u *Upstream) answerGreets() {
-	var waiting []*call
-	for _, c := range u.greets {
-		if reply, ok := u.greetReply(c.method); ok {
+	u.answerGreetsWith(func(c *call) (wire.Message, bool) { return u.greetReply(c.method) })
+}
+
+// answerOpenings gives all who wait on one of the two openings the server's reply to it.
+func (u *Upstream) answerOpenings(method string, reply wire.Message) {
+	u.answerGreetsWith(func(c *call) (wire.Message, bool) { return reply, c.method == method })
+}
+
+func (u *Upstream) answerGreetsWith(replyTo func(*call) (wire.Message, bool)) {
+	u.greets = slices.DeleteFunc(u.greets, func(c *call) bool {
+		reply, ok := replyTo(c)
+		if ok {
 			u.answer(c, reply)
-		} else {
-			waiting = append(waiting, c)
 		}
-	}
-	u.greets = waiting
+		return ok
+	})
 }
 
 func (u *Upstream) greetReply(method string) (reply wire.Message, ok bool) {

@@ -10,7 +10,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
@@ -40,15 +39,15 @@ func (u *Upstream) handshake(l *life) {
 	case (u.greeted || u.options.Start == spec.Shared && u.wantsBridge()) && (u.refusal != nil || u.presumeLegacy):
 		u.bridgeToLegacy()
 	default:
-		l.probing, l.probeID = true, u.lastID+1
-		u.sendOpening(u.probeAnswered)
+		l.probing = true
+		l.probeID = u.sendOpening(u.probeAnswered)
 		u.advance()
 	}
 }
 
-func (u *Upstream) sendOpening(then func(wire.Message)) {
+func (u *Upstream) sendOpening(then func(wire.Message)) int64 {
 	request := u.opening.Request(nil)
-	u.ask(request.Method, request.Body, then)
+	return u.ask(request.Method, request.Body, then)
 }
 
 // reopen carries a running life over to a new opening. Only a process that has accepted none can
@@ -128,18 +127,6 @@ func (u *Upstream) probeAnswered(reply wire.Message) {
 	}
 }
 
-func (u *Upstream) answerOpenings(method string, reply wire.Message) {
-	var waiting []*call
-	for _, c := range u.greets {
-		if c.method == method {
-			u.answer(c, reply)
-		} else {
-			waiting = append(waiting, c)
-		}
-	}
-	u.greets = waiting
-}
-
 func (u *Upstream) initializeAnswered(reply wire.Message) {
 	l := u.life
 	switch {
@@ -166,6 +153,7 @@ func (u *Upstream) bridgeToModern(refusal wire.Message) {
 			return
 		}
 		l.modern = true
+		u.learnEra(nil)
 		u.Journal.Eventf("translating for a legacy client, since the server is modern")
 		u.welcomed(reply.Body)
 	})
@@ -187,7 +175,7 @@ func (u *Upstream) bridgeToLegacy() {
 		case l.modern: // the probe was only slow
 		case reply.Kind == wire.Error && l.probing:
 		case reply.Kind == wire.Error:
-			u.refusal = nil // the next life probes again
+			u.refusal, u.presumeLegacy = nil, false // the next life probes again
 			u.fail(refusedError(protocol.Initialize, reply))
 		default:
 			u.Journal.Eventf("translating for a modern client, since the server is legacy")
@@ -197,7 +185,7 @@ func (u *Upstream) bridgeToLegacy() {
 }
 
 func refusedError(method string, reply wire.Message) error {
-	return fmt.Errorf("answered %s with error %d: %s", method, reply.Code(), text.Clip(reply.Body.Get("message").Text(), 500))
+	return fmt.Errorf("answered %s with error %d: %s", method, reply.Code(), reply.Body.Get("message").Text())
 }
 
 // welcomed takes the live server's answer to the opening.

@@ -69,9 +69,7 @@ func (u *Upstream) snapshot() func() error {
 		live.Refusal = u.refusal
 	}
 	for kind, l := range u.lists {
-		if l.confirmed {
-			live.Lists[kind] = l.known
-		}
+		live.Lists[kind] = l.initial
 	}
 	roots := cmp.Or(live.Roots, u.learner.lookup)
 	if roots == "" || roots == catalog.AnyRoots {
@@ -125,13 +123,15 @@ func (u *Upstream) lookUpRoots() {
 // rootsGiven notes the roots that the server has just been told. Its lists may follow them, unannounced.
 func (u *Upstream) rootsGiven(reply wire.Message) {
 	roots := catalog.Roots(reply.Body, u.Server.Dir)
-	if roots == u.learner.roots {
-		return
+	if roots != u.learner.roots {
+		u.learner.moved = u.learner.moved || u.learner.roots != ""
+		u.learner.roots, u.learner.dirty = roots, true
 	}
-	u.learner.moved = u.learner.moved || u.learner.roots != ""
-	u.learner.roots, u.learner.dirty = roots, true
+	if u.learner.dirty && !u.fetching() && u.life.called {
+		u.learn()
+	}
 	for kind := range protocol.Lists {
-		if l := &u.lists[kind]; l.confirmed || l.fetch != nil {
+		if l := &u.lists[kind]; !u.life.called && (l.confirmed || l.fetch != nil) {
 			u.refetch(kind)
 		}
 	}

@@ -22,14 +22,16 @@ type life struct {
 	early  []wire.Message // what was sent meanwhile
 	bridge era.Bridge     // nil when both sides share an era
 
-	phase   phase
-	probing bool // server/discover is unanswered
-	probeID int64
-	modern  bool // the server has answered as a modern one
-	called  bool // it has been sent a tool call, and so may hold state
-	useful  bool // it has answered one
-	doubted bool // a call has timed out, and a list is to show whether it is wedged
-	readyAt time.Time
+	phase          phase
+	probing        bool // server/discover is unanswered
+	probeID        int64
+	modern         bool // the server has answered as a modern one
+	called         bool // it has been sent a tool call, and so may hold state
+	useful         bool // it has answered one
+	doubted        bool // a call has timed out, and a list is to show whether it is wedged
+	refetches      int
+	waitedForRoots bool
+	readyAt        time.Time
 
 	cpu    time.Duration
 	active time.Time // when it last showed signs of work

@@ -10,14 +10,15 @@ import (
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-// memberPatience is how long a gateway's list waits for a ready server before it takes that server's last one.
-const memberPatience = 250 * time.Millisecond
+// MemberPatience is how long a gateway's list waits for a ready server before it takes that server's last one.
+const MemberPatience = 250 * time.Millisecond
 
 // A list is one of the four, as the server gave it and as the client has it.
 // This file serves lists; fetch.go keeps them true.
 type list struct {
 	known     catalog.Answer // from disk, or from the server
 	confirmed bool           // this life of the server has said so
+	initial   catalog.Answer // what this life said before any call could change it
 	problem   string         // why the last fetch failed
 
 	served   catalog.Answer // what the client was last given
@@ -28,9 +29,23 @@ type list struct {
 	waiters []*call // for the next fetch to begin, or for a server
 }
 
-func (l *list) drop(is func(*call) bool) {
-	if l.waiters = slices.DeleteFunc(l.waiters, is); l.fetch != nil {
-		l.fetch.waiters = slices.DeleteFunc(l.fetch.waiters, is)
+// cancelList drops the waiters that match. A fetch that was only for them is cancelled too,
+// or a server that never answers it would hold up all later ones.
+func (u *Upstream) cancelList(kind protocol.List, matches func(*call) bool) {
+	l := &u.lists[kind]
+	l.waiters = slices.DeleteFunc(l.waiters, matches)
+	if l.fetch == nil || !slices.ContainsFunc(l.fetch.waiters, matches) {
+		return
+	}
+	f := l.fetch
+	if f.waiters = slices.DeleteFunc(f.waiters, matches); len(f.waiters) > 0 || u.life.phase != serving {
+		return
+	}
+	if l.fetch = nil; u.settle(f.pageID) != nil {
+		u.life.write(protocol.Cancel(wire.Int(f.pageID), "the client cancelled it"))
+	}
+	if len(l.waiters) > 0 {
+		u.fetchList(kind)
 	}
 }
 
@@ -79,8 +94,7 @@ func (u *Upstream) list(c *call, m wire.Message, kind protocol.List) {
 		u.fetchList(kind) // a legacy list may follow earlier calls, so the server is asked each time
 	case u.learner.lookup == catalog.AnyRoots:
 		return
-	case l.known.Known() || u.standingIn || kind != protocol.Tools && u.catalogued() && !u.welcomeLive ||
-		u.welcome != nil && !u.declares(kind) && !u.welcomeLive:
+	case l.known.Known() || u.standingIn || kind != protocol.Tools && u.catalogued() && !u.welcomeLive:
 		u.serveWaiters(kind)
 	case u.life != nil && u.life.phase == confirming:
 		u.fetchList(kind)
@@ -96,7 +110,7 @@ func (u *Upstream) limitWait(kind protocol.List) {
 	switch f := l.fetch; {
 	case f == nil || f.patience != nil:
 	case u.role.Member && (l.known.Known() || u.standingIn || kind != protocol.Tools):
-		f.patience = u.after(memberPatience, func() { u.stopWaiting(kind, f) })
+		f.patience = u.after(MemberPatience, func() { u.stopWaiting(kind, f) })
 	case !l.confirmed && l.known.Known():
 		u.serveWaiters(kind)
 	case u.options.CallTimeout > 0:

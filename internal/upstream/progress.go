@@ -24,7 +24,9 @@ func (u *Upstream) reportHolding(c *call) {
 
 func (u *Upstream) serverProgress(m wire.Message) {
 	if len(u.tracked) > 0 {
-		if c := u.tracked[m.Body.Get(protocol.MetaProgressToken).Key()]; c != nil {
+		if c := u.tracked[m.Body.Get(protocol.MetaProgressToken).Key()]; c != nil && c.timedOut {
+			return
+		} else if c != nil {
 			m = u.noteProgress(c, m)
 		}
 	}

@@ -78,6 +78,16 @@ func (u *Upstream) Answer(m wire.Message) bool {
 	return true
 }
 
+// awaitsRoots reports whether the server has asked for roots and not had them.
+func (u *Upstream) awaitsRoots() bool {
+	for _, q := range u.questions {
+		if q.method == protocol.ListRoots {
+			return true
+		}
+	}
+	return false
+}
+
 // clientProgress passes on the client's progress with a server's request.
 func (u *Upstream) clientProgress(m wire.Message) {
 	if q := u.questions[m.Body.Get(protocol.MetaProgressToken).Key()]; q != nil && q.token != nil {

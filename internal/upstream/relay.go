@@ -25,16 +25,18 @@ type relay struct {
 
 // A call is a request that is owed an answer.
 type call struct {
-	id     wire.Value // as the client wrote it
-	method string
-	then   func(wire.Message) // takes the answer in the client's place
-	own    bool               // preheat asks for its own sake, and no answer is owed once the server is gone
-	resent bool               // it came back once as provably not run
+	id       wire.Value // as the client wrote it
+	serverID int64      // ours, once it is written
+	method   string
+	then     func(wire.Message) // takes the answer in the client's place
+	own      bool               // preheat asks for its own sake, and no answer is owed once the server is gone
+	resent   bool               // it came back once as provably not run
 
 	token    wire.Value // for progress; looked up only when it is needed
 	progress float64    // the last value that the client got, if we have sent it any
 	sent     time.Time  // if there is a meter
 	timeout  *time.Timer
+	timedOut bool
 }
 
 func (u *Upstream) answer(c *call, reply wire.Message) {
@@ -52,10 +54,9 @@ func (u *Upstream) ask(method string, params wire.Value, then func(wire.Message)
 
 func (u *Upstream) write(c *call, m wire.Message) int64 {
 	u.lastID++
-	id := u.lastID
-	u.pending[id] = c
-	u.life.write(m.WithID(wire.Int(id)))
-	return id
+	c.serverID, u.pending[u.lastID] = u.lastID, c
+	u.life.write(m.WithID(wire.Int(c.serverID)))
+	return c.serverID
 }
 
 // forward sends the server a client's request.
@@ -70,8 +71,7 @@ func (u *Upstream) forward(c *call, m wire.Message) {
 	}
 	if u.options.CallTimeout > 0 {
 		c.token = m.Body.Get(protocol.Meta, protocol.MetaProgressToken).Clone()
-		id := u.lastID + 1
-		c.timeout = u.after(u.options.CallTimeout, func() { u.timeOut(id) })
+		c.timeout = u.after(u.options.CallTimeout, func() { u.timeOut(c.serverID) })
 	}
 	if c.token != nil {
 		if u.tracked == nil {
@@ -176,8 +176,8 @@ func (u *Upstream) cancel(m wire.Message) {
 		}
 	}
 	u.greets = slices.DeleteFunc(u.greets, is)
-	for kind := range u.lists {
-		u.lists[kind].drop(is)
+	for kind := range protocol.Lists {
+		u.cancelList(kind, is)
 	}
 	u.stopListening(key)
 }
@@ -187,6 +187,9 @@ func (u *Upstream) timeOut(id int64) {
 	c := u.settle(id)
 	if c == nil {
 		return
+	}
+	if c.timedOut = true; c.token != nil {
+		u.tracked[c.token.Key()] = c // the client no longer knows the token
 	}
 	l, limit := u.life, text.Duration(u.options.CallTimeout)
 	l.write(protocol.Cancel(wire.Int(id), "timed out after "+limit))
@@ -217,7 +220,7 @@ func (u *Upstream) undelivered(f link.Failure) {
 	if c == nil {
 		return
 	}
-	cause := text.Line(u.Secrets.Redact(f.Err.Error()))
+	cause := u.quote(f.Err)
 	lostSession := errors.Is(f.Err, link.ErrSessionLost)
 	switch {
 	case c.own && (c.method == protocol.Initialize || c.method == protocol.Discover):
@@ -250,4 +253,5 @@ func (u *Upstream) abandonPending(cause string, stateful bool) {
 			u.stateLost = u.stateLost && c.method != protocol.CallTool
 		}
 	}
+	clear(u.tracked)
 }

@@ -34,6 +34,9 @@ func (u *Upstream) setUp(c *call, m wire.Message) bool {
 		u.listen(c, m)
 		return true
 	}
+	if m.Method != protocol.SetLevel && m.Method != protocol.Subscribe && m.Method != protocol.Unsubscribe {
+		return false
+	}
 	params := m.Body.Clone()
 	switch m.Method {
 	case protocol.SetLevel:
@@ -56,8 +59,6 @@ func (u *Upstream) setUp(c *call, m wire.Message) bool {
 		})
 	case protocol.Unsubscribe:
 		c = u.onSuccess(c, func() { delete(u.subscriptions, params.Get("uri").Text()) })
-	default:
-		return false
 	}
 	u.pass(c, m)
 	return true
@@ -92,7 +93,7 @@ func (u *Upstream) replayLevel() {
 func (u *Upstream) replay(method string, params wire.Value) {
 	u.ask(method, params, func(reply wire.Message) {
 		if reply.Kind == wire.Error {
-			u.Journal.Eventf("%v", refusedError(method, reply))
+			u.Journal.Eventf("%s", u.quote(refusedError(method, reply)))
 		}
 	})
 }
@@ -133,8 +134,8 @@ func (u *Upstream) listen(c *call, m wire.Message) {
 }
 
 func (u *Upstream) listenUpstream(l *listener) {
-	l.granted, l.serverID = false, u.lastID+1
-	u.ask(protocol.Listen, l.params, func(reply wire.Message) { u.listenEnded(l, reply) })
+	l.granted = false
+	l.serverID = u.ask(protocol.Listen, l.params, func(reply wire.Message) { u.listenEnded(l, reply) })
 }
 
 // listenEnded passes on the server's end of a listen. One that it never took up stays open, for our own notices.
@@ -190,13 +191,11 @@ func (u *Upstream) deliver(m wire.Message) {
 
 // announce tells the client that a list has changed. A modern client hears of it once it listens.
 func (u *Upstream) announce(kind protocol.List) {
-	change := wire.NewNotification(kind.Changed(), nil)
-	if u.opening.Era != protocol.Modern {
-		u.tell(change)
+	listeners := make([]protocol.Listener, len(u.listeners))
+	for i, l := range u.listeners {
+		listeners[i] = l.Listener
 	}
-	for _, l := range u.listeners {
-		if l.Wants(change) {
-			u.tell(l.Tag(change))
-		}
+	for _, notice := range protocol.Announce(u.opening.Era, listeners, kind) {
+		u.tell(notice)
 	}
 }

@@ -20,8 +20,8 @@ const (
 func (u *Upstream) watchStart(l *life) {
 	u.afterIn(l, u.options.StartTimeout, func() {
 		if l.owesAnswer() {
-			u.fail(fmt.Errorf("%wdid not answer within the start timeout of %s and was stopped; %s",
-				errHopeless, text.Duration(u.options.StartTimeout), l.signsOfLife()))
+			u.fail(hopelessError{fmt.Errorf("did not answer within the start timeout of %s and was stopped; %s",
+				text.Duration(u.options.StartTimeout), l.signsOfLife())})
 		}
 	})
 	var look *time.Timer

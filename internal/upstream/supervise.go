@@ -137,8 +137,8 @@ func (u *Upstream) diedOfProbe(err error) {
 	}
 }
 
-// errHopeless marks a failure that another try would only repeat, slowly.
-var errHopeless = errors.New("")
+// A hopelessError is a failure that another try would only repeat, slowly.
+type hopelessError struct{ error }
 
 // fail ends the present life over err, tells whoever waits, and decides about another.
 func (u *Upstream) fail(err error) {
@@ -161,7 +161,7 @@ func (u *Upstream) fail(err error) {
 	case errors.Is(err, link.ErrNeedsLogin):
 		u.status.State = health.NeedsLogin
 	case u.failures >= maxFailures || unanswered || u.Checking ||
-		errors.Is(err, link.ErrCannotStart) || errors.Is(err, errHopeless):
+		errors.Is(err, link.ErrCannotStart) || errors.As(err, new(hopelessError)):
 		u.status.State = health.Failed
 	default:
 		u.status.State = health.Restarting
@@ -207,7 +207,7 @@ func (u *Upstream) restart() {
 
 // describe words the end of a life, to follow the server's name.
 func (u *Upstream) describe(err error, age time.Duration) string {
-	cause := err.Error()
+	cause := u.quote(err)
 	var exit *link.ExitError
 	if errors.As(err, &exit) {
 		cause += " after " + text.Duration(age)
@@ -215,7 +215,12 @@ func (u *Upstream) describe(err error, age time.Duration) string {
 	if tail := u.Journal.Tail(); tail != "" {
 		cause += "; last output: " + tail
 	}
-	return text.Line(u.Secrets.Redact(cause))
+	return cause
+}
+
+// quote makes an error that may hold a server's words fit to show.
+func (u *Upstream) quote(err error) string {
+	return text.Clip(text.Line(u.Secrets.Redact(err.Error())), 2000)
 }
 
 // incident raises the alarm, once for each spell of being missing.
@@ -242,7 +247,6 @@ func (u *Upstream) becomeReady() {
 	u.Journal.Eventf("ready in %s", text.Duration(u.status.ReadyIn))
 	u.setState(health.Ready)
 	u.admitHeld()
-	u.confirmOtherLists()
 	if u.options.Start == spec.Lazy && u.options.Idle > 0 {
 		u.lastUsed = l.readyAt
 		u.watchIdle(l)

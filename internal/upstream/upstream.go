@@ -49,8 +49,8 @@ type Role struct {
 	// Headway is how long a boot that nobody waits for is put off, so that the catalogue gets the
 	// processors first. Starting a process costs more than all that comes before the first list.
 	Headway time.Duration
-	// Prefix is what the gateway puts before a tool's name. Globs match with or without it.
-	Prefix string
+	// Names returns all that a glob may call a tool, if that is more than its own name.
+	Names func(tool string) []string
 }
 
 // A Client takes what an upstream has to say. Only Flush may block, and none may call back.
@@ -210,11 +210,12 @@ func (u *Upstream) tell(m wire.Message) {
 }
 
 // Drain waits while the server is far behind with its input, as a write to its pipe would.
+// One large call is not far: the client's cancellation, or its leaving, must still be heard.
 func (u *Upstream) Drain() {
 	u.mu.Lock()
 	server := u.link()
 	u.mu.Unlock()
-	if server != nil {
+	if server != nil && server.Backlog() > farBehind {
 		server.Drain()
 	}
 }

@@ -168,7 +168,6 @@ func skipEscape(b []byte, i int) int {
 
 // skipPlain moves to the next quote, backslash or control character.
 func skipPlain(b []byte, i int) int {
-	word := binary.LittleEndian.Uint64
 	for i+8 <= len(b) {
 		if found := specials(word(b[i:])); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
@@ -185,6 +184,8 @@ func skipPlain(b []byte, i int) int {
 	}
 	return i
 }
+
+func word(b []byte) uint64 { return binary.LittleEndian.Uint64(b) }
 
 // specials sets the top bit of the first byte in w that ends a plain run, and perhaps of later ones.
 // Flipping bit 1 moves the quote next to the control characters, so one subtraction finds both.

@@ -189,14 +189,22 @@ func (v Value) find(name string) (place span, found bool) {
 
 // Get returns the value at a path of member names, or nil.
 func (v Value) Get(path ...string) Value {
+	_, value, _ := v.Cut(path...)
+	return value
+}
+
+// Cut returns the value at a path, or nil, and all that stands before and after it.
+// With them a caller can read a member and replace it in one scan.
+func (v Value) Cut(path ...string) (before []byte, value Value, after []byte) {
+	whole := span{0, len(v)}
 	for _, name := range path {
-		place, found := v.find(name)
+		place, found := whole.of(v).find(name)
 		if !found {
-			return nil
+			return v, nil, nil
 		}
-		v = place.of(v)
+		whole = span{whole.start + place.start, whole.start + place.end}
 	}
-	return v
+	return v[:whole.start], whole.of(v), v[whole.end:]
 }
 
 // Set returns v with value at path, making objects on the way. A nil value deletes the member.

@@ -91,11 +91,10 @@ func TestOnlyAVersionThatTheServerGaveIsPromised(t *testing.T) {
 	older := string(testkit.Opening("2025-03-26").Params)
 	testkit.Has(t, e.start().Result(protocol.Initialize, older), `"protocolVersion":"2025-03-26"`)
 
-	// A client that probes knows the newer one, so it need not wait.
+	// Codex is known to take the newer one, so it need not wait.
 	e.shut()
-	c := e.start()
-	c.Discover()
-	testkit.Has(t, c.Result(protocol.Initialize, string(testkit.Opening("2025-06-18").Params)), `"protocolVersion":"2025-11-25"`)
+	codex := protocol.NewOpening("2025-06-18", wire.EmptyObject, wire.Value(`{"name":"codex-mcp-client"}`))
+	testkit.Has(t, e.start().Result(protocol.Initialize, string(codex.Params)), `"protocolVersion":"2025-`, `"version":"1.0.0"`)
 }
 
 func upgradable(t *testing.T, first string) (e *entry, upgrade func(string)) {

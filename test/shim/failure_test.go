@@ -7,6 +7,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestFailedStartSaysWhyWithSecretsRedacted(t *testing.T) {
@@ -156,4 +157,51 @@ func TestServerThatRefusesDiscoverAndThenExits(t *testing.T) {
 	testkit.Has(t, c.Discover().Body, "expected initialize")
 	c.Initialize()
 	testkit.Equal(t, "tools", c.Tools()[0], "s_query")
+}
+
+func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
+	e := mock(t)
+	c := e.session()
+	c.Tools()
+	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"freeze":true}`))
+	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"echo":"`+strings.Repeat("x", 2<<20)+`"}`))
+	c.Result(protocol.Ping, "{}")
+	c.Close()
+
+	unread, stdout, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unread.Close()
+	defer stdout.Close()
+	cmd := e.cmd("run")
+	cmd.Stdout, cmd.Stdin = stdout, strings.NewReader(string(testkit.Opening(protocol.LatestLegacy).Request(wire.Int(1)).Bytes())+"\n"+
+		call("2", `{"size":500000}`)+"\n"+call("3", `{"hang":true}`)+"\n")
+	if err := cmd.Run(); err != nil {
+		t.Error(err)
+	}
+	testkit.Gone(t, e.record.Starts()...)
+}
+
+func TestModernServerComesBackAfterFailedStarts(t *testing.T) {
+	e := mock(t, "--era", "modern").behind(`[ -e broken ] && exit 1; exec "$@"`)
+	c := e.start()
+	c.Discover()
+	write(t, e.dir+"/broken", "")
+	c.Call("s_query", `{"crash":1}`)
+	testkit.Eventually(t, "the crash loop to end", func() bool { return strings.Contains(e.stored("logs"), "failed: ") })
+	_ = os.Remove(e.dir + "/broken")
+	c.Call("s_query", "{}") // it may be tried as a legacy server first
+	testkit.Has(t, c.Call("s_query", `{"echo":"back"}`), "back")
+}
+
+func TestRefusalIsDroppedOnceTheServerProvesModern(t *testing.T) {
+	e := mock(t).behind(`[ -e upgraded ] && exec "$@" --era modern; exec "$@"`).warm()
+	write(t, e.dir+"/upgraded", "")
+	c := e.start()
+	testkit.Equal(t, "cached refusal", c.Discover().Kind, wire.Error)
+	c.Initialize()
+	testkit.Has(t, c.Call("s_query", `{"echo":"bridged"}`), "bridged")
+	c.Close()
+	testkit.Equal(t, "discover", e.start().Discover().Kind, wire.Result)
 }

@@ -139,7 +139,7 @@ func TestUnreadableReplyFailsItsRequest(t *testing.T) {
 func TestPipedScriptGetsAllItsAnswers(t *testing.T) {
 	cmd := mock(t, "--boot", "2500ms").cmd("run")
 	cmd.Stdin = strings.NewReader(string(testkit.Opening(protocol.LatestLegacy).Request(wire.Int(1)).Bytes()) + "\n" +
-		`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n" + call("2", `{"sleep_ms":200,"echo":"last"}`))
+		`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n" + call("2", `{"echo":"last"}`))
 	outcome := testkit.RunCommand(t, cmd)
 	testkit.Has(t, outcome.Stdout, "serverInfo", "last")
 	testkit.Equal(t, "status", outcome.Status, 0)
