@@ -305,3 +305,21 @@ func TestTimeoutsGoWhereEachClientReadsThem(t *testing.T) {
 		t.Errorf("for a file of unknown units: %v", err)
 	}
 }
+
+func TestShortAndUnnamedSecretsAreMaskedToo(t *testing.T) {
+	for line, want := range map[string]string{
+		"--password|pw|--no-auth|--read-only":                     "--password [redacted] --no-auth --read-only",
+		"Server=db;Password=pw;User=me":                           "Server=db;Password=[redacted];User=me",
+		"-c|x --token t --port 80":                                "-c 'x --token [redacted] --port 80'",
+		`{"db":{"apiKey":"k"}}`:                                   `'{"db":{"apiKey":"[redacted]"}}'`,
+		"ghp_abcdefghijklmnop|sk-proj-abc-def-ghi":                "[redacted] [redacted]",
+		"https://h/s/ZGVmZ2hpamtsbW5v/mcp":                        "https://h/s/[redacted]/mcp",
+		"-k|3f2b8c1e-9d4a-4e7b-8a6c-1f0e2d3c4b5a":                 "-k [redacted]",
+		"@modelcontextprotocol/server-sequential-thinking@2026.1": "@modelcontextprotocol/server-sequential-thinking@2026.1",
+		"--key|${KEY}|--key=${input:key}":                         "--key ${KEY} --key=${input:key}",
+	} {
+		if got := masked(strings.Split(line, "|"), nil); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

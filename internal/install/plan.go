@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/document"
@@ -128,19 +126,3 @@ func label(e clients.Entry) string {
 	}
 	return e.Name
 }
-
-// masked writes a command line for a person to read. The diff shows nothing else of a file,
-// since any other line, or the rest of a file that is one line, may hold a secret that nothing marks.
-func masked(argv []string, secrets *secret.Set) string {
-	found := secret.Of(spec.Server{Command: argv})
-	words := make([]string, len(argv))
-	for i, word := range argv {
-		words[i] = secret.Mask(found.Redact(secrets.Redact(word)))
-		if word == "" || strings.ContainsAny(word, `"'`) || strings.ContainsFunc(word, unicode.IsSpace) {
-			words[i] = shellQuote(words[i])
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
