@@ -237,3 +237,14 @@ func TestTimeoutsAreReadInEachClientsUnit(t *testing.T) {
 		}
 	}
 }
+
+func TestALookAlikeIsNotTakenForPreheat(t *testing.T) {
+	for path, want := range map[string]bool{
+		"/bin/preheat": true, `C:\bin\Preheat.EXE`: true, "preheat-mcp@latest": true, "preheat_v1.2.0_linux_amd64": true,
+		"preheat-oven-mcp": false, "preheat.py": false, "preheater": false, "/src/preheat-recipes": false, "": false,
+	} {
+		if IsPreheat(path) != want {
+			t.Errorf("IsPreheat(%q) is not %v", path, want)
+		}
+	}
+}

@@ -43,10 +43,15 @@ func Subcommand(argv []string) (command string, args []string) {
 }
 
 // IsPreheat reports whether a path names preheat, as it is installed, downloaded or published.
+// A version or a platform may follow the name; any other word makes it another program.
 func IsPreheat(path string) bool {
 	name := strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:])
-	rest, found := strings.CutPrefix(name, "preheat")
-	return found && (rest == "" || strings.ContainsAny(rest[:1], ".-_@")) && !strings.Contains(rest, " ")
+	name, _, _ = strings.Cut(name, "@")
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '.' || r == '-' || r == '_' })
+	return len(words) > 0 && words[0] == "preheat" && !slices.ContainsFunc(words[1:], func(word string) bool {
+		return strings.Trim(word, "v0123456789") != "" &&
+			!slices.Contains([]string{"mcp", "exe", "cmd", "linux", "darwin", "windows", "amd64", "arm64"}, word)
+	})
 }
 
 // Runs reports whether a command line runs the given preheat command, also by way of a launcher or a shell.

@@ -54,7 +54,8 @@ func FindBinary(h home.Dir) (Binary, error) {
 // isFleeting reports whether path lies where `go run` or a JavaScript package manager keeps what it may drop.
 func isFleeting(path string) bool {
 	return slices.ContainsFunc(strings.Split(filepath.ToSlash(path), "/"), func(part string) bool {
-		return part == "node_modules" || strings.HasPrefix(part, "go-build")
+		cached := len(part) == 64+len("-d") && strings.HasSuffix(part, "-d") // a digest, in a GOCACHE of any name
+		return part == "node_modules" || strings.HasPrefix(part, "go-build") || cached
 	})
 }
 

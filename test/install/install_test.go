@@ -231,6 +231,7 @@ func TestThePathThatIsWrittenStaysPut(t *testing.T) {
 
 	u.check(os.Remove(u.at("bin/preheat")))
 	installs(u.put("go-build1/b001/exe/preheat", program), ".preheat/bin/preheat")
+	installs(u.put("gocache/0a/"+strings.Repeat("0a", 32)+"-d/preheat", program), ".preheat/bin/preheat")
 
 	u.check(os.Symlink(u.put("node_modules/preheat/launcher.js", "#!/usr/bin/env node\n"), u.at("bin/preheat")))
 	u.put(".preheat/bin/preheat", "an older version")
