@@ -248,3 +248,26 @@ func TestALookAlikeIsNotTakenForPreheat(t *testing.T) {
 		}
 	}
 }
+
+func TestAStrongerFileCanSwitchAnEntry(t *testing.T) {
+	home := scratchHome(t)
+	put(t, filepath.Join(home, ".config/opencode/opencode.json"),
+		`{"mcp": {"a": {"command": ["a"]}, "b": {"command": ["b"], "enabled": false}, "c": {"command": ["c"]}}}`)
+	put(t, filepath.Join(home, ".config/opencode/opencode.jsonc"), `{"mcp": {"c": {"enabled": false}}}`)
+	put(t, "opencode.json", `{"mcp": {"a": {"enabled": false}, "b": {"enabled": true}}}`)
+	put(t, filepath.Join(home, ".codex/config.toml"), "mcp_servers.d.command = 'd'")
+	put(t, ".codex/config.toml", "mcp_servers.d.enabled = false")
+	for project, want := range map[bool]string{false: "d stdio d; a stdio a", true: "b stdio b"} {
+		var entries []Entry
+		for _, file := range Find(nil, project) {
+			entries = append(entries, file.Reread().Entries...)
+		}
+		if got := summary(Effective(entries)); got != want {
+			t.Errorf("project %v: got %s, want %s", project, got, want)
+		}
+		// What holds in one project only must not keep install from an entry.
+		if got := summary(entries); got != "d stdio d; a stdio a; b stdio b off; c stdio c off" {
+			t.Errorf("project %v: everywhere, got %s", project, got)
+		}
+	}
+}

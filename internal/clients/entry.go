@@ -202,6 +202,7 @@ func Effective(entries []Entry) []Entry {
 		if e.Scope == Local && !slices.Contains(here, filepath.Clean(e.Project)) {
 			continue
 		}
+		e.Disabled = e.offUnder(e.File.over)
 		rival := func(o Entry) bool {
 			return o.Name == e.Name && o.Client == e.Client && (o.File == e.File || o.Scope != Elsewhere && e.Scope != Elsewhere)
 		}

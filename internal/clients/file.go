@@ -42,7 +42,8 @@ type File struct {
 	Err     error // why it cannot be read, with its name and line
 
 	Document *document.Document
-	dir      string // the project, for a project's file
+	dir      string  // the project, for a project's file
+	over     []*File // the files that its client merges over it, the strongest first
 }
 
 // Read reads the config file at path. If client is nil, the file's place tells it, or else its shape.
@@ -56,7 +57,7 @@ func Read(path string, client *Client) (*File, error) {
 }
 
 func read(path string, place place) *File {
-	file := &File{Path: path, Client: cmp.Or(place.client, &unknown), Guessed: place.client == nil, Scope: place.scope, dir: place.dir}
+	file := &File{Path: path, Client: cmp.Or(place.client, &unknown), Guessed: place.client == nil, Scope: place.scope, dir: place.dir, over: place.over}
 	doc, err := ReadDocument(path, file.Client.syntax)
 	if err == nil && doc.Root.Kind() != document.Map && doc.Root.Kind() != document.Null {
 		err = fmt.Errorf("%s: this is no MCP config: its top level has no keys", path)
@@ -77,7 +78,7 @@ func (f *File) Reread() *File {
 	if f.Guessed {
 		known = nil
 	}
-	return read(f.Path, place{known, f.Scope, f.dir})
+	return read(f.Path, place{known, f.Scope, f.dir, f.over})
 }
 
 // With returns the file as it would read if it held doc.

@@ -26,11 +26,15 @@ func Find(only *Client, project bool) []*File {
 		if only != nil && only != client {
 			continue
 		}
+		first := len(files)
 		for _, path := range client.userFiles() {
 			add(path, place{client: client, scope: User})
 		}
 		if project {
 			client.eachProjectFile(add)
+		}
+		if client.layered {
+			stack(files[first:])
 		}
 	}
 	return files
@@ -119,7 +123,7 @@ func (c *Client) eachProjectFile(visit func(path string, place place)) {
 	for root := RepositoryRoot(dir); ; dir = filepath.Dir(dir) {
 		for _, pattern := range c.project {
 			for _, path := range glob(dir, pattern) {
-				visit(path, place{c, Project, dir})
+				visit(path, place{client: c, scope: Project, dir: dir})
 			}
 		}
 		if !c.climbs || dir == root {
@@ -145,6 +149,7 @@ type place struct {
 	client *Client // nil if the path says nothing
 	scope  Scope
 	dir    string // the project
+	over   []*File
 }
 
 // placeOf recognises an absolute path as one of a client's, or of any client's if only is nil.
@@ -165,7 +170,7 @@ func placeOf(file string, only *Client) place {
 	for _, client := range candidates {
 		for _, pattern := range client.project {
 			if dir, found := cutEnding(file, pattern); found {
-				return place{client, Project, dir}
+				return place{client: client, scope: Project, dir: dir}
 			}
 		}
 		for _, pattern := range client.names {

@@ -30,7 +30,8 @@ func rootOf(path string) *document.Node {
 // applySwitches disables the entries that are switched off from outside themselves.
 func (f *File) applySwitches() {
 	root := f.Document.Root
-	var off func(Entry) bool
+	peers := slices.DeleteFunc(slices.Clone(f.over), func(o *File) bool { return o.Scope != f.Scope })
+	off := func(Entry) bool { return false }
 	switch f.Client.ID {
 	case gemini:
 		allowed, excluded := root.Get("mcp", "allowed").Texts(), root.Get("mcp", "excluded").Texts()
@@ -42,12 +43,33 @@ func (f *File) applySwitches() {
 	case ClaudeCode:
 		refused := f.refusedInProject()
 		off = func(e Entry) bool { return slices.Contains(refused, e.Name) }
-	default:
-		return
 	}
 	for i, e := range f.Entries {
-		f.Entries[i].Disabled = e.Disabled || off(e)
+		f.Entries[i].Disabled = e.offUnder(peers) || off(e)
 	}
+}
+
+// stack tells each of a layered client's files, in the order of [Find], which others are merged over it.
+func stack(files []*File) {
+	var over []*File
+	for _, scope := range []Scope{Project, User} {
+		for i, f := range files {
+			if f.Scope == scope && f.Err == nil {
+				f.over = slices.Clip(over)
+				files[i], over = f.With(f.Document), append(over, f)
+			}
+		}
+	}
+}
+
+// offUnder reports whether the entry is switched off once files are merged over it.
+func (e Entry) offUnder(files []*File) bool {
+	for _, f := range files {
+		if toggle := f.Client.servers(f.Document.Root).Get(e.Name).First("enabled", "disabled"); toggle != nil {
+			return toggle.Is(toggle.Name == "disabled")
+		}
+	}
+	return e.Disabled
 }
 
 // refusedInProject returns the servers of a project's .mcp.json that the user has turned down.

@@ -26,10 +26,11 @@ type Client struct {
 	MaxTools int    // of all servers together, or 0 if not known
 
 	syntax    document.Syntax
-	user      []string // its files; see [locate]
+	user      []string // its files, the strongest first; see [locate]
 	project   []string // its files, relative to a project
 	names     []string // other endings of a path that mark a file as this client's; never searched
 	climbs    bool     // project files count in every folder up to the repository's root
+	layered   bool     // its files merge, so one can switch another's entry on or off
 	maps      []string // where the servers are, as dotted paths; mcpServers if empty
 	marks     []string // keys, of the file or of an entry, that give the client away in a file of unknown place
 	variables dialect
@@ -84,7 +85,7 @@ var table = []Client{
 		Call:     Timeout{Key: "tool_timeout_sec", Unit: second, Default: 300 * second},
 		ToolName: "mcp__SERVER__TOOL", MaxName: 64, Shortens: true,
 		user:    []string{"${CODEX_HOME:-~/.codex}/config.toml"},
-		project: []string{".codex/config.toml"}, climbs: true,
+		project: []string{".codex/config.toml"}, climbs: true, layered: true,
 		maps:   []string{"mcp_servers"},
 		passes: []string{"HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"},
 	},
@@ -152,7 +153,7 @@ var table = []Client{
 			"${OPENCODE_CONFIG}",
 			"${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.jsonc", "${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json",
 		},
-		project: []string{"opencode.jsonc", "opencode.json"}, climbs: true,
+		project: []string{"opencode.jsonc", "opencode.json"}, climbs: true, layered: true,
 		maps: []string{"mcp.servers", "mcp"}, marks: []string{"environment", "$schema"}, variables: curly,
 	},
 	{
@@ -172,7 +173,10 @@ var table = []Client{
 	{
 		ID: "kilo", Name: "Kilo Code",
 		// The key is in milliseconds in its newer files and in seconds in its older ones.
-		user:    []string{"${XDG_CONFIG_HOME:-~/.config}/kilo/kilo.json", "~/.kilocode/cli/global/settings/mcp_settings.json"},
+		user: []string{
+			"${XDG_CONFIG_HOME:-~/.config}/kilo/kilo.jsonc", "${XDG_CONFIG_HOME:-~/.config}/kilo/kilo.json",
+			"~/.kilocode/cli/global/settings/mcp_settings.json",
+		},
 		project: []string{".kilocode/mcp.json"},
 		names:   []string{"kilo.json", "kilo.jsonc"},
 		maps:    []string{"mcp", "mcpServers"}, variables: curly | editor,
