@@ -19,10 +19,11 @@ type Policy struct {
 	rules []rule
 }
 
-// A rule covers the entries with one name, or with one command line, or else all.
+// A rule covers the entries with one name, or with one command line, or with both, or else all.
 type rule struct {
 	name    string
 	command []string
+	anyArgs bool // the command is only the program
 	reason  string
 }
 
@@ -34,10 +35,7 @@ func PolicyOf(f *File, system string) Policy {
 	case ClaudeCode:
 		p.readClaude(f, system)
 	case codex:
-		path := filepath.Join(system+byOS("/etc/codex", "/etc/codex", os.Getenv("ProgramData")+`\OpenAI\Codex`), "requirements.toml")
-		if p.read(path).Get("mcp_servers") != nil {
-			p.rules = append(p.rules, rule{reason: path + " allows servers by their command"})
-		}
+		p.readCodex(system)
 	case goose:
 		if cmp.Or(os.Getenv("GOOSE_ALLOWLIST"), f.Document.Root.Get("GOOSE_ALLOWLIST").Text()) != "" {
 			p.rules = append(p.rules, rule{reason: "GOOSE_ALLOWLIST allows servers by their command"})
@@ -54,6 +52,20 @@ func byOS(linux, macOS, windows string) string {
 		return windows
 	}
 	return linux
+}
+
+func (p *Policy) readCodex(system string) {
+	path := filepath.Join(system+byOS("/etc/codex", "/etc/codex", os.Getenv("ProgramData")+`\OpenAI\Codex`), "requirements.toml")
+	allowed := p.read(path).Get("mcp_servers")
+	if allowed == nil {
+		return
+	}
+	p.rules = append(p.rules, rule{reason: path + " allows servers by their command"})
+	for _, server := range allowed.Members() {
+		command := server.Get("identity", "command")
+		program := cmp.Or(command.Text(), command.Get("executable").Text())
+		p.rules = append(p.rules, rule{name: server.Name, command: []string{program}, anyArgs: true, reason: path + " names its command"})
+	}
 }
 
 func (p *Policy) readClaude(f *File, system string) {
@@ -128,11 +140,16 @@ func (p Policy) Covers(e Entry) (reason string, named bool) {
 	server, x := e.resolve()
 	same := func(ruled, word string) bool { return x.expand(ruled) == word }
 	for _, r := range p.rules {
+		command := server.Command
+		if r.anyArgs {
+			command = command[:min(1, len(command))]
+		}
 		switch {
-		case r.command != nil && slices.EqualFunc(r.command, server.Command, same):
-			return r.reason, true
-		case r.command == nil && (r.name == "" || r.name == e.Name):
+		case r.name != "" && r.name != e.Name:
+		case r.command == nil:
 			reason = r.reason
+		case slices.EqualFunc(r.command, command, same):
+			return r.reason, true
 		}
 	}
 	return reason, false

@@ -228,9 +228,13 @@ func TestARuleOnACommandIsNeverDodgedOrTrippedOver(t *testing.T) {
 	install(t, s, ".claude.json")
 	expect(t, ".claude.json", plain)
 
-	put(t, "etc/codex/requirements.toml", "[mcp_servers.a.identity]\ncommand = 'x'")
-	install(t, s, put(t, ".codex/config.toml", "mcp_servers.a.command = 'x'"))
-	expect(t, ".codex/config.toml", "mcp_servers.a.command = 'x'")
+	const codex = "[mcp_servers]\na = {command = 'x', args = ['y']}\nb.command = 'z'"
+	install(t, s, put(t, ".codex/config.toml", codex))
+	put(t, "etc/codex/requirements.toml", "[mcp_servers]\na.identity.command = 'x'\nb.identity.command.executable = 'z'")
+	for range 2 { // it unwraps them, and then leaves them
+		install(t, s, ".codex/config.toml")
+		expect(t, ".codex/config.toml", codex)
+	}
 }
 
 func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
@@ -251,7 +255,11 @@ func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
 	expect(t, tracked, plain)
 
 	s.Binary.OnPath = true
-	install(t, s, tracked)
+	const ownPath = `{"mcpServers": {"a": {"command": "x", "env": {"PATH": ".venv/bin"}}}}`
+	install(t, s, put(t, tracked, ownPath))
+	expect(t, tracked, ownPath)
+
+	install(t, s, put(t, tracked, plain))
 	expect(t, tracked, `{"mcpServers": {"a": {"command": "preheat", "args": ["run", "--name", "a", "--", "x"]}}}`)
 	if install(t, s, loose); !strings.Contains(content(t, loose), "/bin/preheat") {
 		t.Errorf("the untracked file holds %s", content(t, loose))

@@ -42,8 +42,8 @@ func (s Setup) wrapAll(d *draft) {
 			continue
 		}
 		reason := cmp.Or(obstacle(e), rule)
-		if reason == "" && portable && !s.Binary.OnPath {
-			reason = "git tracks this file, so it can only name preheat without a path; put preheat on your PATH first"
+		if portable {
+			reason = cmp.Or(reason, s.needsPath(e))
 		}
 		if reason != "" {
 			d.leave(e, reason)
@@ -78,6 +78,18 @@ func obstacle(e clients.Entry) string {
 		return notEditable
 	}
 	return e.Confined()
+}
+
+// needsPath returns why the bare name, which is all that a tracked file may hold, would not find preheat, or "".
+func (s Setup) needsPath(e clients.Entry) string {
+	const bare = "git tracks this file, so it can only name preheat without a path"
+	switch {
+	case !s.Binary.OnPath:
+		return bare + "; put preheat on your PATH first"
+	case e.SetsVariable("PATH") && e.Shim == nil:
+		return bare + ", and this entry has a PATH of its own"
+	}
+	return ""
 }
 
 const notEditable = "its command is written with a YAML anchor, a tag or a block of text"
