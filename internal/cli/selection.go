@@ -40,7 +40,7 @@ func (s selection) files() ([]*clients.File, error) {
 		if err != nil {
 			return nil, badInput(err)
 		}
-		if !slices.ContainsFunc(files, func(f *clients.File) bool { return f.Path == file.Path }) {
+		if !slices.ContainsFunc(files, file.Same) {
 			files = append(files, file)
 		}
 	}

@@ -72,6 +72,9 @@ func read(path string, place place) *File {
 	return file.With(doc)
 }
 
+// Same reports whether two files are one, under whatever names.
+func (f *File) Same(other *File) bool { return sameFile(f.Path, other.Path) }
+
 // Reread returns the file as it is now.
 func (f *File) Reread() *File {
 	known := f.Client

@@ -54,13 +54,14 @@ func Unselected(files []*File) (paths []string) {
 
 // isNew reports whether a file exists and is none of files, by any name.
 func isNew(path string, files []*File) bool {
-	info, err := os.Stat(path)
-	return err == nil && !slices.ContainsFunc(files, func(f *File) bool { return isFile(f.Path, info) })
+	_, err := os.Stat(path)
+	return err == nil && !slices.ContainsFunc(files, func(f *File) bool { return sameFile(f.Path, path) })
 }
 
-func isFile(path string, info fs.FileInfo) bool {
-	other, err := os.Stat(path)
-	return err == nil && os.SameFile(info, other)
+func sameFile(a, b string) bool {
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
 }
 
 func (c *Client) userFiles() []string {
@@ -160,11 +161,9 @@ func placeOf(file string, only *Client) place {
 			candidates = append(candidates, &table[i])
 		}
 	}
-	if info, err := os.Stat(file); err == nil {
-		for _, client := range candidates {
-			if slices.ContainsFunc(client.userFiles(), func(path string) bool { return isFile(path, info) }) {
-				return place{client: client, scope: User}
-			}
+	for _, client := range candidates {
+		if slices.ContainsFunc(client.userFiles(), func(path string) bool { return sameFile(path, file) }) {
+			return place{client: client, scope: User}
 		}
 	}
 	for _, client := range candidates {

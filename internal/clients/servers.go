@@ -1,8 +1,6 @@
 package clients
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,12 +36,7 @@ func (e Entry) ServesItself() bool {
 	}
 	configs := configsOf(server.Command)
 	return configs == nil && e.Scope != Elsewhere || slices.ContainsFunc(configs, func(path string) bool {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(server.Dir, path)
-		}
-		served, _ := os.Stat(path)
-		own, _ := os.Stat(e.File.Path)
-		return os.SameFile(served, own)
+		return sameFile(absolute(path, server.Dir), e.File.Path)
 	})
 }
 

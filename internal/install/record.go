@@ -1,9 +1,11 @@
 package install
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -74,11 +76,16 @@ func loadRecord(h home.Dir, path string) record {
 	return r
 }
 
-func (r record) isEmpty() bool { return len(r.Entries) == 0 && r.Hook == 0 }
+// with adds what a later record holds.
+func (r record) with(later record) record {
+	maps.Copy(r.Entries, later.Entries)
+	r.Hook = cmp.Or(later.Hook, r.Hook)
+	return r
+}
 
 func (r record) save(h home.Dir, path string) error {
 	name := fileID(path) + ".json"
-	if r.isEmpty() {
+	if len(r.Entries) == 0 && r.Hook == 0 {
 		if err := os.Remove(h.Path(recordFolder, name)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -66,17 +66,14 @@ func (r *Rewrite) write(h home.Dir) error {
 	if err := r.backUp(h); err != nil {
 		return fmt.Errorf("%s: no backup could be made: %w", r.Path, err)
 	}
-	// Whenever this process ends, the record must cover what the file then holds.
-	if r.record.isEmpty() {
-		if err := r.replace(); err != nil {
-			return err
-		}
-		return r.record.save(h, r.Path)
-	}
-	if err := r.record.save(h, r.Path); err != nil {
+	// Should this process end or the write fail, the record must cover the old content as well as the new.
+	if err := loadRecord(h, r.Path).with(r.record).save(h, r.Path); err != nil {
 		return err
 	}
-	return r.replace()
+	if err := r.replace(); err != nil {
+		return err
+	}
+	return r.record.save(h, r.Path)
 }
 
 func (r *Rewrite) unchanged() error {

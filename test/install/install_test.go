@@ -270,3 +270,10 @@ func TestAKillLeavesTheOldFileOrTheNew(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileNamedTwiceIsChangedOnce(t *testing.T) {
+	u := newUser(t)
+	path := u.put("a.json", `{"mcpServers": {"a": {"command": "x"}}}`)
+	u.check(os.Link(path, u.at("b.json")))
+	u.contains(u.run(0, "install", "-c", "a.json", "-c", "b.json", "--yes", "--no-warm"), "Changed 1 file")
+}
