@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"path"
@@ -88,32 +87,43 @@ func readAgent(path string) (*document.Document, error) {
 	return doc, nil
 }
 
-// frontMatter returns the YAML at the top of a Markdown file, each line where it was. It leaves out the
-// description, which clients accept as plain prose with colons in it although YAML does not.
+// frontMatter returns the YAML at the top of a Markdown file, each line where it was. It keeps only the keys
+// that bear on servers: in the others, clients accept prose that YAML does not, as in "argument-hint: [a] [b]".
 func frontMatter(markdown []byte) []byte {
-	var matter []byte
-	var opened, prose bool
-	for line := range bytes.Lines(markdown) {
-		trimmed := string(bytes.TrimSpace(line))
+	var matter strings.Builder
+	opened, keep := false, true
+	for line := range strings.Lines(string(markdown)) {
+		trimmed := strings.TrimSpace(line)
+		key, value, _ := strings.Cut(trimmed, ":")
 		switch {
 		case trimmed == "":
-		case bytes.HasPrefix(line, []byte("---")) && trimmed == "---":
+		case trimmed == "---" && line[0] == '-':
 			if opened {
-				return matter
+				return []byte(matter.String())
 			}
 			opened = true
 		case !opened:
 			return nil
-		case bytes.HasPrefix(line, []byte("description:")):
-			prose, line = true, []byte("description:\n")
-		case prose && unicode.IsSpace(rune(line[0])):
-			line = []byte("\n")
+		case strings.ContainsAny(line[:1], " \t#-[]{}"): // it goes on with the last key
+			if !keep {
+				line = "\n"
+			}
 		default:
-			prose = false
+			if keep = bearsOnServers(strings.Trim(key, `"' `)); !keep {
+				line = "other:\n"
+			} else if strings.TrimSpace(value) == "*" {
+				line = key + ": '*'\n"
+			}
 		}
-		matter = append(matter, line...)
+		matter.WriteString(line)
 	}
 	return nil
+}
+
+func bearsOnServers(key string) bool {
+	key = strings.ToLower(key)
+	return strings.Contains(key, "mcp") && !strings.Contains(key, " ") ||
+		slices.Contains([]string{"tools", "allowed-tools", "disallowedtools", "permission"}, key)
 }
 
 // An agent is a definition, with the names of all servers that it could mean.

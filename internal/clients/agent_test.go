@@ -15,6 +15,8 @@ func TestAgentDefinitionsNameTheirServers(t *testing.T) {
 		{"a.md", "---\nname: inherits\ndisallowedTools: mcp__db\n---\n", "My Mail,db_admin", ""},
 		{"a.md", "---\ntools: mcp__plugin_p_s__t\n---\n", "", ""},
 		{"SKILL.md", "---\nallowed-tools: Bash(git add a/b mcp__no__x) mcp__db__query\n---\n", "db", ""},
+		{"SKILL.md", "---\nargument-hint: [a] [b]\nwhen_to_use: If: red\nallowed-tools:\n- mcp__db\n---\n", "db", ""},
+		{"a.md", "---\ndescription: Use it\n<example>\nuser: \"a\" b\n- c: d: e\n</example>\ntools: *\n---\n", all, ""},
 		{"SKILL.md", "---\nname: plain\n---\n", "", ""},
 		{".gemini/agents/a.md", "---\ntools: [mcp_db_admin_drop, mcp_far_away_*]\nmcp_servers:\n  own: {command: x}\n---\n", "db_admin,far_away,own", "own"},
 		{".gemini/agents/a.md", "---\ntools: [mcp_*]\n---\n", all, ""},
