@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A Syntax is a file format.
@@ -86,12 +87,21 @@ func (d *Document) hint(line int) string {
 
 // Decode returns a file's text as UTF-8 with no byte order mark.
 func Decode(raw []byte) ([]byte, error) {
-	text, err := encodingOf(raw).NewDecoder().Bytes(raw)
+	text, err := convert(raw, encodingOf(raw).NewDecoder().Transformer)
 	if err == nil && utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
 		return text, nil
 	}
 	at := max(bytes.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError }), 0)
 	return nil, &SyntaxError{lineAt(text, at), "the text is not UTF-8; save the file as UTF-8"}
+}
+
+// convert spares a file in plain UTF-8, which may be large, a copy.
+func convert(text []byte, t transform.Transformer) ([]byte, error) {
+	if t == transform.Nop {
+		return text, nil
+	}
+	text, _, err := transform.Bytes(t, text)
+	return text, err
 }
 
 // encodingOf goes by the byte order mark, which an edited file gets back.

@@ -26,8 +26,8 @@ func (d *Document) Apply(edit Edit) (*Document, error) {
 	if len(edit) == 0 {
 		return d, nil
 	}
-	encoder := d.encoding.NewEncoder()
-	if same, err := encoder.Bytes(d.text); err != nil || !bytes.Equal(same, d.raw) {
+	encoder := d.encoding.NewEncoder().Transformer
+	if same, err := convert(d.text, encoder); err != nil || !bytes.Equal(same, d.raw) {
 		return nil, errors.New("its text is damaged, and would not be written back as it is")
 	}
 	slices.SortStableFunc(edit, func(a, b splice) int { return cmp.Or(a.start-b.start, a.end-b.end) })
@@ -38,7 +38,7 @@ func (d *Document) Apply(edit Edit) (*Document, error) {
 		}
 		text, done = append(append(text, d.text[done:s.start]...), s.text...), s.end
 	}
-	raw, err := encoder.Bytes(append(text, d.text[done:]...))
+	raw, err := convert(append(text, d.text[done:]...), encoder)
 	if err != nil {
 		return nil, err
 	}

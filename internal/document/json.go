@@ -9,9 +9,17 @@ import (
 )
 
 // parseJSON checks the whole text but builds a container's children only when they are asked for:
-// Claude Code keeps many megabytes of history beside its few servers.
+// Claude Code keeps many megabytes of history beside its few servers. That is also why this is not
+// hujson, which builds a node for every value, and an edit parses the file twice.
 func (d *Document) parseJSON() *SyntaxError {
+	if d.readJSON() == nil { // the large files are plain JSON, and need no second copy
+		return nil
+	}
 	d.bare = blankExtras(d.text)
+	return d.readJSON()
+}
+
+func (d *Document) readJSON() *SyntaxError {
 	// Lone surrogates count as invalid UTF-8, and JavaScript writes them when it cuts a string short.
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(d.bare), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	value, err := decoder.ReadValue()
