@@ -94,3 +94,20 @@ func BenchmarkInstallIn20MB(b *testing.B) {
 		install(b, s, ".claude.json")
 	}
 }
+
+func TestAnUninstallThatFailsForgetsNothing(t *testing.T) {
+	s := scratch(t)
+	install(t, s, put(t, "a.json", `{"mcpServers": {"a": {"command": "x"}, "b": {"command": "y"}}}`))
+	put(t, "a.json", `{"mcpServers": {"a": {"command": "preheat", "args": ["run", "--", "x"]}}}`) // b stays in the record
+	r := s.Uninstall(open(t, "a.json"), false)[0]
+
+	// The longest name leaves no room for that of the sibling file.
+	target, _ := filepath.Abs(strings.Repeat("a", 255))
+	check(t, loadRecord(s.Home, r.Path).save(s.Home, target))
+	if errors.Join(os.Rename("a.json", target), os.Symlink(target, "a.json")) != nil {
+		t.Skip("needs long names and symbolic links")
+	}
+	if err := r.Write(s.Home); err == nil || !loadRecord(s.Home, target).Entries["a"].NoArgs {
+		t.Errorf("after %v the record is %v", err, loadRecord(s.Home, target))
+	}
+}
