@@ -50,8 +50,13 @@ func (d *Document) Apply(edit Edit) (*Document, error) {
 }
 
 // Editable reports whether n and its children can be changed in place. An absent node can be added.
-func (n *Node) Editable() bool {
-	return n == nil || !n.fixed && !slices.ContainsFunc(n.Items(), func(item *Node) bool { return item.fixed })
+func (n *Node) Editable() bool { return n.HeadEditable(len(n.Items())) }
+
+// HeadEditable reports whether [Document.SetHead] can replace the first count items of a list.
+// The others may be written in any way. An absent list can be added.
+func (n *Node) HeadEditable(count int) bool {
+	head := n.Items()[:min(count, len(n.Items()))]
+	return n == nil || !n.fixed && !slices.ContainsFunc(head, func(item *Node) bool { return item.fixed })
 }
 
 // Source returns a value as it is written.
@@ -116,7 +121,7 @@ func (d *Document) SetHead(list *Node, count int, literals ...string) Edit {
 	switch inserted := strings.Join(literals, ", "); {
 	case len(literals) == 0:
 	case list.isBlock():
-		lead := items[0].lead
+		lead := list.start // of its first dash
 		indent, _ := d.indent(lead)
 		for _, literal := range literals {
 			edit = append(edit, splice{lead, lead, "- " + literal + d.newline() + indent})

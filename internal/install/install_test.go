@@ -92,6 +92,9 @@ func uninstall(t failer, s Setup, path string) (notes string) {
 }
 
 var examples = []struct{ name, before, after string }{
+	{"a.yaml", "extensions:\n  a:\n    cmd: x\n    args:\n      - # why\n        a long one,\n        folded\n      - |\n        block\n  b: {cmd: x, args: [&y y, 'two\n    lines']}\n",
+		"extensions:\n  a:\n    cmd: \"/bin/preheat\"\n    args:\n      - \"run\"\n      - \"--name\"\n      - \"a\"\n      - \"--\"\n      - x\n      - # why\n        a long one,\n        folded\n      - |\n        block\n" +
+			"  b: {cmd: \"/bin/preheat\", args: [\"run\", \"--name\", \"b\", \"--\", x, &y y, 'two\n    lines']}\n"},
 	{"a.json", `{"mcpServers":{"a":{"command":"x"},"b":{"args":null,"command":"\u0079"}}}`,
 		`{"mcpServers":{"a":{"command":"/bin/preheat", "args": ["run", "--name", "a", "--", "x"]},"b":{"args":["run", "--name", "b", "--", "\u0079"],"command":"/bin/preheat"}}}`},
 	{"a.json", "{\"servers\": {\"a\": {\r\n\t\"command\": \"x\", // why\r\n\t\"args\": [\r\n\t\t// first\r\n\t\t8,\r\n\t],\r\n}}}",

@@ -94,7 +94,14 @@ func (s Setup) needsPath(e clients.Entry) string {
 
 const notEditable = "its command is written with a YAML anchor, a tag or a block of text"
 
-func editable(e clients.Entry) bool { return e.Command.Editable() && e.Args.Editable() }
+// editable reports whether the words that wrapping or unwrapping moves can be changed in place.
+func editable(e clients.Entry) bool {
+	var moved int
+	if e.Shim != nil {
+		moved = len(e.Argv) - len(e.Shim.Command)
+	}
+	return e.Command.HeadEditable(moved) && e.Args.HeadEditable(moved)
+}
 
 // fault words a broken entry's error for a place that already names the file and the server.
 func fault(e clients.Entry) string { return fmt.Sprintf("line %d: %v", e.Line(), e.Cause()) }
