@@ -186,6 +186,8 @@ func (g Gate) needed(name string, rows []journal.Row, listed bool, waited time.D
 		return absent(health.Stopped, "Claude Code has not started it"), g.past(appearWait, waited)
 	case row == nil: // a gateway may yet bring it
 		return absent(unknown, "no server of that name is configured"), listed || g.past(appearWait, waited)
+	case row.State == health.Stuck && len(g.starts(row)) == 0:
+		// Without a record to go by, stuck is only a label: a first start may well be long and silent.
 	case row.State.Unwell() || row.State == health.Stopped:
 		return absent(row.State, row.Cause), true
 	case row.State == health.Ready || row.State == health.Idle && row.Start == spec.Lazy:
@@ -196,9 +198,12 @@ func (g Gate) needed(name string, rows []journal.Row, listed bool, waited time.D
 	deadline := g.Deadline
 	if deadline == 0 {
 		// The shim itself calls a quiet start stuck, so this bounds only one that is visibly at work.
-		starts := gather(g.Homes, func(h home.Dir) ([]time.Duration, error) { return journal.Starts(h, row.Entry), nil })
-		slowest := slices.Max(append(starts, 0))
+		slowest := slices.Max(append(g.starts(row), 0))
 		deadline = max(health.Ceiling(slowest), spec.Defaults().Deadline)
 	}
 	return absent(row.State, fmt.Sprintf("deadline of %s passed", text.Duration(deadline))), waited >= deadline
+}
+
+func (g Gate) starts(row *journal.Row) []time.Duration {
+	return gather(g.Homes, func(h home.Dir) ([]time.Duration, error) { return journal.Starts(h, row.Entry), nil })
 }

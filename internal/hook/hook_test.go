@@ -19,7 +19,7 @@ import (
 // row is a server in a preheat process, whose client has its tools if it has any.
 func row(process int, name string, state health.State, tools int) journal.Row {
 	return journal.Row{
-		Server: name, State: state, Tools: tools, Listed: tools > 0, Started: time.Now(),
+		Server: name, State: state, Tools: tools, Listed: tools > 0, Started: time.Now(), Entry: spec.Server{Name: name}.ID(),
 		Origin: journal.Origin{PreheatPID: process},
 	}
 }
@@ -30,6 +30,10 @@ func TestWhenTheWaitEnds(t *testing.T) {
 		aReady, aStarting, bStarting := row(1, "a", health.Ready, 1), row(1, "a", health.Starting, 1), row(2, "b", health.Starting, 1)
 		lazy := row(1, "a", health.Idle, 1)
 		lazy.Start = spec.Lazy
+		stuck, known := row(1, "a", health.Stuck, 1), []home.Dir{home.Dir(t.TempDir())}
+		earlier := journal.Open(known[0], spec.Server{Name: "a"}, nil, nil)
+		earlier.RecordStart(40 * time.Second)
+		earlier.Close()
 		type rows = []journal.Row
 		for name, c := range map[string]struct {
 			gate    Gate
@@ -52,7 +56,9 @@ func TestWhenTheWaitEnds(t *testing.T) {
 			"needed and lazy":             {Gate{Shims: a, Need: a}, rows{lazy}, 0, ""},
 			"needed and slow":             {Gate{Shims: a, Need: a}, rows{aStarting}, 50 * time.Second, "a starting"},
 			"needed by a deadline":        {Gate{Shims: a, Need: a, Deadline: 7 * time.Second}, rows{aStarting}, 7 * time.Second, "a starting"},
-			"needed and stuck":            {Gate{Shims: a, Need: a}, rows{row(1, "a", health.Stuck, 1)}, 0, "a stuck"},
+			"stuck on its first start":    {Gate{Shims: a, Need: a}, rows{stuck}, 50 * time.Second, "a stuck"},
+			"stuck against its record":    {Gate{Homes: known, Shims: a, Need: a}, rows{stuck}, 0, "a stuck"},
+			"slow by its record":          {Gate{Homes: known, Shims: a, Need: a}, rows{aStarting}, 2 * time.Minute, "a starting"},
 			"needed and never started":    {Gate{Shims: a, Need: a}, nil, appearWait, "a stopped"},
 			"a gateway is needed whole":   {Gate{Gateways: all, Need: all}, rows{aReady, row(1, "c", health.Starting, 1)}, 50 * time.Second, "c starting"},
 			"needed but not configured":   {Gate{Need: a}, nil, 0, "a unknown"},
