@@ -190,7 +190,10 @@ const MaxMessage = 128 << 20
 // which must hold no newline if the message is to go out on stdio.
 func Parse(line []byte) (Message, error) {
 	start := skipSpace(line, 0)
-	line = bytes.TrimRight(line[start:], " \t\r\n")
+	line = line[start:]
+	for len(line) > 0 && skipSpace(line, len(line)-1) == len(line) {
+		line = line[:len(line)-1]
+	}
 	if at(line, 0) != '{' {
 		switch {
 		case !Valid(line):

@@ -137,50 +137,47 @@ func skipDigits(b []byte, i int) int {
 }
 
 func skipString(b []byte, i int) int {
-	for i++; ; {
-		switch i = skipPlain(b, i); at(b, i) {
-		case '"':
-			return i + 1
-		case '\\':
-			if i = skipEscape(b, i); i == invalid {
-				return invalid
+	plainWords := 0
+	for i++; i < len(b); {
+		if i+8 <= len(b) {
+			found := specials(word(b[i:]))
+			if found == 0 {
+				if i, plainWords = i+8, plainWords+1; plainWords == 8 {
+					i = skipPlain(b, i)
+				}
+				continue
 			}
+			i, plainWords = i+bits.TrailingZeros64(found)/8, 0
+		}
+		switch c := b[i]; {
+		case c == '"':
+			return i + 1
+		case c < ' ':
+			return invalid
+		case c != '\\':
+			i++
+		case shortEscapes[at(b, i+1)]:
+			i += 2
+		case at(b, i+1) == 'u' && isHex(at(b, i+2)) && isHex(at(b, i+3)) && isHex(at(b, i+4)) && isHex(at(b, i+5)):
+			i += 6
 		default:
 			return invalid
 		}
 	}
-}
-
-func skipEscape(b []byte, i int) int {
-	switch at(b, i+1) {
-	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
-		return i + 2
-	case 'u':
-		for j := i + 2; j < i+6; j++ {
-			if c := at(b, j); c-'0' > 9 && (c|0x20)-'a' > 5 {
-				return invalid
-			}
-		}
-		return i + 6
-	}
 	return invalid
 }
 
-// skipPlain moves to the next quote, backslash or control character.
+var shortEscapes = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}
+
+func isHex(c byte) bool { return c-'0' <= 9 || (c|0x20)-'a' <= 5 }
+
+// skipPlain takes long strides through a run with no quote, backslash or control character, such as base64.
 func skipPlain(b []byte, i int) int {
-	for i+8 <= len(b) {
-		if found := specials(word(b[i:])); found != 0 {
-			return i + bits.TrailingZeros64(found)/8
+	for ; i+32 <= len(b); i += 32 {
+		run := b[i : i+32]
+		if specials(word(run))|specials(word(run[8:]))|specials(word(run[16:]))|specials(word(run[24:])) != 0 {
+			break
 		}
-		for i += 8; i+32 <= len(b); i += 32 {
-			run := b[i : i+32]
-			if specials(word(run))|specials(word(run[8:]))|specials(word(run[16:]))|specials(word(run[24:])) != 0 {
-				break
-			}
-		}
-	}
-	for i < len(b) && b[i] >= ' ' && b[i] != '"' && b[i] != '\\' {
-		i++
 	}
 	return i
 }
