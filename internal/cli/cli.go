@@ -23,40 +23,20 @@ type app struct {
 
 func (a *app) home() home.Dir { return home.Find(a.homeFlag) }
 
-func (a *app) commands() []*cobra.Command {
+// commands returns the subcommands. A launch by a client is in a hurry, so it builds only its own.
+func (a *app) commands(args []string) []*cobra.Command {
+	switch {
+	case len(args) > 0 && args[0] == "run":
+		return []*cobra.Command{a.runCommand()}
+	case len(args) > 0 && args[0] == "serve":
+		return []*cobra.Command{a.serveCommand()}
+	}
 	return []*cobra.Command{
-		// run
-		a.runCommand(),
-		a.warmCommand(),
-
-		// demo
-		a.demoCommand(),
-
-		// install
-		a.installCommand(), a.uninstallCommand(),
-
-		// hook
-		a.hookCommand(),
-
-		// serve
-		a.serveCommand(),
-		a.waitCommand(),
-
-		// doctor
+		a.demoCommand(), a.installCommand(), a.uninstallCommand(), a.hookCommand(),
+		a.runCommand(), a.warmCommand(), a.serveCommand(), a.waitCommand(),
 		a.doctorCommand(), a.profileCommand(),
-
-		// status
-		a.statusCommand(), a.logsCommand(),
-
-		// stop
-		a.stopCommand(),
-		a.keeperCommand(),
-
-		// login
-		a.loginCommand(),
-
-		// mock
-		a.mockCommand(),
+		a.statusCommand(), a.logsCommand(), a.stopCommand(), a.loginCommand(),
+		a.keeperCommand(), a.mockCommand(),
 	}
 }
 
@@ -75,7 +55,7 @@ func Main() int {
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.PersistentFlags().StringVar(&a.homeFlag, "home", "", "the state `folder` (default $PREHEAT_HOME, else ~/.preheat)")
-	root.AddCommand(a.commands()...)
+	root.AddCommand(a.commands(os.Args[1:])...)
 	command, err := root.ExecuteContextC(context.Background())
 	if err != nil && !started {
 		err = badInput(fmt.Errorf("%w\nRun '%s --help' for usage", err, command.CommandPath()))

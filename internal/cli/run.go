@@ -70,6 +70,7 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 		case <-proc.ParentGone():
 		}
 	}).Stop()
+	defer time.AfterFunc(100*time.Millisecond, proc.Shed).Stop()
 	out := wire.NewWriter(a.stdout)
 	conversation := open(out)
 	err := conversation.Serve(ctx, a.stdin, out)
