@@ -71,9 +71,9 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 		}
 	}).Stop()
 	defer time.AfterFunc(100*time.Millisecond, proc.Shed).Stop()
-	out := wire.NewWriter(a.stdout)
+	out := wire.NewWriter(proc.Widening(os.Stdout))
 	conversation := open(out)
-	err := conversation.Serve(ctx, a.stdin, out)
+	err := conversation.Serve(ctx, proc.Widening(os.Stdin), out)
 	finish(conversation, out)
 	if exit := (*link.ExitError)(nil); errors.As(err, &exit) && exit.Status != 0 {
 		return exitError{status: exit.Status, err: err}

@@ -63,6 +63,24 @@ func (p *pipe) widen() {
 	}
 }
 
+// Widening returns one of our own standard streams such that a large message widens its pipe.
+func Widening(file *os.File) io.ReadWriter { return &pipe{file: file} }
+
+func (p *pipe) Read(b []byte) (int, error) {
+	n, err := p.file.Read(b)
+	if n >= narrowPipe {
+		p.widen()
+	}
+	return n, err
+}
+
+func (p *pipe) Write(b []byte) (int, error) {
+	if len(b) > narrowPipe {
+		p.widen()
+	}
+	return p.file.Write(b)
+}
+
 // An outlet reads a pipe that may never end by itself, since any descendant can hold it open.
 type outlet struct {
 	pipe
@@ -83,7 +101,7 @@ func (o *outlet) cut() {
 
 func (o *outlet) Read(b []byte) (n int, err error) {
 	if o.rest == nil {
-		if n, err = o.file.Read(b); errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err = o.pipe.Read(b); errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = o.file.SetReadDeadline(time.Time{})
 			o.rest = io.LimitReader(o.file, int64(buffered(o.file)))
 		}
@@ -97,9 +115,6 @@ func (o *outlet) Read(b []byte) (n int, err error) {
 	if n > 0 {
 		o.read.Store(int64(time.Since(launch)))
 		o.midLine = b[n-1] != '\n'
-	}
-	if n >= narrowPipe {
-		o.widen()
 	}
 	return n, err
 }
