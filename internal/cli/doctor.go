@@ -63,6 +63,8 @@ func (a *app) dropSpares(ctx context.Context, entries []clients.Entry) {
 	dropping.Wait()
 }
 
+var errNoTime = errors.New("--timeout must be at least 1ms")
+
 type doctorOptions struct {
 	target
 	timeout time.Duration
@@ -88,6 +90,9 @@ with the evidence and the next step. It calls no tool and changes no file. It ex
 }
 
 func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) error {
+	if o.timeout < time.Millisecond {
+		return badInput(errNoTime)
+	}
 	single, err := o.single(command)
 	var files []*clients.File
 	if err == nil && !single {

@@ -62,6 +62,8 @@ func (o profileOptions) check() error {
 	switch m := o.measure; {
 	case m.Sessions < 1 || m.Calls < 0:
 		return errors.New("--sessions must be at least 1, and --calls cannot be negative")
+	case m.Timeout < time.Millisecond:
+		return errNoTime
 	case m.Sessions > mostCalls || len(o.calls) > 0 && m.Calls > mostCalls/m.Sessions:
 		return fmt.Errorf("--sessions times --calls is over the limit of %d", mostCalls)
 	case !o.write && o.consent != consent{}:
@@ -134,7 +136,7 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []spe
 		return nil, nil, badInput(fmt.Errorf("%s: clients whose files look alike count timeouts in different units; name this one with --client", entries[i].File.Path))
 	}
 	servers = slices.DeleteFunc(servers, func(s spec.Server) bool {
-		cached := clients.IsGateway(s.Command) || clients.Runs(s.Command, "run")
+		cached := trial.IsCached(s)
 		if cached {
 			a.warnf("%s is left out: it runs preheat, whose answers may come from its cache; profile what is behind it", s.Name)
 		}

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/install"
 	"github.com/preheat-mcp/preheat/internal/profile"
 	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/trial"
 )
 
 // writeTimeouts puts the ceilings of a profile into the entries of its servers.
@@ -19,12 +21,20 @@ func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers [
 	var wanted []install.Timeouts
 	notes := map[string][]install.Note{} // by file
 	for _, e := range entries {
-		if i := measuredAs(e, servers); i >= 0 {
-			start, call, kept := measured.Servers[i].Timeouts(e)
-			wanted = append(wanted, install.Timeouts{Entry: e, Start: start, Call: call})
-			for _, why := range kept {
-				notes[e.File.Path] = append(notes[e.File.Path], install.Note{Name: e.Name, Text: why})
-			}
+		own, err := e.Server()
+		if err != nil {
+			continue // the profile has said why
+		}
+		var start, call time.Duration
+		kept := []string{"its timeouts stay: it was not measured as this file starts it; profile it with --client"}
+		if i := measuredAs(own, e.Name, servers); i >= 0 {
+			start, call, kept = measured.Servers[i].Timeouts(e)
+		} else if trial.IsCached(own) {
+			continue
+		}
+		wanted = append(wanted, install.Timeouts{Entry: e, Start: start, Call: call})
+		for _, why := range kept {
+			notes[e.File.Path] = append(notes[e.File.Path], install.Note{Name: e.Name, Text: why})
 		}
 	}
 	plan := install.Setup{Home: a.home()}.SetTimeouts(wanted)
@@ -39,14 +49,10 @@ func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers [
 	return dialogue.rewrite(plan, o.consent)
 }
 
-// measuredAs returns the index of the server that an entry was resolved to, or -1.
-func measuredAs(e clients.Entry, servers []spec.Server) int {
-	own, err := e.Server()
-	if err != nil {
-		return -1
-	}
-	same := func(s spec.Server) bool { return s.URL == own.URL && slices.Equal(s.Command, own.Command) }
-	if i := slices.IndexFunc(servers, func(s spec.Server) bool { return same(s) && s.Name == e.Name }); i >= 0 {
+// measuredAs returns the index of the server whose figures hold for an entry's own, or -1.
+func measuredAs(own spec.Server, name string, servers []spec.Server) int {
+	same := func(s spec.Server) bool { return trial.Key(s) == trial.Key(own) }
+	if i := slices.IndexFunc(servers, func(s spec.Server) bool { return same(s) && s.Name == name }); i >= 0 {
 		return i
 	}
 	return slices.IndexFunc(servers, same) // a name that was taken got a number

@@ -20,9 +20,12 @@ import (
 // A fake answers after its boot. If that is long, it also ignores the end of its input and SIGTERM.
 type fake struct {
 	link.Link
-	up       time.Time
-	requests chan wire.Message
-	closed   chan struct{}
+	began, up time.Time
+	quirk     string // "busy", or the method whose reply waits for the end of its input
+	requests  chan wire.Message
+	eof       context.Context
+	endInput  func()
+	closed    chan struct{}
 }
 
 func (f fake) Send(m wire.Message) {
@@ -35,6 +38,9 @@ func (f fake) Receive(r link.Receiver) error {
 	for {
 		select {
 		case m := <-f.requests:
+			if m.Method == f.quirk {
+				<-f.eof.Done()
+			}
 			select {
 			case <-time.After(time.Until(f.up)):
 				r.Send(wire.NewResult(m.ID, wire.Value(`{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"f","version":"1"},"tools":[]}`)))
@@ -47,23 +53,38 @@ func (f fake) Receive(r link.Receiver) error {
 }
 
 func (f fake) Close() {
+	f.endInput()
 	time.Sleep(min(time.Until(f.up), 4*time.Second))
+	if f.quirk != "" {
+		time.Sleep(time.Millisecond) // it flushes before it exits
+	}
 	close(f.closed)
 }
 
-func (fake) Flush()              {}
-func (fake) Vitals() link.Vitals { return link.Vitals{} }
+func (f fake) CloseInput() { f.endInput() }
+func (fake) Flush()        {}
+
+func (f fake) Vitals() (v link.Vitals) {
+	if f.quirk == "busy" {
+		v.CPU = time.Since(f.began)
+	}
+	return v
+}
 
 func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 	for name, c := range map[string]struct {
-		servers []string // command=boot
+		servers []string // command=boot, or command=boot,quirk
 		took    time.Duration
 		want    string
 	}{
 		"side by side":       {[]string{"a=300ms", "b=900ms", "c=600ms"}, 900 * time.Millisecond, ""},
 		"one lane":           {[]string{"a=300ms", "a=600ms"}, 900 * time.Millisecond, ""},
-		"stuck":              {[]string{"a=1h", "b=16s"}, 20 * time.Second, "a=1h stuck error, b=16s slow warning, "},
+		"stuck":              {[]string{"a=1h", "b=16s"}, 0, "a=1h stuck error, b=16s slow warning, "},
 		"late, not buffered": {[]string{"a=19s"}, 19 * time.Second, "a=19s stuck error, "},
+		"late by a moment":   {[]string{"a=17010ms"}, 0, "a=17010ms slow error, "},
+		"busy":               {[]string{"a=1h,busy"}, 0, "a=1h,busy slow error, "},
+		"buffered":           {[]string{"a=2s,initialize"}, 0, "a=2s,initialize buffered-stdout error, "},
+		"buffered list":      {[]string{"a=1s,tools/list"}, 0, "a=1s,tools/list buffered-stdout error, "},
 		"stuck in a lane":    {[]string{"a=1h", "a=300ms"}, 0, "a=1h stuck error, "},
 		"rushed in a lane":   {[]string{"a=10s", "a=10s"}, 0, "a=10s slow warning, a=10s not-checked warning, "},
 	} {
@@ -77,7 +98,7 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 				}
 				began := time.Now()
 				report := examine(t.Context(), patients, Options{Limit: 20 * time.Second, Progress: func(string) {}, Direct: dialFake})
-				if took := time.Since(began); took > 20*time.Second || c.took != 0 && took != c.took {
+				if took := time.Since(began); took >= 20*time.Second || c.took != 0 && took != c.took {
 					t.Errorf("took %v, want %v", took, c.took)
 				}
 				var got string
@@ -93,8 +114,11 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 
 func dialFake(s spec.Server, _ link.Output) link.Dialer {
 	return func(context.Context, protocol.Opening) (link.Link, error) {
-		boot, err := time.ParseDuration(strings.TrimPrefix(s.Env[0], "BOOT="))
-		return fake{up: time.Now().Add(boot), requests: make(chan wire.Message, 1), closed: make(chan struct{})}, err
+		delay, quirk, _ := strings.Cut(strings.TrimPrefix(s.Env[0], "BOOT="), ",")
+		boot, err := time.ParseDuration(delay)
+		f := fake{began: time.Now(), up: time.Now().Add(boot), quirk: quirk, requests: make(chan wire.Message, 2), closed: make(chan struct{})}
+		f.eof, f.endInput = context.WithCancel(context.Background())
+		return f, err
 	}
 }
 
@@ -103,6 +127,7 @@ func TestInputFlaws(t *testing.T) {
 		`{"a":{"anyOf":[{"type":["string","null"]},true]},"type":{"enum":[1]},"required":{"default":{"type":5}}}`:    "",
 		`{"a":{"anyOf":[{}]},"b/c~":false,"d":{"$ref":"#/properties/a/anyOf/0"},"e":{"$ref":"#/properties/b~1c~0"}}`: `warning: the name "b/c~"`,
 		`{"a":{"type":"int"}}`:                                   `error: inputSchema.properties.a.type is "int"`,
+		`{"a":{"required":["b",5]}}`:                             "error: inputSchema.properties.a.required holds 5",
 		`{"a":"string"}`:                                         "error: inputSchema.properties.a is not a schema",
 		`{"a":{"type":"string","required":true}}`:                "error: inputSchema.properties.a.required is not an array",
 		`{"a":{"oneOf":[{},{"type":"array"}]}}`:                  "warning: inputSchema.properties.a.oneOf[1].type is array with no items",

@@ -77,7 +77,7 @@ func (p *patient) checkCommand() bool {
 		p.add(NoPackage, Error, "runs %s with no package, so no server starts", launcher.Name).fix("add the server's package to its arguments")
 		return false
 	}
-	if clients.IsGateway(p.server.Command) || clients.Runs(p.server.Command, "run") {
+	if trial.IsCached(p.server) {
 		p.add(NotChecked, Info, "runs preheat, whose answers may come from its cache").
 			fix("check what is behind it: preheat doctor -c FILE, or preheat doctor -- COMMAND")
 		return false

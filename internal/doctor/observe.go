@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/environ"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
@@ -19,7 +18,7 @@ import (
 )
 
 const (
-	// farewell is kept back from the limit to end a server that ignores the end of its input.
+	// farewell is kept back from the limit, to try an unanswered server again and to end it.
 	farewell = 3 * time.Second
 	// flushWait is how soon after its input closes an answer must come to have sat in a buffer.
 	flushWait = time.Second
@@ -34,7 +33,8 @@ const (
 	failed                  // see err
 	silent                  // it neither answered nor showed signs of work
 	busy                    // it was still at work
-	buffered                // it answered only once its input was closed
+	late                    // it answered just as its input was closed, which may be chance
+	buffered                // likewise, and far sooner when its input was closed sooner
 )
 
 // An observation is what one start of a server showed.
@@ -63,8 +63,7 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 		if !p.startable {
 			continue
 		}
-		s := p.server
-		key := spec.Digest(append([]string{s.URL, fmt.Sprint(s.Headers, s.SSE), s.Home, s.Dir, environ.Fingerprint(s.Env)}, s.Command...)...)
+		s, key := p.server, trial.Key(p.server)
 		if distinct[key] == nil {
 			distinct[key] = &observation{server: s}
 			lanes[trial.Lane(s)] = append(lanes[trial.Lane(s)], distinct[key])
@@ -73,8 +72,8 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 	}
 
 	finished := showProgress(slices.Collect(maps.Values(distinct)), o.Progress)
-	end := time.Now().Add(o.Limit)
-	patience := o.Limit - min(farewell, o.Limit/3)
+	end := time.Now().Add(o.Limit - o.Limit/50) // the report takes a moment too
+	patience := o.Limit - min(max(farewell, o.Limit/8), o.Limit/3)
 	lastAnswer := time.Now().Add(patience)
 	var running sync.WaitGroup
 	for _, lane := range lanes {
@@ -88,12 +87,8 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 					turn -= turn / 3
 				}
 				seen.rushed = turn < patience/2
-				gone := seen.watch(ctx, trial.New(o.Direct, seen.server), turn, end)
+				seen.watch(ctx, o.Direct, turn, end)
 				finished(seen)
-				select {
-				case <-gone:
-				case <-time.After(time.Until(end)): // its guardian finishes the job
-				}
 			}
 		})
 	}
@@ -124,18 +119,41 @@ type step struct {
 	err    error
 }
 
-// watch starts the server and gives it so long to list its tools. The channel is closed once it is gone.
-func (seen *observation) watch(ctx context.Context, t *trial.Trial, patience time.Duration, end time.Time) <-chan struct{} {
-	asking, stop := context.WithCancel(ctx)
-	defer stop()
-	steps, began := make(chan step, 2), time.Now()
+// ask takes a trial through the opening and tools/list.
+func ask(ctx context.Context, t *trial.Trial) <-chan step {
+	steps := make(chan step, 2)
 	go func() {
-		_, err := t.Connect(asking)
+		_, err := t.Connect(ctx)
 		if steps <- (step{t.Answer, err}); err == nil {
-			tools, _, err := t.List(asking)
+			tools, _, err := t.List(ctx)
 			steps <- step{tools, err}
 		}
 	}()
+	return steps
+}
+
+// dismiss begins to close a trial. Its result waits until the server is gone, but not past end,
+// after which the server's guardian finishes the job.
+func dismiss(t *trial.Trial, end time.Time) (wait func()) {
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		t.Close()
+	}()
+	return func() {
+		select {
+		case <-gone:
+		case <-time.After(time.Until(end)):
+		}
+	}
+}
+
+// watch starts the server, gives it so long to list its tools, and ends it.
+func (seen *observation) watch(ctx context.Context, direct trial.Direct, patience time.Duration, end time.Time) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	t, began := trial.New(direct, seen.server), time.Now()
+	steps := ask(ctx, t)
 	seen.await(ctx, t, steps, patience)
 	seen.took = time.Since(began)
 	seen.noiseLines, seen.noise = t.Noise()
@@ -143,29 +161,41 @@ func (seen *observation) watch(ctx context.Context, t *trial.Trial, patience tim
 		seen.era, seen.memory = t.Era(), t.Memory()
 	}
 
-	gone := make(chan struct{})
-	go func() {
-		defer close(gone)
-		t.Close()
-	}()
-	if unanswered := seen.outcome == silent || seen.outcome == busy; unanswered && seen.server.URL == "" {
-		// Close begins by closing stdin, which makes a server that buffers its output flush it.
-		select {
-		case late := <-steps:
-			if late.err == nil {
-				seen.outcome = buffered
-			}
-		case <-time.After(min(flushWait, time.Until(end))):
-		}
+	wait := dismiss(t, end) // this closes stdin first, which makes a server that buffers its output flush it
+	unanswered := (seen.outcome == silent || seen.outcome == busy) && seen.server.URL == ""
+	if unanswered && answers(steps, min(flushWait, time.Until(end))) {
+		seen.outcome = late
 	}
-	return gone
+	if wait(); seen.outcome == late && time.Now().Before(end) && seen.answersAtEOF(ctx, direct, patience/2, end) {
+		seen.outcome = buffered
+	}
+}
+
+// answersAtEOF starts the server again, and closes its input right behind the awaited request.
+// A buffered answer then comes at once, and a slow one as late as before.
+func (seen *observation) answersAtEOF(ctx context.Context, direct trial.Direct, patience time.Duration, end time.Time) bool {
+	t := trial.New(direct, seen.server)
+	t.LastMethod = seen.awaited
+	defer func() { dismiss(t, end)() }()
+	steps, limit := ask(ctx, t), time.Now().Add(min(patience, time.Until(end)))
+	return answers(steps, time.Until(limit)) && (seen.awaited == protocol.Initialize || answers(steps, time.Until(limit)))
+}
+
+// answers reports whether the next step succeeds in time.
+func answers(steps <-chan step, within time.Duration) bool {
+	select {
+	case s := <-steps:
+		return s.err == nil
+	case <-time.After(within):
+		return false
+	}
 }
 
 func (seen *observation) await(ctx context.Context, t *trial.Trial, steps <-chan step, patience time.Duration) {
 	// Every start begins with some work, so only the later part tells slow from stuck.
 	halfway, timeUp := time.After(patience/2), time.After(patience)
 	var before link.Vitals
-	for seen.awaited = "its opening"; ; {
+	for seen.awaited = protocol.Initialize; ; {
 		select {
 		case <-halfway:
 			before = t.Vitals()

@@ -22,13 +22,17 @@ type flaw struct {
 func (p *patient) checkSchemas() {
 	for _, tool := range p.tools() {
 		name, input, output := nameOf(tool), tool.Get("inputSchema"), tool.Get("outputSchema")
+		if name == "" {
+			continue // checkNames has said so
+		}
 		flaws := inputFlaws(input)
 		if !input.Present() {
-			flaws = []flaw{{p.repairable(), "it has no inputSchema"}}
+			flaws = []flaw{{p.repairable(), "inputSchema is missing"}}
 		}
 		if output.Present() && p.seen.era == protocol.Legacy && !output.Get("type").Is("object") {
 			flaws = append(flaws, flaw{Error, `the type of outputSchema is not "object"`})
 		}
+		flaws = append(flaws, fieldFlaws(tool)...)
 		for _, f := range flaws {
 			effect := "which can cost the client every tool"
 			if f.severity == Warning {
@@ -37,6 +41,16 @@ func (p *patient) checkSchemas() {
 			p.add(BadSchema, f.severity, "has tool %q, where %s, %s", name, f.what, effect).fix("have the server mend the schema, %s", hide(name))
 		}
 	}
+}
+
+// fieldFlaws finds the optional fields of a tool over which the TypeScript SDK refuses the whole list.
+func fieldFlaws(tool wire.Value) (flaws []flaw) {
+	for _, field := range []string{"title", "description", "annotations", "outputSchema"} {
+		if value := tool.Get(field); value != nil && !value.Present() {
+			flaws = append(flaws, flaw{Warning, field + " is null instead of absent"})
+		}
+	}
+	return flaws
 }
 
 // inputFlaws returns what is wrong with a tool's input schema.
@@ -87,6 +101,11 @@ func (w *schemaWalk) visit(schema wire.Value, path string, depth int) {
 		case "required", "enum":
 			if !value.IsArray() {
 				w.flaw(Error, "%s is not an array", place)
+			}
+			for item := range value.Items() {
+				if name.Is("required") && !item.IsString() {
+					w.flaw(Error, "%s holds %s, which is not a name", place, item)
+				}
 			}
 		case "$ref":
 			if !w.resolves(value.Text()) {

@@ -41,9 +41,6 @@ func (p *patient) checkStart() bool {
 		p.add(NotChecked, Warning, "was not checked: the run ended first").fix("%s, with a longer --timeout if need be", p.command("doctor"))
 	case failed:
 		p.reportFailure()
-	case buffered:
-		p.add(BufferedStdout, Error, "answered %s only when its stdin was closed, after %s: its replies sit in a buffer", seen.awaited, text.Duration(seen.took)).
-			quoting(seen.lastWords).fix("make it flush stdout after each message; a filter in a pipe needs that too, as with grep --line-buffered")
 	default:
 		p.reportSilence()
 	}
@@ -95,9 +92,15 @@ func (p *patient) place() string {
 func (p *patient) reportSilence() {
 	seen, waited := p.seen, text.Duration(p.seen.took)
 	switch {
-	case seen.noise == "{" || strings.Contains(seen.noise, `"result"`) && strings.Contains(seen.noise, `"protocolVersion"`):
-		p.add(BadHandshake, Error, "answered with something that is not one line of JSON-RPC 2.0: %s", seen.noise).
-			fix(`make it write each message as one line, with "jsonrpc":"2.0" and the request's id`)
+	case slices.ContainsFunc(seen.lastWords, isMisframed):
+		p.add(BadHandshake, Error, "answered with something that is not one line of JSON-RPC 2.0").quoting(seen.lastWords).
+			fix(`make it write each message as one line, with "jsonrpc":"2.0" and no header`)
+	case seen.outcome == buffered:
+		p.add(BufferedStdout, Error, "answered %s only when its stdin was closed, after %s: its replies sit in a buffer", seen.awaited, waited).quoting(seen.lastWords).
+			fix("make it end each message with a newline and flush stdout; a filter in a pipe must flush too, as with grep --line-buffered")
+	case seen.outcome == late:
+		p.add(Slow, Error, "took over %s to answer %s%s", waited, seen.awaited, p.pastStartTimeout()).quoting(seen.lastWords).
+			fix("%s --timeout 2m, to time it or to see whether it also waits for its stdin to close", p.command("doctor"))
 	case seen.rushed:
 		p.add(NotChecked, Warning, "did not answer in the %s that it had: other entries run the same command, and they go one at a time", waited).
 			quoting(seen.lastWords).fix("%s --timeout 2m", p.command("doctor"))
@@ -108,6 +111,13 @@ func (p *patient) reportSilence() {
 		p.add(Stuck, Error, "did not answer %s in %s, and showed no sign of work%s", seen.awaited, waited, p.pastStartTimeout()).
 			quoting(seen.lastWords).fix("run it by hand to see what it waits for, such as a prompt, a lock or the network; if it is only slow, try --timeout 2m")
 	}
+}
+
+// isMisframed reports whether one of a server's last words looks like a reply, or a part of one:
+// the end of indented JSON, a header, or a message that is not JSON-RPC 2.0.
+func isMisframed(words string) bool {
+	line, onStdout := strings.CutPrefix(words, "stdout: ")
+	return onStdout && (line == "}" || strings.HasPrefix(line, "Content-Length:") || strings.Contains(line, `"result"`) && strings.Contains(line, `"id"`))
 }
 
 // pastStartTimeout returns a clause if the client would have given up by now.
@@ -193,6 +203,10 @@ func (p *patient) checkHandshake() {
 	const mend = "update the server; behind preheat this is repaired"
 	if !p.seen.tools.Get("tools").IsArray() {
 		p.add(BadHandshake, Error, `answers tools/list without an array "tools"`).fix("update the server")
+	}
+	if !answer.IsObject() {
+		p.add(BadHandshake, Error, "answers its opening with %s, which is not an object", answer).fix("update the server")
+		return
 	}
 	switch capabilities := answer.Get("capabilities"); {
 	case !capabilities.IsObject():

@@ -94,7 +94,7 @@ func (c *conn) exchange(ctx context.Context, method string, params wire.Value) (
 
 // settle reports whether the request was still open.
 func (c *conn) settle(id wire.Value, reply wire.Message, err error) bool {
-	number, _ := id.Int()
+	number := id.Serial()
 	c.mu.Lock()
 	r := c.open[number]
 	delete(c.open, number)

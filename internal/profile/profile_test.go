@@ -106,6 +106,8 @@ func TestOnlySafeTimeoutsAreWritten(t *testing.T) {
 		"unmeasured, with no limit": {"claude-code", plain, func(s *Server) { s.Tools++ }, 6 * s, 0},
 		"unmeasured, but a rise":    {"claude-code", `{"command":"server","timeout":2000}`, func(s *Server) { s.Tools++ }, 6 * s, 9 * s},
 		"unmeasured, under a flag":  {"cursor", `{"command":"preheat","args":["run","--call-timeout","1m","--","server"]}`, func(s *Server) { s.Tools++ }, 6 * s, 0},
+		"a call may be held":        {"claude-code", `{"command":"preheat","args":["run","--","server"]}`, func(*Server) {}, 6 * s, 15003 * time.Millisecond},
+		"a flag sees no holding":    {"cursor", `{"command":"preheat","args":["run","--","server"]}`, func(*Server) {}, 6 * s, 9 * s},
 		"hangs":                     {"opencode", plain, func(s *Server) { s.List.Hangs, s.Call.Hangs = 1, 1 }, 0, 0},
 		"a launcher, lowered":       {"opencode", plain, func(s *Server) { s.Launcher = "npx" }, 0, 9 * s},
 		"a launcher, under a flag":  {"cursor", `{"command":"preheat","args":["run","--","server"]}`, func(s *Server) { s.Launcher = "npx" }, 0, 9 * s},

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/clients"
+	"github.com/preheat-mcp/preheat/internal/health"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
@@ -29,7 +30,12 @@ func (s *Server) Timeouts(e clients.Entry) (start, call time.Duration, kept []st
 	case s.Launcher != "" && start < startNow:
 		keep(&start, "start", "it would be lowered, and "+s.Launcher+" may one day spend longer on an update")
 	}
-	switch call = s.Call.Ceiling(); {
+	call = s.Call.Ceiling()
+	if _, key := e.TimeoutKeys(); call > 0 && e.Shim != nil && key.Key != "" && !key.Unconfirmed {
+		// The client's clock also runs while the shim holds a call for a server that is starting.
+		call = health.Ceiling(s.Connect.worst() + s.List.worst() + s.Call.worst())
+	}
+	switch {
 	case call == 0:
 	case s.Call.Hangs > 0:
 		keep(&call, "call", "a call hung, so the worst is not known")

@@ -1,10 +1,12 @@
 package trial
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/preheat-mcp/preheat/internal/environ"
 	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
@@ -67,6 +69,11 @@ func isLauncher(word string) bool {
 func program(command string) string {
 	name := strings.ToLower(path.Base(strings.ReplaceAll(command, `\`, "/")))
 	return strings.TrimSuffix(strings.TrimSuffix(name, ".cmd"), ".exe")
+}
+
+// Key returns a key that servers share if a trial of one speaks for the other.
+func Key(s spec.Server) string {
+	return spec.Digest(append([]string{s.URL, fmt.Sprint(s.Headers, s.SSE), s.Home, s.Dir, environ.Fingerprint(s.Env)}, s.Command...)...)
 }
 
 // Lane returns a key that servers share if they must not start at the same time. Two launchers

@@ -35,7 +35,7 @@ func (o *output) Noise(line []byte) {
 
 // keepLast adds a line and drops the oldest, unless that one names the error which a stack trace would push out.
 func keepLast(lines []string, line string) []string {
-	if strings.TrimSpace(line) == "" {
+	if strings.TrimSpace(line) == "" || len(lines) > 0 && line == lines[len(lines)-1] {
 		return lines
 	}
 	if lines = append(lines, line); len(lines) <= keptLines {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/clients"
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/probe"
 	"github.com/preheat-mcp/preheat/internal/proc"
@@ -23,11 +24,18 @@ import (
 // Direct gives the way to the real server, with no cache and no keeper between.
 type Direct func(spec.Server, link.Output) link.Dialer
 
+// IsCached reports whether s is itself a preheat, so that a trial might time its cache.
+func IsCached(s spec.Server) bool {
+	return clients.IsGateway(s.Command) || clients.Runs(s.Command, "run")
+}
+
 // A Trial is one life of a server. One goroutine takes it through Connect, List and Call;
 // any other may look at it or Close it meanwhile.
 type Trial struct {
 	// Answer is the server's reply to the opening, once Connect has succeeded.
 	Answer wire.Value
+	// LastMethod, if set before Connect, names the request behind which the server's input is closed.
+	LastMethod string
 
 	dial    link.Dialer
 	secrets *secret.Set
@@ -65,7 +73,22 @@ func (t *Trial) keepLink(ctx context.Context, opening protocol.Opening) (link.Li
 	if t.link = l; t.closed {
 		go l.Close()
 	}
+	if t.LastMethod != "" {
+		return curtailed{l, t.LastMethod}, nil
+	}
 	return l, nil
+}
+
+// A curtailed link closes its input behind a request for the last method.
+type curtailed struct {
+	link.Link
+	last string
+}
+
+func (c curtailed) Send(m wire.Message) {
+	if c.Link.Send(m); m.Method == c.last {
+		c.CloseInput()
+	}
 }
 
 // Era returns the era in which the server answered.

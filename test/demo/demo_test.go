@@ -4,6 +4,7 @@ package demo_test
 
 import (
 	"encoding/json"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // the tests mostly wait for a server's delay
+	os.Exit(m.Run())
+}
 
 // demoIn returns the demo with its home and its temporary files in one empty folder.
 func demoIn(t *testing.T, args ...string) (*exec.Cmd, string) {
@@ -36,7 +42,8 @@ func expectEmpty(t *testing.T, dir string) {
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	cmd, dir := demoIn(t, "--rounds", "1", "--json")
+	page, picture := filepath.Join(t.TempDir(), "demo.html"), filepath.Join(t.TempDir(), "demo.svg")
+	cmd, dir := demoIn(t, "--rounds", "1", "--json", "--html", page, "--svg", picture)
 	out := testkit.RunCommand(t, cmd)
 	var report struct {
 		Strategies map[string]struct {
@@ -54,6 +61,13 @@ func TestDemo(t *testing.T) {
 		t.Fatalf("%v: %+v", err, out)
 	}
 	expectEmpty(t, dir)
+	for path, parts := range map[string][]string{
+		page:    {"<!doctype html>", "What the first turn sees", ">search</text>"},
+		picture: {"<svg xmlns=", ">search</text>", ">spare</text>"},
+	} {
+		content, _ := os.ReadFile(path) // a file that is missing lacks every part
+		testkit.Has(t, string(content), parts...)
+	}
 	holds := func(what string, ok bool) {
 		t.Helper()
 		if !ok {

@@ -117,16 +117,26 @@ func TestAnEditorsInputIsNoFault(t *testing.T) {
 	u.doctor().finds("asking not-checked info", "${input:token}")
 }
 
-func TestSilenceHasThreeCauses(t *testing.T) {
+func TestCausesOfSilence(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
-	u.configure(claude, u.mock("hung", "--fault", "hang", "--record", record.Path), u.mock("piped", "--fault", "buffered"),
-		u.mock("working", "--fault", "busy", "--boot", "1m"), u.mock("fine"))
-	d := u.doctor("--timeout", "7s")
+	shell := func(name, script string) wire.Field { return entry(name, testkit.Program(t, "sh"), "-c", script) }
+	u.configure(claude, u.mock("hung", "--fault", "hang", "--record", record.Path), u.mock("piped", "--fault", "buffered"), u.mock("fine"),
+		shell("working", `while :; do echo installing >&2; sleep 0.2; done`),
+		shell("headed", `read m; printf 'Content-Length: 36\r\n\r\n{"jsonrpc":"2.0","id":1,"result":{}}'; read m`),
+		shell("indented", `read m; printf 'welcome\n{\n "id": 1\n}\n'; read m`),
+		shell("foreign", `read m; echo '{"id":1,"ok":true,"result":{}}'; read m`),
+		shell("quoting", `read m; echo '{"jsonrpc":"2.0","id":"1","result":`+goodOpening+`}'; read m; read m
+			echo '{"jsonrpc":"2.0","id":"2","result":{"tools":[]}}'; read m`))
+	d := u.doctor("--timeout", "6s")
 	d.finds("hung stuck error")
 	d.finds("piped buffered-stdout error", "stdin was closed", "flush")
-	d.finds("working slow error", "still at work")
+	d.finds("working slow error", "still at work; stderr: installing\n")
+	for _, misframed := range []string{"headed", "indented", "foreign"} {
+		d.finds(misframed+" bad-handshake error", "one line")
+	}
 	d.only("fine")
+	d.only("quoting")
 	testkit.Gone(t, record.Starts()...)
 }
 
@@ -161,12 +171,13 @@ func TestRemoteServers(t *testing.T) {
 	locked := u.serving("locked", status(http.StatusUnauthorized))
 	u.configure("servers.json", locked, u.serving("down", status(http.StatusBadGateway)),
 		with(u.serving("expired", status(http.StatusUnauthorized)), "headers", `{"Authorization":"Bearer yesterdays-token"}`),
-		u.remote("refusing", ""), u.remote("invented", `{"protocolVersion":"1.0","serverInfo":{"name":"x"}}`),
+		u.remote("refusing", ""), u.remote("empty", "null"), u.remote("invented", `{"protocolVersion":"1.0","serverInfo":{"name":"x"}}`),
 		u.remote("undeclared", `{"protocolVersion":"2025-06-18","capabilities":{}}`))
 	d := u.doctor("-c", "servers.json")
 	d.finds("locked needs-login error", "preheat login")
 	d.finds("expired needs-login error", "401")
 	d.finds("down unreachable error", "502")
+	d.finds("empty bad-handshake error", "not an object")
 	d.finds("refusing bad-handshake error", "not today")
 	d.finds("invented bad-handshake error", `protocolVersion "1.0"`)
 	d.finds("invented bad-handshake error", "without capabilities")
@@ -186,20 +197,23 @@ func TestWhatAClientWouldReject(t *testing.T) {
 	u.configure(claude,
 		u.mock("chatty", "--stdout", "Server v2 listening"),
 		u.offering("shapes", `[{"name":"either","inputSchema":{"type":"object","anyOf":[{}]}},{"name":"text","inputSchema":{"type":"string"}},
-			{"name":"bare"},{"name":"out","inputSchema":{"type":"object"},"outputSchema":{"type":"array"}},`+tool("good")+`]`),
-		u.offering("names", "["+strings.Join([]string{tool(long), tool("twin"), tool("twin"), tool("a.b"), tool("a_b"), tool(""), tool("good")}, ",")+"]"))
+			{"name":"bare"},{"name":"nulled","description":null,"inputSchema":{"type":"object"}},
+			{"name":"out","inputSchema":{"type":"object"},"outputSchema":{"type":"array"}},`+tool("good")+`]`),
+		u.offering("names", "["+strings.Join([]string{tool(long), tool("twin"), tool("twin"), tool("a.b"), tool("a_b"), "null", tool("good")}, ",")+"]"))
 	u.configure(gemini, u.mock("modern", "--era", "modern"), u.offering("elsewhere", "["+tool("good")+","+tool(long)+"]"))
 	d := u.doctor()
 	d.finds("chatty stdout-noise warning", "stdout: Server v2 listening")
 	d.finds("shapes bad-schema error", `"either"`, "anyOf")
 	d.finds("shapes bad-schema error", `"text"`, `not "object"`)
-	d.finds("shapes bad-schema error", `"bare"`, "no inputSchema")
+	d.finds("shapes bad-schema error", `"bare"`, "inputSchema is missing")
+	d.finds("shapes bad-schema warning", `"nulled"`, "description is null")
 	d.finds("shapes bad-schema error", `"out"`, "outputSchema")
 	d.finds("names bad-name error", "mcp__names__"+long, "67 characters")
 	d.finds("names bad-name error", `"twin" twice`)
 	d.finds("names bad-name warning", `"a.b"`)
 	d.finds("names bad-name error", `both become "a_b"`)
 	d.finds("names bad-name error", "no name")
+	d.only("names", "bad-name", "collision")
 	d.finds("names collision warning", `"shapes"`, `"names"`, "good")
 	d.finds("modern bad-handshake error", "Gemini CLI")
 	d.finds("elsewhere bad-name info", "shortens")
@@ -258,7 +272,7 @@ func TestOneCommandNeverRunsTwiceAtOnce(t *testing.T) {
 	record := testkit.NewRecord(t)
 	// A second copy finds the lock taken, and fails.
 	argv := append([]string{testkit.Program(t, "sh"), "-c", `mkdir lock || exit 9; "$@"; rmdir lock`, "sh"},
-		testkit.Mock(t, "x", "--init", "200ms", "--record", record.Path)...)
+		testkit.Mock(t, "x", "--init", "50ms", "--record", record.Path)...)
 	u.configure(claude, with(entry("a", argv...), "env", `{"MODE":"a"}`), with(entry("b", argv...), "env", `{"MODE":"b"}`))
 	u.configure(gemini, with(entry("a", argv...), "env", `{"MODE":"a"}`))
 	d := u.doctor()
@@ -277,6 +291,8 @@ func TestBadUsage(t *testing.T) {
 		"doctor -c missing.json":                          "missing.json",
 		"doctor -c broken.json":                           "line 1",
 		"doctor -c servers.json -- db":                    "not both",
+		"doctor -c servers.json --timeout 0":              "--timeout",
+		"profile -c servers.json --timeout 0":             "--timeout",
 		"profile -c servers.json --sessions 0":            "--sessions",
 		"profile -c servers.json --call other/x={}":       "one of: db",
 		"profile -c servers.json --call db/db_query={bad": "not a JSON object",

@@ -165,11 +165,13 @@ func TestProfileWritesEachClientsKey(t *testing.T) {
 	testkit.Lacks(t, u.read(".gemini/config/mcp_config.json"), "timeoutSeconds")
 }
 
-func TestDemoWritesAPageAndAPicture(t *testing.T) {
+func TestProfileWritesOnlyWhereItMeasured(t *testing.T) {
 	u := newUser(t)
-	outcome := u.run("demo", "--rounds", "1", "--json", "--html", "demo.html", "--svg", "demo.svg")
-	testkit.Equal(t, "exit status", outcome.Status, 0)
-	testkit.Equal(t, "stdout is JSON", wire.Valid([]byte(outcome.Stdout)), true)
-	testkit.Has(t, u.read("demo.html"), "<!doctype html>", "What the first turn sees", ">search</text>")
-	testkit.Has(t, u.read("demo.svg"), "<svg xmlns=", ">search</text>", ">spare</text>")
+	u.configure(claude, u.mock("db"))
+	u.configure(gemini, with(u.mock("db"), "env", `{"DATABASE":"the large one"}`))
+	before := u.read(gemini)
+	outcome := u.run("profile", "--sessions", "1", "--calls", "1", "--call", "db/db_query", "--write", "--yes")
+	testkit.Has(t, outcome.Stdout, "it was not measured")
+	testkit.Has(t, u.read(claude), `"timeout"`)
+	testkit.Equal(t, "the file with other variables", u.read(gemini), before)
 }

@@ -3,6 +3,7 @@ package doctor_test
 
 import (
 	"encoding/json"
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "24") // the tests mostly wait for a server's delay
+	os.Exit(m.Run())
+}
 
 // A user has an empty home folder, works in it, and has no variable that points outside it.
 type user struct {
