@@ -67,12 +67,13 @@ func TestSuggestMode(t *testing.T) {
 
 func TestEvidenceKeepsTheErrorAndNoSecret(t *testing.T) {
 	trial := New(func(spec.Server, link.Output) link.Dialer { return nil }, spec.Server{Env: []string{"API_KEY=hunter2-hunter2"}})
-	for _, line := range slices.Concat([]string{"starting", "Error: no key hunter2-\x1b[0mhunter2", ""}, slices.Repeat([]string{"    at frame"}, 20), []string{"Node.js"}) {
+	for _, line := range slices.Concat([]string{"starting", "Error: no key hunter2-\x1b[0mhunter2", ""}, slices.Repeat([]string{"    at inner", "    at outer"}, 10), []string{"Node.js", "Node.js"}) {
 		trial.output.Stderr([]byte(line))
 	}
 	words := trial.LastWords()
 	testkit.Equal(t, "lines", len(words), keptLines)
 	testkit.Equal(t, "first", words[0], "stderr: Error: no key [redacted]")
+	testkit.Equal(t, "before a repeated line", words[keptLines-2], "stderr: at outer")
 	testkit.Equal(t, "last", words[keptLines-1], "stderr: Node.js")
 
 	trial.Answer = wire.Value(`{"serverInfo":{"name":"db for hunter2-hunter2","indexed":2}}`)

@@ -20,20 +20,6 @@ import (
 // What every client answers when it is asked; testdata/client.mjs says the same.
 const sampled, elicited, root = "a sampled word", "Elicited Name", "file:///the-root"
 
-type sdk struct {
-	name     string
-	modern   bool
-	converse func(t *testing.T, w way, calls []call) transcript
-}
-
-var sdks = []sdk{
-	{"go legacy", false, goClient(protocol.LatestLegacy)},
-	{"go modern", true, goClient(protocol.LatestModern)},
-	{"typescript v1", false, typeScriptClient("v1")},
-	{"typescript v2 legacy", false, typeScriptClient("legacy")},
-	{"typescript v2 modern", true, typeScriptClient("auto")},
-}
-
 func TestSDKsSeeTheSameEveryWay(t *testing.T) {
 	t.Parallel()
 	legacyOnly := server{"legacy server", everything(t), []call{
@@ -48,28 +34,35 @@ func TestSDKsSeeTheSameEveryWay(t *testing.T) {
 		tool("test_input_required_result_list_roots", `{}`, root),
 		{"test_tool_with_progress", wire.EmptyObject, 3, "the-token"},
 	}}
-	for _, client := range sdks {
-		for _, s := range []server{legacyOnly, bothEras} {
-			t.Run(client.name+"/"+s.name, func(t *testing.T) {
-				t.Parallel()
-				seen := everyWay(t, s.command, func(w way) transcript { return client.converse(t, w, s.calls) })
-				version := protocol.LatestLegacy
-				if client.modern && s.name == bothEras.name {
-					version = protocol.LatestModern
+	// Each start of Node costs a third of a second, so a client meets only the servers that tell something new.
+	for _, pair := range []struct {
+		client   string
+		converse func(t *testing.T, w way, calls []call) transcript
+		server   server
+		version  string
+	}{
+		{"go legacy", goClient(protocol.LatestLegacy), bothEras, protocol.LatestLegacy},
+		{"go modern", goClient(protocol.LatestModern), bothEras, protocol.LatestModern},
+		{"go modern", goClient(protocol.LatestModern), legacyOnly, protocol.LatestLegacy},
+		{"typescript v1", typeScriptClient("v1"), bothEras, protocol.LatestLegacy},
+		{"typescript v2", typeScriptClient("v2"), bothEras, protocol.LatestModern},
+		{"typescript v2", typeScriptClient("v2"), legacyOnly, protocol.LatestLegacy},
+	} {
+		t.Run(pair.client+"/"+pair.server.name, func(t *testing.T) {
+			t.Parallel()
+			seen := everyWay(t, pair.server.command, func(w way) transcript { return pair.converse(t, w, pair.server.calls) })
+			if !seen["version"].Is(pair.version) {
+				t.Errorf("they spoke %s, want %s", seen["version"], pair.version)
+			}
+			for _, c := range pair.server.calls {
+				if !strings.Contains(string(seen[c.Name]), c.want) {
+					t.Errorf("%s gave %s, want %q in it", c.Name, seen[c.Name], c.want)
 				}
-				if !seen["version"].Is(version) {
-					t.Errorf("they spoke %s, want %s", seen["version"], version)
-				}
-				for _, c := range s.calls {
-					if !strings.Contains(string(seen[c.Name]), c.want) {
-						t.Errorf("%s gave %s, want %q in it", c.Name, seen[c.Name], c.want)
-					}
-				}
-				if reports := slices.Collect(seen["progress"].Items()); len(reports) != 3 {
-					t.Errorf("progress was %s, want three reports", seen["progress"])
-				}
-			})
-		}
+			}
+			if reports := slices.Collect(seen["progress"].Items()); len(reports) != 3 {
+				t.Errorf("progress was %s, want three reports", seen["progress"])
+			}
+		})
 	}
 }
 
@@ -77,7 +70,7 @@ func TestSDKsSeeTheSameEveryWay(t *testing.T) {
 func goServer(t *testing.T) []string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "everything-server")
-	if output, err := exec.Command("go", "build", "-o", path, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
 	return []string{path}

@@ -3,6 +3,7 @@ package real_test
 
 import (
 	"encoding/json"
+	"flag"
 	"maps"
 	"os"
 	"path/filepath"
@@ -14,6 +15,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // a test waits for its server to exit about as long as it works
+	os.Exit(m.Run())
+}
 
 // A way is one session with a server.
 type way struct {

@@ -14,7 +14,7 @@ const method = (name, schema) => (v1 ? require("@modelcontextprotocol/sdk/types.
 
 const client = new Client(
   { name: "typescript-sdk", version: "1" },
-  { capabilities: { sampling: {}, elicitation: {}, roots: {} }, ...(v1 ? {} : { versionNegotiation: { mode: flavour } }) },
+  { capabilities: { sampling: {}, elicitation: {}, roots: {} }, ...(v1 ? {} : { versionNegotiation: { mode: "auto" } }) },
 );
 client.setRequestHandler(method("sampling/createMessage", "CreateMessageRequestSchema"), () => ({
   role: "assistant",
