@@ -10,7 +10,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/oauth"
-	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -42,7 +41,7 @@ func (c *conn) stepUp(x *exchange, r *refusal) {
 	c.tokens.Challenged(r.header)
 	scopes := text.Clip(text.Line(strings.Join(oauth.ChallengeIn(r.header).Scopes, " ")), 200)
 	err := c.needsLogin(fmt.Errorf("it wants more access than was granted (scope %q)", scopes))
-	if _, isList := protocol.ListOf(x.Method); isList || isOpening(x.Method) {
+	if describesServer(x.Method) {
 		c.end(err)
 		return
 	}

@@ -185,6 +185,29 @@ func TestOnlyWhatDidNotRunIsSentAgain(t *testing.T) {
 	}
 }
 
+func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
+	for _, method := range []string{protocol.Initialize, protocol.Discover, protocol.Tools.Method(), protocol.Templates.Method()} {
+		run(t, spec.Server{}, on{method: inTurn(status(502, ""), visit.drop, status(500, "", "Retry-After", "2"))}, func(g *rig) {
+			start := time.Now()
+			g.send(method, `{}`)
+			g.message()
+			g.took(start, (100+200+2000)*time.Millisecond)
+			g.wantVisits(method, 4)
+		})
+	}
+	list := protocol.Tools.Method()
+	run(t, spec.Server{}, on{list: status(503, "")}, func(g *rig) {
+		g.send(list, `{}`)
+		g.failure(unknown, "HTTP 503")
+		g.wantVisits(list, 1+maxRetries)
+	})
+	run(t, spec.Server{}, on{list: func(v visit) { v.refuse(500, wire.CodeInternal) }}, func(g *rig) {
+		g.send(list, `{}`)
+		g.message()
+		g.wantVisits(list, 1)
+	})
+}
+
 func TestErrorInARefusalIsTheReply(t *testing.T) {
 	withoutID := status(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32602,"message":"bad"}}`)
 	unknownMethod := func(v visit) { v.refuse(404, wire.CodeMethodNotFound) }

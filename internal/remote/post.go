@@ -12,7 +12,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-// A request that a busy server turned away is sent again so often, and waits so long in all.
+// A request that may be sent again is sent so often, and waits so long in all.
 const (
 	maxRetries  = 3
 	retryBudget = 20 * time.Second
@@ -58,7 +58,7 @@ func (c *conn) converse(x *exchange) error {
 	return c.read(x, response, c.deliver)
 }
 
-// submit posts x until the server takes it, for as long as it provably has not.
+// submit posts x until the server takes it, for as long as no harm can come of that.
 func (c *conn) submit(x *exchange) (*http.Response, error) {
 	ctx := httptrace.WithClientTrace(x.ctx, &httptrace.ClientTrace{
 		GetConn:      func(string) { x.mayHaveRun.Store(false) },
@@ -77,14 +77,8 @@ func (c *conn) submit(x *exchange) (*http.Response, error) {
 		if _, unsent := errors.AsType[loginError](err); unsent || ok && refused.didNotRun() {
 			x.mayHaveRun.Store(false)
 		}
-		if !ok || !refused.busy() || retries == maxRetries {
-			return nil, err
-		}
-		wait, given := refused.retryAfter()
-		if !given {
-			wait = 500 * time.Millisecond << retries
-		}
-		if time.Until(deadline) < wait {
+		wait, again := retryIn(x, err, retries)
+		if !again || retries == maxRetries || time.Until(deadline) < wait {
 			return nil, err
 		}
 		x.written.open()
@@ -96,6 +90,31 @@ func (c *conn) submit(x *exchange) (*http.Response, error) {
 		}
 	}
 	return nil, errWithdrawn
+}
+
+// retryIn says whether x may be sent again after err, and when. That is so if the server turned it
+// away for now, or if x changes nothing and met what may be a passing fault.
+func retryIn(x *exchange, err error, retries int) (wait time.Duration, again bool) {
+	wait = 100 * time.Millisecond << retries // short, since the fault may be here to stay
+	refused, isRefusal := errors.AsType[*refusal](err)
+	switch {
+	case !isRefusal:
+		return wait, describesServer(x.Method) && x.mayHaveRun.Load() && x.ctx.Err() == nil
+	case refused.busy():
+		wait *= 5
+	case !describesServer(x.Method) || !refused.faulty(x.ID):
+		return 0, false
+	}
+	if asked, given := refused.retryAfter(); given {
+		wait = asked
+	}
+	return wait, true
+}
+
+// describesServer reports whether a method only asks what the server is and offers.
+func describesServer(method string) bool {
+	_, isList := protocol.ListOf(method)
+	return isList || isOpening(method)
 }
 
 // judge decides what a message's failure means: an answer, the end of that message, or of the link.

@@ -74,6 +74,12 @@ func (r *refusal) busy() bool {
 	return r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable && given
 }
 
+// faulty reports whether this is a 5xx, and not the server's own answer to the request with this id.
+func (r *refusal) faulty(id wire.Value) bool {
+	reply, _ := r.reply()
+	return r.status >= http.StatusInternalServerError && !reply.ID.Equal(id)
+}
+
 // didNotRun reports whether the status proves that the request had no effect.
 func (r *refusal) didNotRun() bool {
 	switch r.status {

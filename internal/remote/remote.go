@@ -1,7 +1,8 @@
 // Package remote reaches a server over HTTP: Streamable HTTP in both eras, or the old HTTP+SSE.
 //
 // Start with [Dialer], whose links behave like those to a local process. A request is sent again
-// only if it provably did not run, and credentials go only to the origin that they were given for.
+// only if it provably did not run or changes nothing, and credentials go only to the origin that
+// they were given for.
 package remote
 
 import (
