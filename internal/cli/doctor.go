@@ -57,7 +57,7 @@ func (a *app) dropSpares(ctx context.Context, entries []clients.Entry) {
 			if s.Home != "" {
 				keeper.Home = home.Find(s.Home)
 			}
-			dropping.Go(func() { keeper.Clear(ctx, s) })
+			dropping.Go(func() { keeper.Clear(ctx, s, "the server is being checked or measured") })
 		}
 	}
 	dropping.Wait()

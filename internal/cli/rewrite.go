@@ -75,7 +75,7 @@ func (a *app) write(plan []*install.Rewrite) error {
 			if server.Home != "" {
 				keeper.Home = home.Find(server.Home)
 			}
-			keeper.Clear(context.Background(), server)
+			keeper.Clear(context.Background(), server, "its entry was rewritten")
 		}
 	}
 	if written > 0 {

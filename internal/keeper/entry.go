@@ -17,9 +17,10 @@ type entry struct {
 	// the port of the one that it replaces. Methods in this file expect it.
 	mu       sync.Mutex
 	kept     []*kept
-	sessions int     // that run a process of their own, and are to be followed by a spare
-	next     *recipe // for that spare
-	stops    int     // how often the user has said stop
+	sessions int   // that run a process of their own, and are to be followed by a spare
+	spareDue bool  // one of them has ended well
+	turns    turns // tell whom that spare is for
+	stops    int   // how often the user has said stop
 }
 
 // find returns the process that fits, and drops what stands in the way of a new one.
@@ -87,7 +88,7 @@ func (e *entry) forget(k *kept) {
 
 // stop ends all kept processes, and calls off the spare that was to follow the running sessions.
 func (e *entry) stop(why string) (stopped []Stopped) {
-	e.stops, e.next = e.stops+1, nil
+	e.stops, e.spareDue, e.turns = e.stops+1, false, nil
 	var all sync.WaitGroup
 	for _, k := range e.kept {
 		if k.life.Err() == nil {

@@ -84,7 +84,7 @@ func (c Client) Stop(ctx context.Context, name string) ([]Stopped, error) {
 }
 
 func stopAt(ctx context.Context, socket, name string) ([]Stopped, error) {
-	conn, err := call(ctx, socket, request{Op: opStop, Name: name})
+	conn, err := call(ctx, socket, request{Op: opStop, Name: name}, hungAfter)
 	if errors.Is(err, errNoKeeper) {
 		return nil, nil
 	} else if err != nil {
@@ -98,6 +98,9 @@ func stopAt(ctx context.Context, socket, name string) ([]Stopped, error) {
 const (
 	// hungAfter is how long a keeper may take to acknowledge a request, which costs it nothing.
 	hungAfter = 2 * time.Second
+	// bootPatience replaces it for a session whose boot waits, and lastChance where one has waited in vain.
+	bootPatience = 500 * time.Millisecond
+	lastChance   = 20 * time.Millisecond
 	// dropWait is how long it may take to act on one, which can mean ending a stubborn process.
 	dropWait = 15 * time.Second
 )

@@ -11,9 +11,9 @@ import (
 )
 
 // Clear drops the processes of s that no session uses, so that one started past the keeper does
-// not meet their lock or port.
-func (c Client) Clear(ctx context.Context, s spec.Server) {
-	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newRecipe(s, protocol.Opening{})}); err == nil {
+// not meet their lock or port. Their log tells why.
+func (c Client) Clear(ctx context.Context, s spec.Server, why string) {
+	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newRecipe(s, protocol.Opening{}), Why: why}); err == nil {
 		_, _ = conn.await(ctx, dropWait) // it hangs up once that is done
 		conn.close()
 	}

@@ -25,13 +25,17 @@ const (
 	socketName   = "keeper" + socketSuffix
 	keeperLock   = "keeper.lock" // held by the keeper that owns socketName
 	starterLock  = "start.lock"  // held by the one session that is starting a keeper
+	silentMark   = "silent"      // left by a session that got no answer, until a keeper answers again
 
 	lockRetry = 2 * time.Millisecond
 	// listening is what a new keeper prints once it can be called.
 	listening = "listening"
 )
 
-var errNoKeeper = errors.New("the keeper has gone")
+var (
+	errNoKeeper = errors.New("the keeper has gone")
+	errSilent   = errors.New("the keeper did not answer")
+)
 
 func sockets(h home.Dir) (paths []string) {
 	files, _ := os.ReadDir(h.Path(folder)) // without the folder there is no keeper
@@ -61,7 +65,7 @@ func dialKeeper(socket string) (*conn, error) {
 }
 
 // call makes a request of the keeper at socket, and returns once it was heard.
-func call(ctx context.Context, socket string, r request) (*conn, error) {
+func call(ctx context.Context, socket string, r request, patience time.Duration) (*conn, error) {
 	c, err := dialKeeper(socket)
 	if err != nil {
 		return nil, err
@@ -69,7 +73,7 @@ func call(ctx context.Context, socket string, r request) (*conn, error) {
 	r.Version = talkVersion
 	c.out.Send(encode(r))
 	c.out.Flush()
-	answer, err := c.await(ctx, hungAfter)
+	answer, err := c.await(ctx, patience)
 	switch {
 	case err != nil:
 	case answer.Kind == noteHeard:
@@ -90,7 +94,22 @@ func (c Client) ask(ctx context.Context, r request) (*conn, error) {
 	if binary := stat(c.Executable); binary != nil {
 		r.Built = binary.ModTime()
 	}
-	return call(ctx, c.Home.Path(folder, socketName), r)
+	conn, err := call(ctx, c.Home.Path(folder, socketName), r, c.patience(r.Op))
+	if errors.Is(err, errSilent) {
+		_ = c.Home.Write(folder, silentMark, nil) // without it the next session waits as long
+	}
+	return conn, err
+}
+
+// patience is how long the keeper gets to acknowledge a request.
+func (c Client) patience(asked op) time.Duration {
+	switch {
+	case asked != opTake && asked != opJoin:
+		return hungAfter
+	case stat(c.Home.Path(folder, silentMark)) != nil:
+		return lastChance
+	}
+	return bootPatience
 }
 
 // summon is [Client.ask], starting a keeper if there is none.

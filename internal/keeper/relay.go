@@ -53,7 +53,7 @@ func (d dialer) relay(c *conn, pid int, patience time.Duration) *relay {
 
 var (
 	errStopped    = errors.New("was stopped")
-	errKeeperLost = errors.New("was lost with the keeper that held it")
+	errKeeperLost = errors.New("was lost with the connection to the keeper that held it")
 )
 
 func (r *relay) Receive(receiver link.Receiver) error {

@@ -18,11 +18,12 @@ import (
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-// serveHere runs a keeper in the test's process, which relays spares as it must on Windows.
+// serveHere runs a keeper in the test's process, which relays spares as it must on Windows,
+// and lets a shared session fall 1 MiB behind.
 func serveHere(t *testing.T) Client {
 	c := Client{Home: testkit.Home(t), Executable: testkit.Binary(t)}
 	k := c.newKeeper()
-	k.relays = true
+	k.relays, k.maxBacklog = true, 1<<20
 	report, reporter := io.Pipe()
 	served := make(chan error, 1)
 	go func() {
@@ -104,5 +105,42 @@ func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
 	}
 	if files, _ := os.ReadDir(string(h)); len(files) > 0 {
 		t.Errorf("the home has %v", files)
+	}
+}
+
+func TestSessionThatStopsReadingIsCutOffAlone(t *testing.T) {
+	c, record, opening := serveHere(t), testkit.NewRecord(t), testkit.Opening(protocol.LatestLegacy)
+	s := spec.Server{
+		Name: "db", Command: testkit.Mock(t, "db", "--record", record.Path),
+		Dir: testkit.Root(), Env: os.Environ(), Options: spec.Options{Start: spec.Shared},
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	j := journal.Open(c.Home, s, nil, nil)
+	defer j.Close()
+	dial := c.Dialer(s, j, func(context.Context, protocol.Opening) (link.Link, error) {
+		return nil, errors.New("started fresh")
+	})
+	reader, err := probe.Dial(ctx, dial, opening)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Close()
+	if _, err := reader.Open(ctx); err != nil {
+		t.Fatal(err)
+	}
+	deaf, err := dial(ctx, opening)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer deaf.Close()
+	for id, arguments := range []string{`{"hang":true}`, `{"size":4000000}`} {
+		deaf.Send(wire.NewRequest(wire.Int(int64(id)), protocol.CallTool, wire.Value(testkit.CallParams("db_query", arguments))))
+	}
+	deaf.Flush()
+	testkit.Eventually(t, "the session's other call is cancelled", func() bool { return len(record.Received(protocol.Cancelled)) == 1 })
+	result, err := reader.Call(ctx, "db_query", wire.Value(`{"pid":true}`))
+	if err != nil || testkit.Text(result) != strconv.Itoa(record.Starts()[0]) {
+		t.Errorf("the session that reads got %s, %v", result, err)
 	}
 }

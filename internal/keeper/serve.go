@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // firstCall is how long a new keeper waits for the session that started it.
@@ -28,6 +29,7 @@ type keeper struct {
 	executable string
 	binary     os.FileInfo // as it was at launch
 	relays     bool        // a spare's pipes cannot be passed
+	maxBacklog int         // how far a shared session may fall behind with reading before it is cut off
 	listener   *net.UnixListener
 	lock       *flock.Flock
 	done       chan struct{} // closed once it holds nothing
@@ -49,7 +51,7 @@ func (c Client) Serve(ctx context.Context, report io.Writer) error {
 func (c Client) newKeeper() *keeper {
 	return &keeper{
 		home: c.Home, executable: c.Executable, binary: stat(c.Executable), relays: !passesPipes,
-		done: make(chan struct{}), entries: map[string]*entry{},
+		maxBacklog: 2 * wire.MaxMessage, done: make(chan struct{}), entries: map[string]*entry{},
 	}
 }
 
@@ -95,6 +97,7 @@ func (k *keeper) listen(ctx context.Context) error {
 	}
 	k.socket = filepath.Join(dir, socketName)
 	_ = os.Remove(k.socket) // of a keeper that was killed
+	k.clearSilentMark()
 	k.listener, err = byShortPath(k.socket, func(address *net.UnixAddr) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", address)
 	})
@@ -104,6 +107,16 @@ func (k *keeper) listen(ctx context.Context) error {
 	k.listener.SetUnlinkOnClose(false) // by then the name may be a newer keeper's
 	_ = os.Chmod(k.socket, 0o600)      // the folder is what keeps others out
 	return nil
+}
+
+func (k *keeper) clearSilentMark() { _ = os.Remove(k.home.Path(folder, silentMark)) }
+
+// acknowledge reports whether the caller is still there. One that gave up on a hung keeper has
+// started a server of its own, and nothing may be booted beside that on its behalf.
+func (k *keeper) acknowledge(c *conn) bool {
+	c.say(note{Kind: noteHeard})
+	k.clearSilentMark()
+	return c.out.Finish() == nil
 }
 
 func (k *keeper) accept(called func()) {
@@ -167,7 +180,7 @@ func (k *keeper) handle(c *conn) {
 	switch {
 	case err != nil:
 	case r.Op == opStop:
-		c.say(note{Kind: noteHeard})
+		k.acknowledge(c) // the user wants them gone even so
 		c.say(note{Kind: noteDone, Stopped: k.stop(r.Name, "was stopped by preheat stop")})
 	case k.outdated(r):
 		k.retire()
@@ -176,8 +189,7 @@ func (k *keeper) handle(c *conn) {
 		c.say(note{Kind: noteDone})
 	case r.Version != talkVersion:
 		c.say(note{Kind: noteEnded, End: ending{How: "it belongs to a newer preheat"}})
-	default:
-		c.say(note{Kind: noteHeard})
+	case k.acknowledge(c):
 		switch e, wanted := k.entry(r.Recipe), r.Recipe.now(); r.Op {
 		case opJoin:
 			e.join(c, wanted)
@@ -186,7 +198,7 @@ func (k *keeper) handle(c *conn) {
 		case opClear:
 			e.mu.Lock()
 			defer e.mu.Unlock()
-			e.clear("was dropped to make room for preheat warm")
+			e.clear("was dropped: " + r.Why)
 		default:
 			e.attend(c, wanted, r.Op == opTake)
 		}

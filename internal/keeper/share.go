@@ -1,18 +1,15 @@
 package keeper
 
 import (
+	"sync"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mux"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-const (
-	// maxBacklog is how far a session may fall behind with reading before it is cut off.
-	maxBacklog = 2 * wire.MaxMessage
-	// restartWait is how long the keeper waits for the sessions of a process that has ended.
-	restartWait = 500 * time.Millisecond
-)
+// restartWait is how long the keeper waits for the sessions of a process that has ended.
+const restartWait = 500 * time.Millisecond
 
 // join serves opJoin: it relays between a session and the shared process until either ends.
 func (e *entry) join(c *conn, wanted batch) {
@@ -29,7 +26,11 @@ func (e *entry) join(c *conn, wanted batch) {
 	}
 	c.say(note{Kind: noteDone, PID: k.process.PID()})
 
-	client, unwatch := k.mux.Join(laggard{c}), k.watch(c)
+	cutOff := sync.OnceFunc(func() {
+		k.journal.Eventf("cut off a session that had stopped reading, %d MiB behind", c.out.Backlog()>>20)
+		c.close()
+	})
+	client, unwatch := k.mux.Join(laggard{c, e.keeper.maxBacklog, cutOff}), k.watch(c)
 	var hung bool
 	c.listen(paced{client, k.process.Drain}, func(n note) { hung = hung || n.Kind == noteHung })
 	unwatch()
@@ -72,11 +73,15 @@ func (r sharedReceiver) Flush() {
 }
 
 // A laggard is a session that is never waited for.
-type laggard struct{ *conn }
+type laggard struct {
+	*conn
+	limit  int
+	cutOff func()
+}
 
 func (l laggard) Flush() {
-	if l.conn.Flush(); l.out.Backlog() > maxBacklog {
-		l.close()
+	if l.conn.Flush(); l.out.Backlog() > l.limit {
+		l.cutOff()
 	}
 }
 

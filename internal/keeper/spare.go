@@ -52,11 +52,11 @@ func (e *entry) attend(c *conn, wanted batch, take bool) {
 		if usual, ok := recall(e.keeper.home, next.server()); ok && next.Opening.Client() == ownName {
 			next.Opening = usual
 		}
-		e.next = &next
+		e.spareDue, e.turns = true, e.turns.with(next)
 	}
-	if e.sessions == 0 && e.next != nil && !e.keeper.isRetired() {
-		_, _ = e.ensure(e.next.now()) // the log tells of a failure, and so will the next session
-		e.next = nil
+	if e.sessions == 0 && e.spareDue && !e.keeper.isRetired() {
+		_, _ = e.ensure(e.turns.next().now()) // the log tells of a failure, and so will the next session
+		e.spareDue = false
 	}
 }
 

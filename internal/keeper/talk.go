@@ -30,6 +30,7 @@ type request struct {
 	Op      op
 	Recipe  recipe `json:",omitzero"`
 	Name    string `json:",omitzero"` // for opStop
+	Why     string `json:",omitzero"` // for opClear
 }
 
 type op string
@@ -125,7 +126,7 @@ func read[T request | note](ctx context.Context, c *conn, patience time.Duration
 	case ctx.Err() != nil:
 		return v, ctx.Err()
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return v, fmt.Errorf("the keeper did not answer within %s", text.Duration(patience))
+		return v, fmt.Errorf("%w within %s", errSilent, text.Duration(patience))
 	case err != nil:
 		return v, errNoKeeper
 	}

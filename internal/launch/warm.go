@@ -39,7 +39,7 @@ func (h Host) Warm(ctx context.Context, s spec.Server, w WarmOptions) (health.St
 	probe, fallback := openingsOf(w.Client)
 	keeper := h.keeper(s)
 	if keeper.Keeps(s) {
-		keeper.Clear(ctx, s)
+		keeper.Clear(ctx, s, "the server is being warmed")
 	}
 	status, err := session.Warm(ctx, func() upstream.Parts {
 		fresh := s

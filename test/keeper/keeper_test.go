@@ -144,6 +144,24 @@ func TestSessionsStartFreshWithoutAWorkingKeeper(t *testing.T) {
 	}
 }
 
+func TestHungKeeperIsWaitedForOnceAndThenRecovers(t *testing.T) {
+	e := newEntry(t, "spare")
+	spare := e.warm()
+	thaw := freeze(t, spare.PreheatPID)
+	for _, waited := range []string{"within 500 ms", "within 20 ms"} {
+		s := e.open()
+		s.pid()
+		s.Close()
+		equal(t, s.Stderr()+" says "+waited, strings.Contains(s.Stderr(), waited), true)
+	}
+	thaw()
+	testkit.Eventually(t, "the keeper has shown life", func() bool {
+		_, err := os.Stat(e.home.Path("keeper", "silent"))
+		return err != nil
+	})
+	equal(t, "the spare that nobody stayed for", e.visit(), spare.PID)
+}
+
 func TestKeeperHoldsNothingOfItsClient(t *testing.T) {
 	e := newEntry(t, "shared")
 	// The pipe stands for stderr, and for one that a client leaks without knowing.

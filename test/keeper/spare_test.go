@@ -3,7 +3,9 @@
 package keeper_test
 
 import (
+	"encoding/json"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -188,4 +190,38 @@ func TestTakenSpareIsRestartedWithItsCause(t *testing.T) {
 		t.Errorf("the call got %q", lost)
 	}
 	equal(t, "it is the same process", s.pid() == spare.PID, false)
+}
+
+func TestFoldersOrClientsUsedInTurnGetTheSpare(t *testing.T) {
+	for name, visit := range map[string]func(e *entry, dirs []string, turn int) int{
+		"folders": func(e *entry, dirs []string, turn int) int { e.dir = dirs[turn]; return e.visit() },
+		"clients": func(e *entry, _ []string, turn int) int { return e.visit([]string{"sampling", "elicitation"}[turn]) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEntry(t, "spare")
+			dirs := []string{t.TempDir(), t.TempDir()}
+			var seen []int
+			for i := range 5 {
+				var spare int
+				if i > 0 {
+					spare = e.kept(health.Ready, seen...).PID
+				}
+				served := visit(e, dirs, i%2)
+				equal(t, "session "+strconv.Itoa(i)+" got the spare", served == spare, i >= 3)
+				equal(t, "a second process was kept", testkit.Alive(spare) && spare != 0, false)
+				seen = append(seen, spare)
+			}
+		})
+	}
+}
+
+func TestLogSaysWhyASpareMadeRoom(t *testing.T) {
+	e := newEntry(t, "spare")
+	e.warm()
+	command := e.cmd("run").Args
+	config, err := json.Marshal(map[string]any{"mcpServers": map[string]any{"db": map[string]any{"command": command[0], "args": command[1:]}}})
+	must(t, err)
+	must(t, os.WriteFile(e.dir+"/mcp.json", config, 0o600))
+	testkit.Run(t, e.home, "doctor", "-c", e.dir+"/mcp.json")
+	equal(t, e.log(), strings.Contains(e.log(), "dropped: the server is being checked"), true)
 }

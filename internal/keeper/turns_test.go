@@ -1,0 +1,42 @@
+package keeper
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestWhoseTurnIsNext(t *testing.T) {
+	// A letter is a session's folder. Below it stands whether the spare fitted.
+	for sessions, want := range map[string]string{
+		"aaaa":         "-+++",
+		"abababab":     "---+++++",
+		"abcabcabc":    "----+++++",
+		"aaabbbaaabbb": "-++-++-++-++",
+		"aabaabaa":     "-+--+-++",
+		"ababaaaa":     "---++-++",
+	} {
+		var past turns
+		var got strings.Builder
+		for _, folder := range []byte(sessions) {
+			session, mark := recipe{Dir: []byte{folder}}, "-"
+			if len(past) > 0 && past.next().alike(session) {
+				mark = "+"
+			}
+			got.WriteString(mark)
+			past = past.with(session)
+		}
+		if got.String() != want {
+			t.Errorf("%s: got %s, want %s", sessions, &got, want)
+		}
+	}
+}
+
+func TestNextTurnHasItsNewestEnvironment(t *testing.T) {
+	var past turns
+	for _, session := range strings.Fields(strings.Repeat("c0 ", maxTurns) + "a1 b1 b2 a1") {
+		past = past.with(recipe{Dir: []byte(session[:1]), Env: [][]byte{[]byte(session)}})
+	}
+	if got := string(past.next().Env[0]); got != "b2" || len(past) != maxTurns {
+		t.Errorf("got %s, of %d turns", got, len(past))
+	}
+}
