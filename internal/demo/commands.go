@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/proc"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
@@ -64,7 +65,8 @@ func (r *run) warm(ctx context.Context, h home.Dir, mode spec.StartMode) []error
 func execute(ctx context.Context, s spec.Server) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, s.Env, &stdout, &stderr
+	// A spare goes only to a session with its environment, so this is the one that a session gets.
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, proc.Environment(s), &stdout, &stderr
 	// Asked politely, it stops its servers before it exits. Where it cannot be asked, the delay ends in a kill.
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
 	err := cmd.Run()

@@ -63,7 +63,7 @@ func Start(s spec.Server, out link.Output) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("could not be given pipes: %w", err)
 	}
-	t, err := spawn(argv, s.Dir, environment(s), theirs)
+	t, err := spawn(argv, s.Dir, Environment(s), theirs)
 	closeAll(theirs...)
 	if err != nil {
 		closeAll(ours...)

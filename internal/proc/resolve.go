@@ -24,7 +24,7 @@ func Resolve(s spec.Server) ([]string, error) {
 	if info, err := os.Stat(cmp.Or(s.Dir, ".")); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%w: its working folder %s does not exist", link.ErrCannotStart, s.Dir)
 	}
-	f := finder{dir: s.Dir, env: environment(s)}
+	f := finder{dir: s.Dir, env: Environment(s)}
 	written := s.Command[0]
 	for _, words := range [][]string{{written}, f.expand([]string{written}), f.expand(split(written))} {
 		if program := f.find(words[0]); program != "" {
@@ -34,8 +34,8 @@ func Resolve(s spec.Server) ([]string, error) {
 	return nil, fmt.Errorf("%w: %w", link.ErrCannotStart, f.explain(written))
 }
 
-// environment returns the server's variables, each once. Python would otherwise hold its replies back.
-func environment(s spec.Server) []string {
+// Environment returns the server's variables, each once. Python would otherwise hold its replies back.
+func Environment(s spec.Server) []string {
 	env := s.Env
 	if env == nil {
 		env = os.Environ()

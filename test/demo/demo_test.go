@@ -29,6 +29,8 @@ func demoIn(t *testing.T, args ...string) (*exec.Cmd, string) {
 	t.Helper()
 	dir := testkit.Home(t)
 	cmd := testkit.Command(t, dir, append([]string{"demo"}, args...)...)
+	// Few users have the variable that preheat adds for its children.
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, "PYTHONUNBUFFERED=") })
 	cmd.Env = append(cmd.Env, "TMPDIR="+string(dir), "TMP="+string(dir))
 	return cmd, string(dir)
 }
@@ -85,7 +87,7 @@ func TestDemo(t *testing.T) {
 	holds("blocking waits for the sum", blocking.Prompt >= 2790 && blocking.Coverage[5].Servers == 0)
 	holds("non-blocking moves the wait", usual.Prompt < usual.Tools && usual.Tools >= 1030 && usual.Coverage[0].Servers == 0)
 	holds("preheat lists before the server is up", preheat.Tools < preheat.Ready && preheat.Ready >= 1030 && preheat.First >= 1075)
-	holds("a spare is up already", spare.First < preheat.First)
+	holds("a spare is up already", spare.Timeline[4].ReadyMS-spare.Timeline[4].ListedMS < 900)
 	holds("the gate has five rows", len(report.Gate) == 5)
 	for _, gate := range report.Gate {
 		missed := len(gate.Missing) > 0 && gate.Missing[len(gate.Missing)-1].Server == "search"
