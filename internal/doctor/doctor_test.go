@@ -114,7 +114,7 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 
 func dialFake(s spec.Server, _ link.Output) link.Dialer {
 	return func(context.Context, protocol.Opening) (link.Link, error) {
-		delay, quirk, _ := strings.Cut(strings.TrimPrefix(s.Env[0], "BOOT="), ",")
+		delay, quirk, _ := strings.Cut(strings.TrimPrefix(s.Env[len(s.Env)-1], "BOOT="), ",")
 		boot, err := time.ParseDuration(delay)
 		f := fake{began: time.Now(), up: time.Now().Add(boot), quirk: quirk, requests: make(chan wire.Message, 2), closed: make(chan struct{})}
 		f.eof, f.endInput = context.WithCancel(context.Background())

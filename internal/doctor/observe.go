@@ -63,7 +63,8 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 		if !p.startable {
 			continue
 		}
-		s, key := p.server, trial.Key(p.server)
+		s := p.asStarted()
+		key := trial.Key(s)
 		if distinct[key] == nil {
 			distinct[key] = &observation{server: s}
 			lanes[trial.Lane(s)] = append(lanes[trial.Lane(s)], distinct[key])
@@ -93,6 +94,15 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 		})
 	}
 	running.Wait()
+}
+
+// asStarted returns the server as its client starts it. Only behind the shim is Python told not to buffer.
+func (p *patient) asStarted() spec.Server {
+	s := p.server
+	if !p.wrapped() {
+		s.Env = append([]string{"PYTHONUNBUFFERED="}, s.Env...) // the user's own value comes later, and wins
+	}
+	return s
 }
 
 func showProgress(left []*observation, show func(string)) (finished func(*observation)) {

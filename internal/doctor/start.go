@@ -97,7 +97,8 @@ func (p *patient) reportSilence() {
 			fix(`make it write each message as one line, with "jsonrpc":"2.0" and no header`)
 	case seen.outcome == buffered:
 		p.add(BufferedStdout, Error, "answered %s only when its stdin was closed, after %s: its replies sit in a buffer", seen.awaited, waited).quoting(seen.lastWords).
-			fix("make it end each message with a newline and flush stdout; a filter in a pipe must flush too, as with grep --line-buffered")
+			fix("make it end each message with a newline and flush stdout; " +
+				"Python does with PYTHONUNBUFFERED=1, which preheat run sets, and a filter in a pipe with a flag such as --line-buffered")
 	case seen.outcome == late:
 		p.add(Slow, Error, "took over %s to answer %s%s", waited, seen.awaited, p.pastStartTimeout()).quoting(seen.lastWords).
 			fix("%s --timeout 2m, to time it or to see whether it also waits for its stdin to close", p.command("doctor"))

@@ -121,7 +121,9 @@ func TestCausesOfSilence(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
 	shell := func(name, script string) wire.Field { return entry(name, testkit.Program(t, "sh"), "-c", script) }
+	python := []string{testkit.Program(t, "sh"), "-c", `[ "$PYTHONUNBUFFERED" ] || set -- --fault buffered; exec "$0" mock python "$@"`, testkit.Binary(t)}
 	u.configure(claude, u.mock("hung", "--fault", "hang", "--record", record.Path), u.mock("piped", "--fault", "buffered"), u.mock("fine"),
+		entry("python", python...), entry("unbuffered", slices.Concat([]string{testkit.Binary(t), "run", "--"}, python, []string{"--tools=1"})...),
 		shell("working", `while :; do echo installing >&2; sleep 0.2; done`),
 		shell("headed", `read m; printf 'Content-Length: 36\r\n\r\n{"jsonrpc":"2.0","id":1,"result":{}}'; read m`),
 		shell("indented", `read m; printf 'welcome\n{\n "id": 1\n}\n'; read m`),
@@ -137,6 +139,8 @@ func TestCausesOfSilence(t *testing.T) {
 	}
 	d.only("fine")
 	d.only("quoting")
+	d.finds("python buffered-stdout error", "PYTHONUNBUFFERED")
+	d.only("unbuffered", "not-warm")
 	testkit.Gone(t, record.Starts()...)
 }
 
