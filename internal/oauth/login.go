@@ -173,6 +173,7 @@ func newGrant(at site, used *oauth2.Config, token *oauth2.Token, given Client) g
 	if granted, _ := token.Extra("scope").(string); granted != "" {
 		g.Scopes = strings.Fields(granted)
 	}
+	g.Scopes = slices.Sorted(slices.Values(g.Scopes)) // the SDK gives them in any order
 	g.take(token)
 	return g
 }

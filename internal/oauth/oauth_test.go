@@ -169,6 +169,19 @@ func TestDueTokenIsRenewedBeforeUse(t *testing.T) {
 	}
 }
 
+func TestRefusedRenewalIsNotAskedForWithEveryRequest(t *testing.T) {
+	u := newUser(t)
+	u.server.Set(func(s *oauthtest.Settings) { s.ExpiresIn = -1 })
+	u.signIn(Options{})
+	u.server.Revoke()
+	tokens := u.open()
+	due, _ := tokens.Get(t.Context(), "")
+	_, err := tokens.Get(t.Context(), due.Value)
+	if n := len(u.server.Requests("refresh_token")); n != 1 || !errors.Is(err, ErrUnusable) {
+		t.Errorf("%d refreshes, and then %v", n, err)
+	}
+}
+
 func TestPastedAddressEndsTheLogin(t *testing.T) {
 	u := newUser(t)
 	pasted, mistakes := make(chan string, 4), 0

@@ -39,7 +39,8 @@ type Tokens struct {
 
 	mu        sync.Mutex
 	held      *grant
-	refreshes int // of the record that held came from
+	refreshes int   // of the record that held came from
+	refused   error // why held will never be renewed, once the authorization server has said so
 }
 
 // Open binds to the login as it is now, even if there is none. Every token is added to secrets.
@@ -94,7 +95,7 @@ func (t *Tokens) load(ctx context.Context, r record) error {
 }
 
 func (t *Tokens) hold(g grant, r record) {
-	t.held, t.refreshes = &g, r.Refreshes
+	t.held, t.refreshes, t.refused = &g, r.Refreshes, nil
 	for _, value := range []string{g.Access, g.Refresh, g.Client.Secret} {
 		t.secrets.Add(value)
 	}
@@ -102,6 +103,9 @@ func (t *Tokens) hold(g grant, r record) {
 
 // renew spends the refresh token. Nothing cancels it, since the answer holds the only next one.
 func (t *Tokens) renew(ctx context.Context, r record) error {
+	if t.refused != nil {
+		return t.refused
+	}
 	ctx = context.WithoutCancel(ctx)
 	g := *t.held
 	// Unlike oauth2.Config, this can name the resource, which MCP wants in every token request.
@@ -111,8 +115,9 @@ func (t *Tokens) renew(ctx context.Context, r record) error {
 	}
 	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, newClient(t.transport)))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		if status := refusal.Response.StatusCode; status < 500 && status != http.StatusTooManyRequests {
-			return fmt.Errorf("%w: its renewal was refused (HTTP %d %s)", ErrUnusable, status, refusal.ErrorCode)
+		if status := refusal.Response.StatusCode; status < 500 && status != http.StatusTooManyRequests && status != http.StatusRequestTimeout {
+			t.refused = fmt.Errorf("%w: its renewal was refused (HTTP %d %s)", ErrUnusable, status, refusal.ErrorCode)
+			return t.refused
 		}
 		err = fmt.Errorf("HTTP %s", refusal.Response.Status)
 	}
