@@ -195,6 +195,12 @@ func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
 			g.wantVisits(method, 4)
 		})
 	}
+	run(t, spec.Server{}, on{protocol.Initialized: inTurn(status(502, ""))}, func(g *rig) {
+		g.initialize()
+		g.call()
+		g.result()
+		g.wantVisits(protocol.Initialized, 2)
+	})
 	list := protocol.Tools.Method()
 	run(t, spec.Server{}, on{list: status(503, "")}, func(g *rig) {
 		g.send(list, `{}`)
@@ -205,6 +211,15 @@ func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
 		g.send(list, `{}`)
 		g.message()
 		g.wantVisits(list, 1)
+	})
+}
+
+func TestRefusalWhoseBodyNeverEndsStillFailsTheCall(t *testing.T) {
+	run(t, spec.Server{}, on{call: func(v visit) { v.status(502, ""); v.stream("upstream"); v.hang() }}, func(g *rig) {
+		start := time.Now()
+		g.call()
+		g.failure(unknown, "HTTP 502 Bad Gateway (upstream)")
+		g.took(start, grace)
 	})
 }
 

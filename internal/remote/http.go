@@ -48,7 +48,7 @@ func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
 			break
 		}
 		response, err := c.roundTrip(ctx, r, token.Value)
-		if !blamesToken(err, token) {
+		if !c.blamesToken(ctx, r, err, token) {
 			return response, err
 		}
 		rejected, refused = token.Value, err
@@ -57,13 +57,27 @@ func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
 }
 
 // blamesToken reports whether another token might mend err.
-func blamesToken(err error, token oauth.Token) bool {
-	r, ok := errors.AsType[*refusal](err)
-	if !ok || r.status != http.StatusUnauthorized || r.elsewhere || token.Value == "" || token.Renewed {
+func (c *conn) blamesToken(ctx context.Context, r request, err error, token oauth.Token) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	switch {
+	case !ok || refused.status != http.StatusUnauthorized || refused.elsewhere || token.Value == "" || token.Renewed:
 		return false
+	case !r.inSession || !token.Young || oauth.ChallengeIn(refused.header).Error == "invalid_token":
+		return true
 	}
-	// When a token in its prime is refused for no stated reason, it is more likely the session that has expired.
-	return !r.inSession || !token.Young || oauth.ChallengeIn(r.header).Error == "invalid_token"
+	// A token in its prime, refused for no stated reason: it may be the session that has expired.
+	return r.method == http.MethodPost && c.refusesAnyway(ctx, token.Value)
+}
+
+// refusesAnyway reports whether the server refuses a token for a new session too. It asks over a
+// link of its own, so that this one's session is still there for a renewed token.
+func (c *conn) refusesAnyway(ctx context.Context, token string) bool {
+	headers := c.headers.Clone()
+	headers.Set("Authorization", "Bearer "+token)
+	aside := newConn(c.endpoint, c.address, headers)
+	defer aside.Close()
+	challenge, _ := aside.challenge(ctx)
+	return challenge != nil
 }
 
 // A loginError kept a request from being sent, or from being sent again after a 401.
@@ -101,6 +115,7 @@ func (c *conn) roundTrip(ctx context.Context, r request, token string) (*http.Re
 		return response, nil
 	}
 	defer response.Body.Close()
+	defer time.AfterFunc(grace, func() { _ = response.Body.Close() }).Stop() // the status has said enough
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	refused := &refusal{status: response.StatusCode, header: response.Header, body: body, inSession: r.inSession}
 	refused.detail = c.detail(response, body)

@@ -97,12 +97,13 @@ func (c *conn) submit(x *exchange) (*http.Response, error) {
 func retryIn(x *exchange, err error, retries int) (wait time.Duration, again bool) {
 	wait = 100 * time.Millisecond << retries // short, since the fault may be here to stay
 	refused, isRefusal := errors.AsType[*refusal](err)
+	harmless := describesServer(x.Method) || x.Method == protocol.Initialized
 	switch {
 	case !isRefusal:
-		return wait, describesServer(x.Method) && x.mayHaveRun.Load() && x.ctx.Err() == nil
+		return wait, harmless && x.mayHaveRun.Load() && x.ctx.Err() == nil
 	case refused.busy():
 		wait *= 5
-	case !describesServer(x.Method) || !refused.faulty(x.ID):
+	case !harmless || !refused.faulty(x.ID):
 		return 0, false
 	}
 	if asked, given := refused.retryAfter(); given {

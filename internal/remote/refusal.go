@@ -76,8 +76,13 @@ func (r *refusal) busy() bool {
 
 // faulty reports whether this is a 5xx, and not the server's own answer to the request with this id.
 func (r *refusal) faulty(id wire.Value) bool {
+	return r.status >= http.StatusInternalServerError && !r.answers(id)
+}
+
+// answers reports whether the body is the reply to the request with this id.
+func (r *refusal) answers(id wire.Value) bool {
 	reply, _ := r.reply()
-	return r.status >= http.StatusInternalServerError && !reply.ID.Equal(id)
+	return id != nil && reply.ID.Equal(id)
 }
 
 // didNotRun reports whether the status proves that the request had no effect.
@@ -111,15 +116,14 @@ func (r *refusal) reply() (wire.Message, bool) {
 // is 404, but servers written after the TypeScript SDK's examples say it with 400.
 func (r *refusal) forgotSession(id wire.Value) bool {
 	reply, _ := r.reply()
-	answersUs := id != nil && reply.ID.Equal(id)
 	said := strings.ToLower(r.detail)
 	switch {
 	case !r.inSession:
 		return false
 	case r.status == http.StatusNotFound:
-		return !answersUs || strings.Contains(said, "session") && reply.Code() != wire.CodeMethodNotFound
+		return !r.answers(id) || strings.Contains(said, "session") && reply.Code() != wire.CodeMethodNotFound
 	case r.status == http.StatusBadRequest:
-		return !answersUs && (strings.Contains(said, "session") || strings.Contains(said, "not initialized"))
+		return !r.answers(id) && (strings.Contains(said, "session") || strings.Contains(said, "not initialized"))
 	}
 	return false
 }

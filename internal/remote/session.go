@@ -83,7 +83,7 @@ func suggestsOther(err error, opening *exchange) bool {
 		return errors.Is(err, errNoStream)
 	}
 	reply, _ := refused.reply()
-	return refused.misaddressed() && !isModernError(reply) && !reply.ID.Equal(opening.ID)
+	return refused.misaddressed() && !isModernError(reply) && !refused.answers(opening.ID)
 }
 
 // suggestOtherEra answers the first opening that HTTP refuses as a process of the other era would.

@@ -133,6 +133,25 @@ func TestLostSessionAnsweredWith401KeepsTheToken(t *testing.T) {
 	}
 }
 
+func TestTokenThatEndsEarlyCostsNoSession(t *testing.T) {
+	t.Parallel()
+	var last, withdrawn atomic.Value
+	handler := new(counter).legacy()
+	h, server := testkit.Home(t), oauthtest.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		token := r.Header.Get("Authorization")
+		if last.Store(token); token == withdrawn.Load() {
+			w.WriteHeader(http.StatusUnauthorized) // with no word on why
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	login(t, h, server.URL)
+	c := legacy(shim(t, h, server.URL))
+	want(t, count(c), "call 1")
+	withdrawn.Store(last.Load())
+	want(t, count(c), "call 2")
+}
+
 func TestLoginByName(t *testing.T) {
 	t.Parallel()
 	h, server := testkit.Home(t), oauthtest.New(t, new(counter).modern())
