@@ -56,8 +56,19 @@ func (m *Mux) rootsSource() *Client {
 // answer passes on the client's reply, if it was the one asked.
 func (c *Client) answer(reply wire.Message) {
 	if m := c.mux; m.asks[string(reply.ID)].client == c {
+		if m.asks[string(reply.ID)].request.Method == protocol.ListRoots {
+			m.rootsGiver = c
+		}
 		delete(m.asks, string(reply.ID))
 		m.tell(reply)
+	}
+}
+
+// passRootsOn has the server ask again if its roots are those of a client that has left.
+func (m *Mux) passRootsOn() {
+	if m.rootsChange && m.rootsGiver != nil && m.rootsGiver.left && m.rootsSource() != nil {
+		m.rootsGiver = nil
+		m.tell(wire.NewNotification(protocol.RootsChanged, nil))
 	}
 }
 

@@ -20,6 +20,7 @@ type causes struct {
 	caller     *Client // the first client to have set the server to work
 	callers    bool    // and it is no longer the only one
 	rootsOwner *Client // the client whose roots the server was last told to ask for
+	rootsGiver *Client // the client whose roots it has, until it is told to ask again
 }
 
 // A ghost is a cancelled call that may still be running.

@@ -62,6 +62,7 @@ func (c *Client) Leave() {
 			}
 		}
 		c.watching = nil
+		m.passRootsOn()
 		c.returnAsks()
 		affected = len(m.told) > 0 || len(m.unflushed) > 0
 	})

@@ -12,6 +12,7 @@ type handshake struct {
 	greeting     wire.Value // that answer
 	confirmed    bool       // the server has been sent initialized
 	discovered   bool       // the server has answered server/discover as a modern one
+	rootsChange  bool       // it was told to expect word of changed roots
 }
 
 type waiter struct {
@@ -50,7 +51,7 @@ func (c *Client) initialize(msg wire.Message) {
 	case m.initializing:
 		m.waiting = append(m.waiting, waiter{c, msg.ID.Clone()})
 	default:
-		m.initializing = true
+		m.initializing, m.rootsChange = true, msg.Body.Get("capabilities", "roots", "listChanged").IsTrue()
 		m.members[c] = struct{}{} // what the server logs before it answers is for this client
 		c.forward(msg)
 	}
@@ -80,5 +81,6 @@ func (c *Client) initialized(msg wire.Message) {
 		m.confirmed, m.rootsOwner = true, c
 		m.tell(msg)
 	}
+	m.passRootsOn()
 	c.takeWaitingAsks()
 }

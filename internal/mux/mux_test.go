@@ -103,6 +103,31 @@ func TestRouting(t *testing.T) {
 		"a late client gets the stored greeting": opened + `
 			c> "id":9,"method":"initialize"
 			c< "id":9,"result":{"v":1}`,
+		"roots do not outlast the client that gave them": `
+			a> "id":0,"method":"initialize","params":{"capabilities":{"roots":{"listChanged":true}}}
+			s< "id":1,"method":"initialize"…
+			s> "id":1,"result":{}
+			a< "id":0,"result":{}
+			a> "method":"notifications/initialized"
+			s< "method":"notifications/initialized"
+			s> "id":7,"method":"roots/list"
+			a< "id":7,"method":"roots/list"
+			a> "id":7,"result":{}
+			s< "id":7,"result":{}
+			a> leaves
+			b> "id":0,"method":"initialize"
+			b< "id":0,"result":{}
+			b> "method":"notifications/initialized"
+			s< "method":"notifications/roots/list_changed"
+			s> "id":8,"method":"roots/list"
+			b< "id":8,"method":"roots/list"
+			b> "id":8,"result":{}
+			s< "id":8,"result":{}
+			c> "id":0,"method":"initialize"
+			c< "id":0,"result":{}
+			c> "method":"notifications/initialized"
+			b> leaves
+			s< "method":"notifications/roots/list_changed"`,
 		"the handshake outlives the client that began it": `
 			a> "id":0,"method":"initialize"
 			s< "id":1,"method":"initialize"
