@@ -129,15 +129,17 @@ func (c Client) summon(ctx context.Context, r request) (*conn, error) {
 	}
 	defer lock.Close()
 	// A keeper that has just started exits again if its first caller leaves it nothing to hold.
-	for range 3 {
-		if conn, err := c.ask(ctx, r); !errors.Is(err, errNoKeeper) {
+	// One that fails to start may have lost to another, so that too is followed by a call.
+	var failure error
+	for started := 0; ; started++ {
+		conn, err := c.ask(ctx, r)
+		if !errors.Is(err, errNoKeeper) {
 			return conn, err
+		} else if failure != nil || started == 3 {
+			return nil, cmp.Or(failure, err)
 		}
-		if err := c.spawn(); err != nil {
-			return nil, err
-		}
+		failure = c.spawn()
 	}
-	return c.ask(ctx, r)
 }
 
 // spawn starts a keeper that has nothing of this session's: no terminal, pipe, folder or secret.

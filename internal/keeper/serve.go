@@ -36,13 +36,14 @@ type keeper struct {
 
 	mu      sync.Mutex
 	socket  string
-	holds   int // connections and processes
+	bound   os.FileInfo // tells that socket from a later keeper's of the same name
+	holds   int         // connections and processes
 	retired bool
 	entries map[string]*entry
 }
 
 // Serve is the keeper. It writes one line to report once it can be called, and returns when it
-// holds nothing or ctx ends. If there already is a keeper, it reports that one.
+// holds nothing or ctx ends.
 func (c Client) Serve(ctx context.Context, report io.Writer) error {
 	closeInherited()
 	return c.newKeeper().serve(ctx, report)
@@ -56,13 +57,10 @@ func (c Client) newKeeper() *keeper {
 }
 
 func (k *keeper) serve(ctx context.Context, report io.Writer) error {
-	err := k.listen(ctx)
-	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+	if err := k.listen(ctx); err != nil {
 		return err
 	}
-	if fmt.Fprintln(report, listening); err != nil {
-		return nil
-	}
+	fmt.Fprintln(report, listening)
 	forgetOldOpenings(k.home)
 	k.hold()
 	called := sync.OnceFunc(k.letGo)
@@ -92,7 +90,9 @@ func (k *keeper) listen(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, hungAfter/4)
 	defer cancel()
 	k.lock = flock.New(filepath.Join(dir, keeperLock))
-	if _, err := k.lock.TryLockContext(ctx, lockRetry); err != nil {
+	if _, err := k.lock.TryLockContext(ctx, lockRetry); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("another keeper holds %s", k.lock.Path())
+	} else if err != nil {
 		return err
 	}
 	k.socket = filepath.Join(dir, socketName)
@@ -106,8 +106,12 @@ func (k *keeper) listen(ctx context.Context) error {
 	}
 	k.listener.SetUnlinkOnClose(false) // by then the name may be a newer keeper's
 	_ = os.Chmod(k.socket, 0o600)      // the folder is what keeps others out
+	k.bound = stat(k.socket)
 	return nil
 }
+
+// ownsSocket is false once the state folder has been deleted, and may have another keeper.
+func (k *keeper) ownsSocket() bool { return unchanged(k.bound, stat(k.socket)) }
 
 func (k *keeper) clearSilentMark() { _ = os.Remove(k.home.Path(folder, silentMark)) }
 
@@ -167,7 +171,9 @@ func (k *keeper) letGo() {
 
 func (k *keeper) leave() {
 	if k.socket != "" {
-		_ = os.Remove(k.socket)
+		if k.ownsSocket() {
+			_ = os.Remove(k.socket)
+		}
 		_ = k.listener.Close()
 		_ = k.lock.Close()
 		k.socket = ""
@@ -220,7 +226,9 @@ func (k *keeper) retire() {
 		return
 	}
 	aside := k.home.Path(folder, strconv.Itoa(os.Getpid())+socketSuffix)
-	_ = os.Rename(k.socket, aside) // if that fails, the next keeper takes the name anyway
+	if k.ownsSocket() {
+		_ = os.Rename(k.socket, aside) // if that fails, the next keeper takes the name anyway
+	}
 	k.retired, k.socket = true, aside
 	_ = k.lock.Close()
 }

@@ -162,6 +162,27 @@ func TestHungKeeperIsWaitedForOnceAndThenRecovers(t *testing.T) {
 	equal(t, "the spare that nobody stayed for", e.visit(), spare.PID)
 }
 
+func TestKeeperWhoseFilesWereDeleted(t *testing.T) {
+	e := newEntry(t, "shared")
+	old := e.warm()
+	t.Cleanup(func() {
+		if testkit.Alive(old.PreheatPID) {
+			signal(t, old.PreheatPID, syscall.SIGTERM)
+		}
+	})
+	must(t, os.Remove(e.home.Path("keeper", "keeper.sock")))
+	s := e.open()
+	s.pid()
+	s.Close()
+	equal(t, s.Stderr(), strings.Contains(s.Stderr(), "another keeper holds"), true)
+
+	must(t, os.RemoveAll(e.home.Path("keeper")))
+	next := e.visit()
+	signal(t, old.PreheatPID, syscall.SIGTERM)
+	testkit.Gone(t, old.PreheatPID)
+	equal(t, "the later keeper's process", e.visit(), next)
+}
+
 func TestKeeperHoldsNothingOfItsClient(t *testing.T) {
 	e := newEntry(t, "shared")
 	// The pipe stands for stderr, and for one that a client leaks without knowing.
