@@ -23,7 +23,8 @@ import (
 )
 
 // httpRows compares preheat, in front of an instant stdio mock, with a server that needs no gateway:
-// "direct" is the Go SDK's own HTTP server. Each legacy client of preheat has a process of its own.
+// direct is the Go SDK's own HTTP server as it comes, and the floor is that server tuned.
+// Each legacy client of preheat has a process of its own.
 func httpRows(l *lab) {
 	const token = "bench"
 	l.env = append(l.env, "PREHEAT_TOKEN="+token)
@@ -35,9 +36,10 @@ func httpRows(l *lab) {
 	for _, era := range []protocol.Era{protocol.Modern, protocol.Legacy} {
 		name := map[protocol.Era]string{protocol.Modern: "modern", protocol.Legacy: "legacy"}[era]
 		sdk := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name)
+		tuned := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name, "tuned")
 		for _, clients := range []int{1, 100} {
-			m := l.interleave(9, l.loading(sdk, token, era, clients), l.loading(gateway, token, era, clients))
-			r := row{Name: fmt.Sprintf("calls over HTTP, %s, %d at a time", name, clients), Unit: perSecond, Direct: m[0], Preheat: m[1]}
+			m := l.interleave(9, l.loading(sdk, token, era, clients), l.loading(tuned, token, era, clients), l.loading(gateway, token, era, clients))
+			r := row{Name: fmt.Sprintf("calls over HTTP, %s, %d at a time", name, clients), Unit: perSecond, Direct: m[0], Floor: m[1], Preheat: m[2]}
 			l.report(r.atLeast(2*r.Direct, "2 × the Go SDK's HTTP server"))
 		}
 	}

@@ -19,8 +19,9 @@ func ReadStream(stdout io.Reader, r Receiver, noise func(line []byte)) error {
 
 type stream struct {
 	Receiver
-	noise func([]byte)
-	asked bool // the server has made a request
+	noise  func([]byte)
+	asked  bool // the server has made a request
+	mended bool // one of its replies has had to be mended
 }
 
 func (s *stream) Send(m wire.Message) {
@@ -51,6 +52,10 @@ func (s *stream) bad(line wire.BadLine) {
 		object := wire.Value(bytes.TrimSpace(line.Line))
 		isReply = id != nil && hasOnlyReplyMembers(object) // with others it is a log line
 		if m, err := wire.Parse(object.Set(wire.String("2.0"), "jsonrpc")); isReply && err == nil {
+			if !s.mended {
+				s.mended = true
+				s.noise([]byte(`a reply without "jsonrpc":"2.0", which strict clients drop`))
+			}
 			s.Send(m)
 			return
 		}

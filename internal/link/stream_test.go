@@ -25,7 +25,7 @@ func TestWhatAServersLinesComeTo(t *testing.T) {
 		"received: " + request:                      "noise",
 		request + "\nreceived: " + reply:            "message 2, noise",
 		"[" + reply + "," + request + "]":           "message 1, message 2",
-		`{"id":1,"result":{}}`:                      "message 1",
+		`{"id":1,"result":{}}`:                      "noise, message 1",
 		`{"level":"info","id":1,"result":"ok"}`:     "noise",
 		`{"jsonrpc":"2.0","id":1}`:                  "noise, failed 1",
 		`{"jsonrpc":"2.0","id":1,"error":"boom"}`:   "noise, failed 1",
