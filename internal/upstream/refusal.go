@@ -41,7 +41,7 @@ func (u *Upstream) loseCall(c *call, cause string, stateLost bool) {
 }
 
 func (u *Upstream) refuseLostState(c *call) {
-	u.answerMissing(c, fmt.Sprintf("MCP server %q was restarted since the last call, so its state is lost. %s. "+
+	u.answerMissing(c, fmt.Sprintf("MCP server %q was stopped or has died since the last call. It has been restarted, and its state is lost. %s. "+
 		"The call was not sent. Redo any set-up that it depends on, then send it again.", u.Server.Name, lostState),
 		"restarted, and its state is lost")
 }
