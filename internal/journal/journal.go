@@ -12,7 +12,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,7 +57,7 @@ type Journal struct {
 	row      Row      // its State is empty until the first Publish
 	incident *Failure // the latest
 	pending  pending
-	tail     []string
+	tail     tail
 	warnings []string
 }
 
@@ -80,28 +79,33 @@ func Open(h home.Dir, s spec.Server, secrets *secret.Set, stderr io.Writer) *Jou
 
 // Stderr records a line of the server's stderr, and passes it on.
 func (j *Journal) Stderr(line []byte) {
-	e := j.output(fromStderr, line)
-	j.stderr.pass(e)
+	line = clip(line, j.secrets)
+	j.log(fromStderr, line)
+	j.stderr.pass(line)
 }
 
 // Noise records a line of the server's stdout that is not a message.
-func (j *Journal) Noise(line []byte) { j.output(fromStdout, line) }
-
-func (j *Journal) output(source string, line []byte) entry {
-	e := newEntry(source, line, j.secrets)
-	j.update(func() {
-		j.pending.log.push(e)
-		if tells(e.text) {
-			j.tail = append(slices.Delete(j.tail, 0, max(len(j.tail)+1-tailLines, 0)), e.text)
-		}
-	})
-	return e
-}
+func (j *Journal) Noise(line []byte) { j.log(fromStdout, clip(line, j.secrets)) }
 
 // Eventf records something that preheat saw or did.
 func (j *Journal) Eventf(format string, args ...any) {
-	e := newEntry(fromPreheat, fmt.Appendf(nil, format, args...), j.secrets)
-	j.update(func() { j.pending.log.push(e) })
+	j.log(fromPreheat, clip(fmt.Appendf(nil, format, args...), j.secrets))
+}
+
+// log is what a server that floods its stderr waits for, so it does little more than copy.
+func (j *Journal) log(source string, line []byte) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed {
+		return
+	}
+	if j.pending.log.size == 0 {
+		j.desk.schedule(soon)
+	}
+	j.pending.log.push(time.Now().UnixMilli(), source, line)
+	if source != fromPreheat {
+		j.tail.add(line)
+	}
 }
 
 // warnedHomes holds the homes whose trouble has been reported: one full disk fails many writes.
@@ -123,47 +127,9 @@ func (j *Journal) Warn(err error) {
 	}
 	j.mu.Unlock()
 	if fresh {
-		j.stderr.pass(entry{text: "preheat: " + message})
+		j.stderr.pass([]byte("preheat: " + message))
 		j.Eventf("warning: %s", message)
 	}
-}
-
-const (
-	tailLines = 5
-	tailWidth = 240
-)
-
-// tells reports whether a line could explain a failure. The stack of a crash in Node or Java
-// would otherwise push the error itself out of the tail.
-func tells(line string) bool {
-	words := strings.TrimLeft(line, " \t")
-	isFrame := len(words) < len(line) && strings.HasPrefix(words, "at ")
-	return !isFrame && strings.Trim(words, "{}[]^~, ") != ""
-}
-
-// Tail returns the last lines of both streams, redacted, as one line.
-func (j *Journal) Tail() string {
-	j.mu.Lock()
-	lines := slices.Clone(j.tail)
-	j.mu.Unlock()
-	for i, line := range lines {
-		lines[i] = text.Clip(strings.TrimSpace(j.clean(line)), tailWidth)
-	}
-	return strings.Join(lines, " | ")
-}
-
-// SetTail takes over another journal's [Journal.Tail], for a server whose output went there.
-func (j *Journal) SetTail(tail string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.tail = strings.Split(tail, " | ")
-}
-
-// ResetTail forgets the last lines, as a new life of the server begins.
-func (j *Journal) ResetTail() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.tail = nil
 }
 
 // Publish sets the server's row in `preheat status`. A journal has no row before the first call.

@@ -164,7 +164,7 @@ func TestUnreadStderrBlocksNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
 		j := open("", "db", writer)
-		for i := range 50_000 {
+		for i := range 200_000 {
 			j.Stderr(fmt.Appendf(nil, "line %d", i))
 		}
 		j.Close()
@@ -173,8 +173,31 @@ func TestUnreadStderrBlocksNothing(t *testing.T) {
 			_ = writer.Close()
 		}()
 		got, _ := io.ReadAll(reader)
-		if len(got) > 2*maxQueued || !strings.Contains(string(got), "lines dropped") || !strings.Contains(string(got), "line 49999\n") {
+		if len(got) > 2*maxQueued || !strings.Contains(string(got), "lines dropped") || !strings.Contains(string(got), "line 199999\n") {
 			t.Errorf("a late reader got %d bytes, ending in %q", len(got), got[len(got)-100:])
+		}
+	})
+}
+
+func TestAFloodIsRedactedCountedAndCopiedInBulk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lines = 100_000
+		h, stderr := newHome(t), new(screen)
+		j := open(h, "db", stderr)
+		line := []byte("refused " + token + " at postgres://app:pw@db")
+		allocations := testing.AllocsPerRun(1, func() { // which runs twice
+			for range lines / 2 {
+				j.Stderr(line)
+			}
+		})
+		j.Close()
+		log, dropped := next(t, OpenLog(h, "db")), 0
+		_, _ = fmt.Sscan(log[strings.Index(log, "preheat [")+len("preheat ["):], &dropped)
+		if kept := strings.Count(log, "stderr  refused [redacted] at postgres://[redacted]@db\n"); kept == 0 || kept+dropped != lines {
+			t.Errorf("%d lines were kept and %d dropped, of %d", kept, dropped, lines)
+		}
+		if passed := stderr.String(); passed == "" || strings.Contains(passed, token) || allocations > lines/10 {
+			t.Errorf("%v allocations; passed on %.100q", allocations, passed)
 		}
 	})
 }
@@ -312,5 +335,15 @@ func BenchmarkOpenAndPublish(b *testing.B) {
 		j.Eventf("starting")
 		j.Publish(health.Status{State: health.Starting})
 		j.desk.cancel()
+	}
+}
+
+func BenchmarkStderrFlood(b *testing.B) {
+	j := open(home.Dir(b.TempDir()), "db", io.Discard)
+	defer j.Close()
+	line := []byte("DEBUG worker 3 handled request number 1234567 for nobody")
+	b.ReportAllocs()
+	for b.Loop() {
+		j.Stderr(line)
 	}
 }

@@ -38,19 +38,32 @@ func logName(server string) string {
 	return readable[:min(len(readable), 40)] + "-" + spec.Digest(server)[:digestLength] + ".log"
 }
 
-func (j *Journal) appendLog(entries []entry) error {
-	if len(entries) == 0 {
+func (j *Journal) appendLog(runs []run) error {
+	if len(runs) == 0 {
 		return nil
 	}
 	pid := os.Getpid()
-	var lines []byte
-	for _, e := range entries {
-		lines = fmt.Appendf(e.at.AppendFormat(lines, logTime), " [%d] %-7s %s\n", pid, e.source, j.clean(e.text))
+	var log bytes.Buffer
+	for _, r := range runs {
+		stamp := fmt.Sprintf("%s [%d] %-7s ", time.UnixMilli(r.at).Format(logTime), pid, r.source)
+		lines := strings.TrimSuffix(j.secrets.Redact(string(r.lines)), "\n")
+		if r.source == fromPreheat {
+			lines = j.clean(lines)
+		}
+		log.Grow(len(lines) + r.count*len(stamp) + 1)
+		for line := range strings.SplitSeq(lines, "\n") {
+			if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
+				line = j.clean(line)
+			}
+			log.WriteString(stamp)
+			log.WriteString(line)
+			log.WriteByte('\n')
+		}
 	}
 	header := func() string {
 		return logHeader + time.Now().Format(time.RFC3339Nano) + " " + text.Line(j.server.Name) + "\n"
 	}
-	return appendBounded(j.desk.home, logsFolder, logName(j.server.Name), maxLogSize, header, lines)
+	return appendBounded(j.desk.home, logsFolder, logName(j.server.Name), maxLogSize, header, log.Bytes())
 }
 
 // LogAsJSON turns lines of a log into one JSON object each. It leaves out any that is damaged.
