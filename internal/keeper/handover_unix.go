@@ -11,6 +11,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/link"
 	"github.com/preheat-mcp/preheat/internal/proc"
+	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
 const passesPipes = true
@@ -41,10 +42,10 @@ func (k *kept) handOver(c *conn) int {
 func (k *kept) handedOver() bool { return errors.Is(context.Cause(k.life), proc.ErrReleased) }
 
 // adopt takes over the process whose pipes have come over the connection.
-func (c *conn) adopt(pid int, out link.Output) (link.Link, error) {
+func (c *conn) adopt(s spec.Server, pid int, out link.Output) (link.Link, error) {
 	fds := c.reader.fds
 	c.reader.fds = nil
-	return proc.Adopt(pid, fds, out)
+	return proc.Adopt(s, pid, fds, out)
 }
 
 // A socketReader reads a socket, and collects the descriptors that come with the bytes.

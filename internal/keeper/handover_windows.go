@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
 // A socket cannot carry pipes here, so a spare is always relayed.
@@ -13,7 +14,9 @@ const passesPipes = false
 func (*kept) handOver(*conn) int { panic("a spare's pipes cannot be passed on Windows") }
 func (*kept) handedOver() bool   { return false }
 
-func (*conn) adopt(int, link.Output) (link.Link, error) { return nil, errors.ErrUnsupported }
+func (*conn) adopt(spec.Server, int, link.Output) (link.Link, error) {
+	return nil, errors.ErrUnsupported
+}
 
 type socketReader struct{ socket *net.UnixConn }
 

@@ -67,7 +67,7 @@ func (d dialer) take(ctx context.Context, c *conn) (server link.Link, err error)
 	case grant.Handover.Relayed:
 		server = d.relay(c, grant.PID, dropWait)
 	default:
-		if server, err = c.adopt(grant.PID, d.journal); err != nil {
+		if server, err = c.adopt(d.server, grant.PID, d.journal); err != nil {
 			return nil, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
 // HandoverFDs is how many descriptors a [Handover] has: the server's three streams, its
@@ -74,7 +75,7 @@ func (p *Process) Release() (*Handover, error) {
 
 // Adopt takes over a server from the descriptors of a [Handover], which it owns from here on.
 // The server then ends with this process, and no longer with the one that started it.
-func Adopt(pid int, fds []int, out link.Output) (*Process, error) {
+func Adopt(s spec.Server, pid int, fds []int, out link.Output) (*Process, error) {
 	var files []*os.File
 	for _, fd := range fds {
 		syscall.CloseOnExec(fd)
@@ -86,7 +87,7 @@ func Adopt(pid int, fds []int, out link.Output) (*Process, error) {
 		closeAll(files...)
 		return nil, fmt.Errorf("was handed over as process %d with %d of %d descriptors", pid, len(files), HandoverFDs)
 	}
-	return attach(&tree{pid: pid, leash: files[3], report: files[4]}, files[:3], out), nil
+	return attach(s, &tree{pid: pid, leash: files[3], report: files[4]}, files[:3], out), nil
 }
 
 // awaitReport returns how an adopted leader ended. Only its parent can know, and that may die first.

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
 func release(t *testing.T, kept watched) *Handover {
@@ -38,7 +40,7 @@ func adopt(t *testing.T, h *Handover) watched {
 		fds = append(fds, duplicate)
 	}
 	r := newRecorder()
-	p, err := Adopt(h.PID, fds, r)
+	p, err := Adopt(spec.Server{}, h.PID, fds, r)
 	if err != nil {
 		t.Fatal(err)
 	}

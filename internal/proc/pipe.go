@@ -3,15 +3,18 @@ package proc
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/preheat-mcp/preheat/internal/secret"
 )
 
 const (
-	maxLine = 16 << 10 // of stderr; a longer line arrives in pieces
+	maxLine = 32 << 10 // of stderr; a longer line arrives in pieces
 
 	narrowPipe = 64 << 10
 	widePipe   = 1 << 20
@@ -127,20 +130,20 @@ func (o *outlet) lastRead() time.Time {
 }
 
 // eachLine hands over the lines of r, without their endings, until it ends.
-func eachLine(r io.Reader, use func(line []byte)) {
+func eachLine(r io.Reader, secrets *secret.Set, use func(line []byte)) {
 	lines := bufio.NewScanner(r)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		used, line, err := bufio.ScanLines(data, atEOF)
 		if used > 0 || len(data) < maxLine {
 			return used, line, err
 		}
-		// Break between words where there are any: half a secret would not be recognised.
-		if used = bytes.LastIndexAny(data, " \t\r\",") + 1; used == 0 {
-			used = len(data)
-		}
+		// Break between words, and never in a secret: its halves would not be recognised.
+		// The second half of data is there to tell.
+		const half = maxLine / 2
+		used = secrets.Boundary(string(data), cmp.Or(bytes.LastIndexAny(data[:half], " \t\r\",")+1, half))
 		return used, data[:used], nil
 	})
-	lines.Buffer(nil, maxLine)
+	lines.Buffer(make([]byte, maxLine), maxLine)
 	for lines.Scan() {
 		use(lines.Bytes())
 	}

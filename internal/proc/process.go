@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/link"
+	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
@@ -47,6 +48,7 @@ type Process struct {
 	received chan struct{} // closed once Receive has delivered its last message
 	released atomic.Bool   // the pipes belong to a Handover
 
+	secrets    *secret.Set // where a long line of stderr must not be broken
 	stderrMu   sync.Mutex
 	stderrDone chan struct{} // nil once stderr is no longer read
 
@@ -72,10 +74,10 @@ func Start(s spec.Server, out link.Output) (*Process, error) {
 	if t.unguarded != nil {
 		out.Stderr(fmt.Appendf(nil, "preheat: the server may outlive a preheat that is killed: %v", t.unguarded))
 	}
-	return attach(t, ours, out), nil
+	return attach(s, t, ours, out), nil
 }
 
-func attach(t *tree, stdio []*os.File, out link.Output) *Process {
+func attach(s spec.Server, t *tree, stdio []*os.File, out link.Output) *Process {
 	p := &Process{
 		Writer:   wire.NewOutbox(stdio[0]),
 		tree:     t,
@@ -83,6 +85,7 @@ func attach(t *tree, stdio []*os.File, out link.Output) *Process {
 		stdout:   &outlet{pipe: pipe{file: stdio[1]}},
 		stderr:   &outlet{pipe: pipe{file: stdio[2]}},
 		out:      out,
+		secrets:  secret.Of(s),
 		exited:   make(chan struct{}),
 		received: make(chan struct{}),
 	}
@@ -150,7 +153,7 @@ func (p *Process) readStderr() {
 	p.stderrDone = done
 	go func() {
 		defer close(done)
-		eachLine(p.stderr, p.out.Stderr)
+		eachLine(p.stderr, p.secrets, p.out.Stderr)
 	}()
 }
 

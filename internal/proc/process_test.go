@@ -10,6 +10,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/spec"
 )
 
 var large = `{"jsonrpc":"2.0","method":"note","params":["` + strings.Repeat("x", 3<<20) + `"]}`
@@ -125,6 +128,20 @@ func TestStderrIsDrainedInBoundedLinesOfWholeWords(t *testing.T) {
 	}
 }
 
+func TestALongLineIsNeverBrokenInASecret(t *testing.T) {
+	for _, value := range []string{"tok-0123456789", `two words, "quoted"`} {
+		secrets := secret.Of(spec.Server{Env: []string{"PASSWORD=" + value}})
+		for shift := range len(value) + 1 {
+			line := strings.Repeat("x", shift) + strings.Repeat(value+"x", 3*maxLine/len(value))
+			var pieces string
+			eachLine(strings.NewReader(line), secrets, func(piece []byte) { pieces += secrets.Redact(string(piece)) })
+			if pieces != secrets.Redact(line) {
+				t.Fatalf("of %q, this is left: %q", value, strings.NewReplacer(secret.Mark, "", "x", "").Replace(pieces))
+			}
+		}
+	}
+}
+
 func TestOutputWithoutANewlineIsActivity(t *testing.T) {
 	t.Parallel()
 	began := time.Now()
@@ -206,6 +223,6 @@ func stderrOf(t *testing.T, cmd *exec.Cmd) <-chan string {
 		_ = cmd.Wait()
 	})
 	r := newRecorder()
-	go eachLine(stderr, r.Stderr)
+	go eachLine(stderr, nil, r.Stderr)
 	return r.stderr
 }

@@ -18,10 +18,9 @@ func cover(text string, spans []span) string {
 	if len(spans) == 0 {
 		return text
 	}
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var covered strings.Builder
 	done := 0
-	for _, s := range spans {
+	for _, s := range sorted(spans) {
 		if s.start >= done {
 			covered.WriteString(text[done:s.start])
 			covered.WriteString(Mark)
@@ -30,6 +29,11 @@ func cover(text string, spans []span) string {
 	}
 	covered.WriteString(text[done:])
 	return covered.String()
+}
+
+func sorted(spans []span) []span {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	return spans
 }
 
 // credentials finds the user:password of every URL in text. A user alone counts if it is long

@@ -54,7 +54,19 @@ func (s *Set) Add(value string) {
 }
 
 // Redact replaces each secret in text by [Mark], and the credentials of any URL as well.
-func (s *Set) Redact(text string) string {
+func (s *Set) Redact(text string) string { return cover(text, s.find(text)) }
+
+// Boundary returns the first position from i on where text can be cut without parting a secret.
+func (s *Set) Boundary(text string, i int) int {
+	for _, secret := range sorted(s.find(text)) {
+		if secret.start < i {
+			i = max(i, secret.end)
+		}
+	}
+	return i
+}
+
+func (s *Set) find(text string) []span {
 	spans := credentials(text)
 	for _, known := range s.known() {
 		for _, form := range known {
@@ -68,7 +80,7 @@ func (s *Set) Redact(text string) string {
 			}
 		}
 	}
-	return cover(text, spans)
+	return spans
 }
 
 // Holds reports whether data holds one of the secrets.
