@@ -86,7 +86,7 @@ func serverSummary(servers []runningServer) string {
 		summary += "; " + text.Bytes(total) + " in all"
 	}
 	if i := slices.IndexFunc(servers, func(s runningServer) bool { return s.State.Unwell() }); i >= 0 {
-		summary += fmt.Sprintf("\nFor more: preheat logs %q", servers[i].Server)
+		summary += "\nFor more: preheat logs " + text.Word(text.Line(servers[i].Server))
 	}
 	return summary + "\n"
 }

@@ -149,6 +149,14 @@ func TestTheMorningAfter(t *testing.T) {
 	})
 }
 
+func TestTheSuggestedCommandCanBePasted(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	testkit.Start(t, testkit.Command(t, h, "run", "--name", "$(db)", "--", "no-such-server")).Initialize()
+	awaitStatus(t, h, "the failure", func(r report) bool { return r.exit == 1 })
+	mustMatch(t, testkit.Run(t, h, "status").Stdout, `^For more: preheat logs '\$\(db\)'$`)
+}
+
 func TestLogsFollow(t *testing.T) {
 	t.Parallel()
 	h := testkit.Home(t)
