@@ -56,6 +56,8 @@ func (f *Front) post(w http.ResponseWriter, r *http.Request) {
 		f.sessions.serve(w, r, m.ID, func(c *client, w http.ResponseWriter, r *http.Request) { c.post(w, r, m) })
 	case m.Method == protocol.Initialize && m.Kind == wire.Request && m.Body.Get(protocol.Meta, protocol.MetaVersion) == nil:
 		f.sessions.begin(w, r, m)
+	case hasSession && !legacyHeader && protocol.OpeningOf(m).Era != protocol.Modern:
+		refuse(w, http.StatusBadRequest, m.ID, "in a session, "+header.Version+" must be the version that initialize gave")
 	case !legacyHeader || protocol.OpeningOf(m).Era == protocol.Modern:
 		f.pool.post(w, r, m)
 	default:

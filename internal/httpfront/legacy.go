@@ -81,11 +81,15 @@ func (c *client) keep(m wire.Message) {
 		size += len(kept.Body)
 	}
 	for len(c.unsent) > maxUnsent || len(c.unsent) > 1 && size > maxUnsentBytes {
-		// A log line is missed less than a change or a question.
-		i := max(slices.IndexFunc(c.unsent, func(m wire.Message) bool { return m.Method == protocol.LogMessage }), 0)
+		i := max(slices.IndexFunc(c.unsent, isChatter), 0)
 		size -= len(c.unsent[i].Body)
 		c.unsent = slices.Delete(c.unsent, i, i+1)
 	}
+}
+
+// isChatter reports whether m is missed less than a change, or a question that a server waits on.
+func isChatter(m wire.Message) bool {
+	return m.Method == protocol.LogMessage || m.Method == protocol.Progress
 }
 
 func (c *client) catchUp(out *stream) {

@@ -105,16 +105,24 @@ func TestBatches(t *testing.T) {
 	})
 }
 
-func TestAnAbsentReaderLosesLogsFirst(t *testing.T) {
+func TestAnAbsentReaderLosesLogsAndProgressFirst(t *testing.T) {
 	withFront(t, func(r *rig) {
 		id, session := r.legacy()
 		session.out.Send(notification(protocol.Tools.Changed(), "{}"))
 		for range 10 * maxUnsent {
+			session.out.Send(notification(protocol.Progress, "{}"))
 			session.out.Send(notification(protocol.LogMessage, "{}"))
 		}
 		if events := strings.Count(r.post(ping(1), id).want(200, "list_changed"), "data:"); events != maxUnsent+1 {
 			r.Errorf("got %d events, want %d and the reply", events, maxUnsent)
 		}
+	})
+}
+
+func TestAWrongVersionInASessionIsNamed(t *testing.T) {
+	withFront(t, func(r *rig) {
+		id, _ := r.legacy()
+		r.post(ping(1), id, "Mcp-Protocol-Version: 1999-01-01").want(400, "the version that initialize gave")
 	})
 }
 

@@ -121,7 +121,7 @@ func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
 	withFront(t, func(r *rig) {
 		stalled := r.modern(slow(`,"progressToken":1`))
 		progress := notification(protocol.Progress, `{"progressToken":`+string(r.pooled.last().ID)+`,"message":"`+strings.Repeat("x", 1<<20)+`"}`)
-		for range 2*maxBacklog>>20 + 3 {
+		for range 2*maxBacklog>>20 + 5 {
 			r.pooled.out.Send(progress)
 		}
 		r.modern(echo("{}")).want(200)
@@ -131,6 +131,19 @@ func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLargeMessagesAreNoBacklog(t *testing.T) {
+	large := wire.Object(wire.F("data", wire.String(strings.Repeat("x", maxBacklog))))
+	out := newStream(3)
+	for _, m := range []wire.Message{
+		wire.NewRequest(wire.Int(1), protocol.Sample, large), notification(protocol.LogMessage, "{}"),
+		wire.NewResult(wire.Int(1), large), wire.NewResult(wire.Int(2), wire.EmptyObject),
+	} {
+		if out.Send(m); !out.isOpen() {
+			t.Fatalf("the stream was cut after %d messages", out.sent)
+		}
+	}
 }
 
 func TestAReaderThatStopsIsDropped(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxBacklog  = 16 << 20         // how far a reader may fall behind before it is cut off
+	maxBacklog  = 16 << 20         // how far a reader may fall behind, its largest event aside, before it is cut off
 	keepAlive   = 25 * time.Second // under the minute after which proxies drop a quiet response
 	patience    = 30 * time.Second // what a reader gets for a write, besides a second per slowestRate bytes
 	slowestRate = 64 << 10
@@ -29,6 +29,7 @@ type stream struct {
 
 	mu      sync.Mutex
 	events  []byte // yet to be written
+	largest int    // of those events
 	sent    int    // messages, written or not
 	awaited int    // replies; the last one ends the stream
 	ended   bool
@@ -46,13 +47,14 @@ func (s *stream) Send(m wire.Message) {
 	switch {
 	case s.ended:
 		return
-	case len(s.events) > maxBacklog:
+	case len(s.events)-s.largest > maxBacklog && !m.IsReply(): // replies are as few as were asked for
 		s.events, s.ended, s.overrun = nil, true, true
 	default:
 		start := len(s.events) + len(eventHead)
 		s.events = m.Append(append(slices.Grow(s.events, len(m.Body)+envelope), eventHead...))
 		flatten(s.events[start:])
 		s.events = append(s.events, eventTail...)
+		s.largest = max(s.largest, len(s.events)-start)
 		if s.sent++; m.IsReply() {
 			s.awaited--
 			s.ended, s.code = s.awaited == 0, m.Code()
@@ -130,7 +132,7 @@ func (s *stream) pour(ctx context.Context, w http.ResponseWriter) {
 	var batch []byte
 	for more := true; more; more = s.await(ctx) {
 		s.mu.Lock()
-		batch, s.events = s.events, batch[:0]
+		batch, s.events, s.largest = s.events, batch[:0], 0
 		ended, overrun := s.ended, s.overrun
 		s.mu.Unlock()
 		if overrun {
