@@ -26,6 +26,15 @@ import (
 	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
+// An idle connection would make each drain linger for a second.
+func TestMain(m *testing.M) {
+	http.DefaultTransport.(*http.Transport).DisableKeepAlives = true
+	m.Run()
+}
+
+// silent is a server that never answers, yet ends with its input.
+var silent = []string{"sh", "-c", "cat >/dev/null"}
+
 func start(t *testing.T, servers testkit.Commands, flags ...string) testkit.Front {
 	t.Helper()
 	args := append([]string{"serve", "--no-auth", "-c", servers.File(t)}, flags...)
@@ -198,6 +207,10 @@ func TestTheTokenIsRequiredAndGoesNoFurther(t *testing.T) {
 		if seen, err := call(t.Context(), http.DefaultClient, f.URL, token, "db__db_query", `{"env":"PREHEAT_TOKEN"}`); err != nil || seen != "" {
 			t.Errorf("with the token: the server saw %q, %v", seen, err)
 		}
+		_, told := get(t, f, "/readyz", token)
+		if _, stranger := get(t, f, "/readyz", ""); !strings.HasPrefix(told, `{"ready":["db"],"missing":[]`) || stranger != "OK\n" {
+			t.Errorf("/readyz says %q with the token, and %q without", told, stranger)
+		}
 		if status, _ := get(t, f, "/mcp", ""); status != http.StatusUnauthorized || strings.Contains(f.Stderr(), token) {
 			t.Errorf("without the token: %d; stderr: %s", status, f.Stderr())
 		}
@@ -220,7 +233,7 @@ func TestBadUsage(t *testing.T) {
 func TestReadinessAndMetricsFollowTheServers(t *testing.T) {
 	t.Parallel()
 	f := start(t, testkit.Commands{
-		"fs": testkit.Mock(t, "fs", "--era", "modern"), "search": testkit.Mock(t, "search", "--fault", "hang"),
+		"fs": testkit.Mock(t, "fs", "--era", "modern"), "search": silent,
 	})
 	if status, body := get(t, f, "/readyz?need=fs", ""); status != http.StatusOK {
 		t.Fatal(status, body)
@@ -250,9 +263,25 @@ func TestReadinessAndMetricsFollowTheServers(t *testing.T) {
 	}
 }
 
+func TestAProbeBringsBackAFailedServer(t *testing.T) {
+	t.Parallel()
+	script := filepath.Join(t.TempDir(), "env")
+	f := start(t, testkit.Commands{"db": append([]string{script}, testkit.Mock(t, "db", "--era", "modern")...)})
+	if status, body := get(t, f, "/readyz", ""); status != http.StatusServiceUnavailable || !strings.Contains(body, `"failed"`) {
+		t.Fatal(status, body)
+	}
+	if err := os.Symlink(testkit.Program(t, "env"), script); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Eventually(t, "the replica is ready", func() bool {
+		status, _ := get(t, f, "/readyz", "")
+		return status == http.StatusOK
+	})
+}
+
 func TestAHeldCallIsMetered(t *testing.T) {
 	t.Parallel()
-	f := start(t, testkit.Commands{"db": testkit.Mock(t, "db", "--era", "modern", "--fault", "hang")}, "--deadline", "50ms")
+	f := start(t, testkit.Commands{"db": silent}, "--deadline", "50ms")
 	if _, err := call(t.Context(), http.DefaultClient, f.URL, "", "db__db_query", `{}`); err == nil || !strings.Contains(err.Error(), protocol.MetaMissing) {
 		t.Errorf("the call got %v", err)
 	}

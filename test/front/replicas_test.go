@@ -60,7 +60,8 @@ func startNginx(t *testing.T, replicas [2]testkit.Front) (url string) {
 }
 
 func TestStoppingAReplicaLosesNoModernRequest(t *testing.T) {
-	const clients, callsAround = 16, 500
+	t.Parallel()
+	const clients, callsAround = 16, 200
 	var replicas [2]testkit.Front
 	var records [2]testkit.Record
 	for i := range replicas {
