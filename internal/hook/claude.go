@@ -87,7 +87,8 @@ func Tell(missing []health.Missing, problem error) (Reply, bool) {
 			list + "\nIf a task needs one that is still unavailable, tell the user; do not guess its results."
 	}
 	if problem != nil {
-		r.ForUser = strings.TrimSpace(r.ForUser + "\npreheat hook claude: " + text.Clip(text.Line(problem.Error()), 500))
+		problems := strings.ReplaceAll(problem.Error(), "\n", "; ")
+		r.ForUser = strings.TrimSpace(r.ForUser + "\npreheat hook claude: " + text.Clip(text.Line(problems), 500))
 	}
 	return r, r.ForUser != ""
 }

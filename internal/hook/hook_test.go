@@ -130,8 +130,8 @@ func TestTell(t *testing.T) {
 	if _, says := Tell(nil, nil); says {
 		t.Error("something is said when all is well")
 	}
-	reply, _ := Tell(nil, errors.New("unknown flag"))
-	if got, _ := json.Marshal(reply); string(got) != `{"systemMessage":"preheat hook claude: unknown flag"}` {
+	reply, _ := Tell(nil, errors.Join(errors.New("unknown flag"), errors.New("no such file")))
+	if got, _ := json.Marshal(reply); string(got) != `{"systemMessage":"preheat hook claude: unknown flag; no such file"}` {
 		t.Errorf("reply = %s", got)
 	}
 	many := make([]health.Missing, 100)
