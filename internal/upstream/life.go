@@ -106,6 +106,7 @@ func (l *life) attach(server link.Link) {
 func (l *life) write(m wire.Message) {
 	if l.bridge != nil {
 		l.bridge.FromClient(m)
+		l.u.told = true // it may have answered by itself, and then no reader of the server flushes
 	} else {
 		l.send(m)
 	}

@@ -7,6 +7,7 @@ package wire
 import (
 	"bytes"
 	"errors"
+	"strings"
 )
 
 // A Kind is what a message is for.
@@ -255,6 +256,8 @@ func (e *envelope) message(line []byte) (Message, error) {
 	switch {
 	case !e.version.of(line).Is("2.0") || id.Present() && m.ID == nil:
 		return Message{}, ErrEnvelope
+	case e.id.end > 0 && m.ID == nil && method.IsString() && !strings.HasPrefix(method.Text(), "notifications/"):
+		return Message{}, ErrEnvelope // it asks for an answer under an id that MCP forbids
 	case method.IsString():
 		m.Kind, m.Method, m.body = Request, method.Text(), e.params
 		if m.ID == nil {

@@ -55,6 +55,7 @@ func TestParseRefuses(t *testing.T) {
 		"{\"jsonrpc\":\"2.0\",\"method\":\"a\x01\"}":  wire.ErrSyntax,
 		`{"level":"info","id":1,"method":"GET"}`:      wire.ErrEnvelope,
 		`{"jsonrpc":"2.0","id":{},"method":"a"}`:      wire.ErrEnvelope,
+		`{"jsonrpc":"2.0","id":null,"method":"ping"}`: wire.ErrEnvelope,
 		`{"jsonrpc":"2.0","id":1}`:                    wire.ErrEnvelope,
 		`{"jsonrpc":"2.0","id":1,"error":"it broke"}`: wire.ErrEnvelope,
 		`[ ]`: wire.ErrEnvelope,

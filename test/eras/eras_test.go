@@ -149,6 +149,28 @@ func TestModernOnlyClientHearsOfALegacyServersNewTools(t *testing.T) {
 	}
 }
 
+func TestWhatABridgeAnswersByItselfArrives(t *testing.T) {
+	t.Parallel()
+	run := func(era string) *testkit.Client {
+		return testkit.Start(t, testkit.Command(t, testkit.Home(t), append([]string{"run", "--modern", "--"}, testkit.Mock(t, "db", "--era", era)...)...))
+	}
+	c := run("modern")
+	c.Initialize("sampling")
+	c.Tools()
+	id := c.Post(protocol.CallTool, testkit.CallParams("db_query", `{"ask":"sampling/createMessage"}`))
+	c.Send(string(wire.NewError(c.Expect(protocol.Sample).ID, -1, "the user said no", nil).Bytes()))
+	if got := c.Reply(id); !strings.Contains(string(got.Body), "the user said no") {
+		t.Errorf("the call got %s", got.Body)
+	}
+
+	c = run("legacy")
+	c.Discover()
+	c.Call("db_query", `{}`)
+	if got := c.Request(protocol.Ping, `{}`); got.Code() != wire.CodeMethodNotFound {
+		t.Errorf("a removed method got %s", got.Body)
+	}
+}
+
 func TestNothingIsTranslatedWithinAnEra(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{protocol.LatestLegacy, protocol.LatestModern} {
