@@ -1,14 +1,10 @@
 package wire
 
-import (
-	"bytes"
-	"encoding/binary"
-	"math/bits"
-)
+import "bytes"
 
 // The scanner checks JSON syntax and finds where values end, without decoding or allocating.
 // Each function takes the index of a token's first byte and returns the index after it, or invalid.
-// It is here because every relayed byte passes through it, and it reads strings a word at a time.
+// It is here because every relayed byte passes through it; jsontext is several times slower.
 // Like the peers' own parsers, it lets duplicate names and invalid UTF-8 through.
 
 const invalid = -1
@@ -134,61 +130,6 @@ func skipDigits(b []byte, i int) int {
 		return invalid
 	}
 	return i
-}
-
-func skipString(b []byte, i int) int {
-	plainWords := 0
-	for i++; i < len(b); {
-		if i+8 <= len(b) {
-			found := specials(word(b[i:]))
-			if found == 0 {
-				if i, plainWords = i+8, plainWords+1; plainWords == 8 {
-					i = skipPlain(b, i)
-				}
-				continue
-			}
-			i, plainWords = i+bits.TrailingZeros64(found)/8, 0
-		}
-		switch c := b[i]; {
-		case c == '"':
-			return i + 1
-		case c < ' ':
-			return invalid
-		case c != '\\':
-			i++
-		case shortEscapes[at(b, i+1)]:
-			i += 2
-		case at(b, i+1) == 'u' && isHex(at(b, i+2)) && isHex(at(b, i+3)) && isHex(at(b, i+4)) && isHex(at(b, i+5)):
-			i += 6
-		default:
-			return invalid
-		}
-	}
-	return invalid
-}
-
-var shortEscapes = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}
-
-func isHex(c byte) bool { return c-'0' <= 9 || (c|0x20)-'a' <= 5 }
-
-// skipPlain takes long strides through a run with no quote, backslash or control character, such as base64.
-func skipPlain(b []byte, i int) int {
-	for ; i+32 <= len(b); i += 32 {
-		run := b[i : i+32]
-		if specials(word(run))|specials(word(run[8:]))|specials(word(run[16:]))|specials(word(run[24:])) != 0 {
-			break
-		}
-	}
-	return i
-}
-
-func word(b []byte) uint64 { return binary.LittleEndian.Uint64(b) }
-
-// specials sets the top bit of the first byte in w that ends a plain run, and perhaps of later ones.
-// Flipping bit 1 moves the quote next to the control characters, so one subtraction finds both.
-func specials(w uint64) uint64 {
-	const each = 0x0101010101010101
-	return (((w ^ 0x02*each) - 0x21*each) | ((w ^ '\\'*each) - each)) &^ w & (0x80 * each)
 }
 
 // span is a stretch of a buffer.
