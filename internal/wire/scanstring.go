@@ -10,8 +10,16 @@ import (
 // crowds and it has no branch to mispredict.
 
 func skipString(b []byte, i int) int {
+	if i++; i+8 <= len(b) { // most names end within a word
+		if end := i + bits.TrailingZeros64(specials(word(b[i:]))&tops)/8; at(b, end) == '"' {
+			return end + 1
+		}
+	}
+	return skipLongString(b, i)
+}
+
+func skipLongString(b []byte, i int) int {
 	const stretch = 64
-	i++
 	for state := uint64(inside); i < len(b); {
 		if state == inside {
 			if i = skipPlain(b, i); at(b, i) == '"' {
