@@ -18,6 +18,7 @@ func memoryRows(l *lab) {
 	lineup := l.lineup()
 	relays, shims := l.inUse(l.relayed(lineup...), lineup, query), l.inUse(l.shims(spec.Fresh, lineup...), lineup, query)
 	l.report(row{Name: "PSS, five shims with guardians", Unit: mebibytes, Floor: pss(relays), Preheat: pss(shims)}.atMost(16, "16 MiB"))
+	l.report(row{Name: "of that, not backed by files", Unit: mebibytes, Floor: anonymous(relays), Preheat: anonymous(shims)})
 	floor, ours := idleWakeUps(relays, shims)
 	l.report(row{Name: "wake-ups in 3 s of idling, five shims", Unit: count, Floor: floor, Preheat: ours}.atMost(floor, "floor"))
 }
@@ -28,6 +29,7 @@ func gatewayMemoryRows(l *lab) {
 	relay, gateway := l.inUse(l.relayed(lineup[0]), lineup[:1], query), l.inUse(l.gateway(lineup...), lineup, prefixedQuery)
 	usual := row{Name: "PSS, one gateway over five", Unit: mebibytes, Floor: pss(relay), Preheat: pss(gateway)}
 	l.report(usual.atMost(10, "10 MiB"))
+	l.report(row{Name: "of that, not backed by files", Unit: mebibytes, Floor: anonymous(relay), Preheat: anonymous(gateway)})
 	floor, ours := idleWakeUps(relay, gateway)
 	l.report(row{Name: "wake-ups in 3 s of idling, one gateway", Unit: count, Floor: floor, Preheat: ours}.atMost(floor, "floor"))
 
@@ -103,9 +105,14 @@ func runs(pid int, program string) bool {
 }
 
 // pss adds up proportional set sizes, in MiB: a page that n processes share counts 1/n for each.
-func pss(pids []int) (total float64) {
+func pss(pids []int) float64 { return rolledUp(pids, "Pss") }
+
+// anonymous leaves out the program's own file, which the page cache holds once for all.
+func anonymous(pids []int) float64 { return rolledUp(pids, "Pss_Anon") }
+
+func rolledUp(pids []int, field string) (total float64) {
 	for _, pid := range pids {
-		total += procNumber(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss") / 1024
+		total += procNumber(fmt.Sprintf("/proc/%d/smaps_rollup", pid), field) / 1024
 	}
 	return total
 }
