@@ -64,6 +64,8 @@ func (r *run) session(ctx context.Context, h home.Dir, strategy Strategy, think 
 
 	launch := time.Now()
 	prompted := make(chan struct{})
+	var listing sync.WaitGroup
+	listing.Add(len(peers))
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range peers {
 		ctx, cancel := within(ctx, patience(p.server)+think, "gave no answer")
@@ -76,10 +78,11 @@ func (r *run) session(ctx context.Context, h home.Dir, strategy Strategy, think 
 			if err == nil && strategy != Blocking {
 				err = p.list(ctx, launch)
 			}
-			if err != nil {
+			if listing.Done(); err != nil {
 				return p.blame(err)
 			}
 			if p.shimmed {
+				listing.Wait() // a request hurries the boot, which would take the processors from the other lists
 				group.Go(func() error { return p.blame(p.awaitServer(ctx, launch)) })
 			}
 			if r.Call == nil || r.Call.Server != p.server.Name {
@@ -144,6 +147,9 @@ func (p *peer) spawn(ctx context.Context, launch time.Time) (err error) {
 	}
 	p.spawned = time.Since(launch)
 	p.client, err = probe.Dial(ctx, func(context.Context, protocol.Opening) (link.Link, error) {
+		if p.shimmed {
+			return proc.StartShim(p.server, p.log)
+		}
 		return proc.Start(p.server, p.log)
 	}, probe.Opening(protocol.Legacy))
 	return err

@@ -56,7 +56,12 @@ type Process struct {
 }
 
 // Start runs a server. If no second try could do better, the error wraps [link.ErrCannotStart].
-func Start(s spec.Server, out link.Output) (*Process, error) {
+func Start(s spec.Server, out link.Output) (*Process, error) { return startTree(s, out, true) }
+
+// StartShim is [Start] for a preheat, which needs no guardian: it leaves with its parent by itself.
+func StartShim(s spec.Server, out link.Output) (*Process, error) { return startTree(s, out, false) }
+
+func startTree(s spec.Server, out link.Output, guarded bool) (*Process, error) {
 	argv, err := Resolve(s)
 	if err != nil {
 		return nil, err
@@ -65,7 +70,7 @@ func Start(s spec.Server, out link.Output) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("could not be given pipes: %w", err)
 	}
-	t, err := spawn(argv, s.Dir, Environment(s), theirs)
+	t, err := spawn(argv, s.Dir, Environment(s), theirs, guarded)
 	closeAll(theirs...)
 	if err != nil {
 		closeAll(ours...)

@@ -45,10 +45,12 @@ type tree struct {
 
 // spawn starts a session and not just a group: in a background group of the client's terminal,
 // whatever touches that terminal, such as `bash -i`, would be stopped for good.
-func spawn(argv []string, dir string, env []string, stdio []*os.File) (*tree, error) {
+func spawn(argv []string, dir string, env []string, stdio []*os.File, guarded bool) (*tree, error) {
 	// The guardian comes first: a client that wanted only the cached lists kills us just about now.
 	t := new(tree)
-	t.unguarded = t.guard(stdio[1])
+	if guarded {
+		t.unguarded = t.guard(stdio[1])
+	}
 	err := execute(argv, func(argv []string) (err error) {
 		t.pid, err = forkExec(argv, dir, env, stdio...)
 		return err

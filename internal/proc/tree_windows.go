@@ -22,7 +22,7 @@ type tree struct {
 }
 
 // spawn starts the leader suspended, so that it has no child before it is in the job.
-func spawn(argv []string, dir string, env []string, stdio []*os.File) (*tree, error) {
+func spawn(argv []string, dir string, env []string, stdio []*os.File, _ bool) (*tree, error) {
 	cmd, err := command(argv, env)
 	if err != nil {
 		return nil, err
