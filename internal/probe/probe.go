@@ -180,9 +180,6 @@ func (c *Client) Call(ctx context.Context, tool string, arguments wire.Value) (w
 	return c.Request(ctx, protocol.CallTool, wire.Object(wire.F("name", wire.String(tool)), wire.F("arguments", arguments)))
 }
 
-// Link returns the connection, for its vitals or to close its input. Open may replace it.
-func (c *Client) Link() link.Link { return c.conn.link }
-
 // Close ends the server and returns once it is gone.
 func (c *Client) Close() {
 	c.conn.link.Close()

@@ -219,3 +219,24 @@ func TestGlobMatchesTheNameThatIsShown(t *testing.T) {
 		says(t, c.reply(c.postCall("a__db.drop", "")), "withheld")
 	})
 }
+
+func TestListServedWhileTheToolsAreComparedIsComparedToo(t *testing.T) {
+	timed(t, func(t *testing.T, _ func() time.Duration) {
+		f := newFake(t, "db", time.Second).warmed(t)
+		f.script = func(m wire.Message) messages {
+			switch m.Method {
+			case protocol.Tools.Method():
+				return messages{}
+			case protocol.Prompts.Method():
+				return messages{wire.NewResult(m.ID, protocol.Prompts.Result(wire.Value(`{"name":"new"}`)))}
+			}
+			return nil
+		}
+		f.StandIn = time.Second
+		c := shim(t, f)
+		c.initialize()
+		time.Sleep(2 * time.Second)
+		equal(t, "prompts at first", c.reply(c.post(protocol.Prompts.Method(), "{}")).Body.Get("prompts").IsArray(), false)
+		c.expect(protocol.Prompts.Changed())
+	})
+}

@@ -95,7 +95,9 @@ func (u *Upstream) list(c *call, m wire.Message, kind protocol.List) {
 	case u.learner.lookup == catalog.AnyRoots:
 		return
 	case l.known.Known() || u.standingIn || kind != protocol.Tools && u.catalogued() && !u.welcomeLive:
-		u.serveWaiters(kind)
+		if u.serveWaiters(kind); !l.confirmed && u.life != nil && u.life.phase == confirming {
+			u.fetchList(kind) // the others have been asked for already
+		}
 	case u.life != nil && u.life.phase == confirming:
 		u.fetchList(kind)
 	default:
