@@ -88,7 +88,7 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 		}
 	}
 	if err == nil && jobs == nil && (o.selection.configs == nil || o.server.Name != "") {
-		err = badInput(errors.New("found no such server to warm; name a file with -c, or give a command after --"))
+		err = badInput(errors.New("found no server to warm; name a file with -c, or give a command after --"))
 	}
 	return jobs, err
 }

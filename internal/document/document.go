@@ -51,6 +51,9 @@ func Parse(raw []byte, syntax Syntax) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	if syntax != JSON && separators(text) > maxValues {
+		return nil, &SyntaxError{Line: 1, Cause: "it has more than the limit of about 500,000 values for a TOML or YAML file"}
+	}
 	d := &Document{Syntax: syntax, raw: raw, encoding: encodingOf(raw), text: text, bare: text}
 	var failure *SyntaxError
 	switch syntax {
@@ -228,4 +231,17 @@ func (n *Node) Texts() []string {
 		texts = append(texts, item.text)
 	}
 	return texts
+}
+
+// maxValues bounds memory, since the TOML and YAML parsers take hundreds of bytes for each value.
+const maxValues = 500_000
+
+// separators counts what may start a value.
+func separators(text []byte) (n int) {
+	for _, c := range text {
+		if c == ':' || c == '=' || c == ',' || c == '[' || c == '-' {
+			n++
+		}
+	}
+	return n
 }

@@ -165,3 +165,11 @@ func FuzzParse(f *testing.F) {
 		walk(d.Root)
 	})
 }
+
+func TestTooManyValuesAreRefused(t *testing.T) {
+	for syntax, value := range map[Syntax]string{TOML: "[[a]]\n", YAML: "- a\n"} {
+		if _, err := Parse([]byte(strings.Repeat(value, maxValues+1)), syntax); err == nil || !strings.Contains(err.Error(), "limit") {
+			t.Errorf("%q over and over: %v", value, err)
+		}
+	}
+}

@@ -32,6 +32,8 @@ const (
 	closeWait  = 2 * time.Second
 	stderrWait = 100 * time.Millisecond
 
+	// burst is how many bytes of log are written at once, before the queue has to drop any.
+	burst       = 256 << 10
 	maxWarnings = 4
 	// formatVersion is the version of every file that this package stores.
 	formatVersion = 1
@@ -99,10 +101,13 @@ func (j *Journal) log(source string, line []byte) {
 	if j.closed {
 		return
 	}
-	if j.pending.log.size == 0 {
-		j.desk.schedule(soon)
-	}
+	before := j.pending.log.size
 	j.pending.log.push(time.Now().UnixMilli(), source, line)
+	if before == 0 {
+		j.desk.schedule(soon)
+	} else if before < burst && j.pending.log.size >= burst {
+		j.desk.schedule(0)
+	}
 	if source != fromPreheat {
 		j.tail.add(line)
 	}

@@ -164,7 +164,7 @@ func TestUnreadStderrBlocksNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
 		j := open("", "db", writer)
-		for i := range 200_000 {
+		for i := range 300_000 {
 			j.Stderr(fmt.Appendf(nil, "line %d", i))
 		}
 		j.Close()
@@ -173,7 +173,7 @@ func TestUnreadStderrBlocksNothing(t *testing.T) {
 			_ = writer.Close()
 		}()
 		got, _ := io.ReadAll(reader)
-		if len(got) > 2*maxQueued || !strings.Contains(string(got), "lines dropped") || !strings.Contains(string(got), "line 199999\n") {
+		if len(got) > 2*maxQueued || !strings.Contains(string(got), "lines dropped") || !strings.Contains(string(got), "line 299999\n") {
 			t.Errorf("a late reader got %d bytes, ending in %q", len(got), got[len(got)-100:])
 		}
 	})
@@ -185,11 +185,13 @@ func TestAFloodIsRedactedCountedAndCopiedInBulk(t *testing.T) {
 		h, stderr := newHome(t), new(screen)
 		j := open(h, "db", stderr)
 		line := []byte("refused " + token + " at postgres://app:pw@db")
+		j.desk.writing.Lock() // a disk that cannot keep up
 		allocations := testing.AllocsPerRun(1, func() { // which runs twice
 			for range lines / 2 {
 				j.Stderr(line)
 			}
 		})
+		j.desk.writing.Unlock()
 		j.Close()
 		log, dropped := next(t, OpenLog(h, "db")), 0
 		_, _ = fmt.Sscan(log[strings.Index(log, "preheat [")+len("preheat ["):], &dropped)

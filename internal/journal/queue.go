@@ -23,7 +23,7 @@ const (
 	// maxSecret is how far past the cut a long line is redacted, so that no half of a secret stays.
 	maxSecret = 16 << 10
 	// maxQueued bounds the memory of lines that wait for a slow disk or reader.
-	maxQueued = 1 << 20
+	maxQueued = 2 << 20
 	// A run holds maxRun bytes, or one longer line, and costs runOverhead besides.
 	maxRun, runOverhead = 32 << 10, 64
 )

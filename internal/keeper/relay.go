@@ -77,7 +77,6 @@ func (r *relay) Receive(receiver link.Receiver) error {
 
 func (r *relay) PID() int     { return r.pid }
 func (r *relay) Backlog() int { return r.out.Backlog() }
-func (r *relay) Drain()       { r.out.Drain() }
 
 func (r *relay) Vitals() link.Vitals {
 	vitals := link.Vitals{PID: r.pid, CPU: proc.CPU(r.pid)}

@@ -25,9 +25,8 @@ type Link interface {
 	// It is called once. It may call r from several goroutines, but not after it has returned.
 	Receive(r Receiver) error
 
-	// Backlog returns how many bytes the server has yet to take. Drain waits while that is large.
+	// Backlog returns how many bytes the server has yet to take.
 	Backlog() int
-	Drain()
 
 	// Vitals looks at the server now. It may take a millisecond, so it is not for the relay's path.
 	Vitals() Vitals

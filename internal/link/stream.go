@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/text"
@@ -17,16 +18,20 @@ func ReadStream(stdout io.Reader, r Receiver, noise func(line []byte)) error {
 	return wire.Pump(stdout, s, s.bad)
 }
 
+const maxAsked = 256
+
 type stream struct {
 	Receiver
 	noise  func([]byte)
-	asked  bool // the server has made a request
-	mended bool // one of its replies has had to be mended
+	asked  []string // the ids of the server's latest requests
+	mended bool     // one of its replies has had to be mended
 }
 
 func (s *stream) Send(m wire.Message) {
 	if m.Kind != wire.Batch {
-		s.asked = s.asked || m.Kind == wire.Request
+		if m.Kind == wire.Request {
+			s.asked = append(s.asked[max(0, len(s.asked)-maxAsked):], m.ID.Key())
+		}
 		s.Receiver.Send(m)
 		return
 	}
@@ -41,8 +46,7 @@ func (s *stream) Send(m wire.Message) {
 }
 
 func (s *stream) bad(line wire.BadLine) {
-	// Behind real words may stand a server's log of its input. That holds no reply until it has asked something.
-	if prefix, m, ok := line.Behind(); ok && (m.IsReply() && !s.asked || strings.TrimSpace(text.Line(string(prefix))) == "") {
+	if prefix, m, ok := line.Behind(); ok && (!s.mayBeInput(m) || strings.TrimSpace(text.Line(string(prefix))) == "") {
 		s.noise(prefix)
 		s.Send(m)
 		return
@@ -63,6 +67,11 @@ func (s *stream) bad(line wire.BadLine) {
 	if s.noise(line.Line); isReply {
 		s.Failed(Failure{ID: id, Err: fmt.Errorf("sent a reply that is %w", line.Err)})
 	}
+}
+
+// mayBeInput reports whether a message behind real words could be the server logging what it was sent.
+func (s *stream) mayBeInput(m wire.Message) bool {
+	return !m.IsReply() || slices.Contains(s.asked, m.ID.Key())
 }
 
 func hasOnlyReplyMembers(object wire.Value) bool {

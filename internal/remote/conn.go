@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	highWater = 1 << 20 // how much may wait to be posted before Drain holds a sender back
 	// grace is how long requests on their way get, once the link is ending, to show whether they ran.
 	grace = time.Second
 	// headStart keeps one request ahead of the next when the server gives no sign of having it.
@@ -240,15 +239,6 @@ func (c *conn) Backlog() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.backlog
-}
-
-// Drain waits while the server is far behind.
-func (c *conn) Drain() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.backlog > highWater && c.live.Err() == nil {
-		c.changed.Wait()
-	}
 }
 
 // Vitals knows only when the server last sent something.

@@ -301,13 +301,14 @@ func TestCloseInputWaitsForReplies(t *testing.T) {
 	})
 }
 
-func TestDrainWaitsForTheBacklog(t *testing.T) {
+func TestBacklogCountsWhatWaitsItsTurn(t *testing.T) {
 	run(t, spec.Server{}, on{protocol.Initialized: func(v visit) { time.Sleep(time.Second); v.behave() }}, func(g *rig) {
 		g.initialize()
-		start := time.Now()
-		g.send(call, `{"name":"`+strings.Repeat("x", highWater)+`"}`)
-		g.link.Drain()
-		g.took(start, time.Second)
+		g.send(call, `{"name":"`+strings.Repeat("x", 1000)+`"}`)
+		if waiting := g.link.Backlog(); waiting < 1000 {
+			t.Errorf("only %d bytes wait", waiting)
+		}
+		time.Sleep(2 * time.Second)
 		if left := g.link.Backlog(); left != 0 {
 			t.Errorf("%d bytes are left", left)
 		}

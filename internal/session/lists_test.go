@@ -240,3 +240,23 @@ func TestListServedWhileTheToolsAreComparedIsComparedToo(t *testing.T) {
 		c.expect(protocol.Prompts.Changed())
 	})
 }
+
+func TestServerWithoutAToolListIsMissing(t *testing.T) {
+	timed(t, func(t *testing.T, _ func() time.Duration) {
+		refusing := newFake(t, "refusing", 0).onList(func(m wire.Message, n int) messages {
+			if n > 10 {
+				return nil
+			}
+			return messages{wire.NewError(m.ID, wire.CodeInternal, "no database", nil)}
+		})
+		silent := newFake(t, "silent", 0).onList(func(wire.Message, int) messages { return messages{} })
+		silent.StandIn = time.Second
+		c := gateway(t, session.Options{}, refusing, silent)
+		c.initialize()
+		says(t, c.reply(c.post(protocol.Tools.Method(), "{}")), "Missing now: refusing (no tool list), silent (no tool list).")
+		equal(t, "gate", c.gate(time.Second),
+			"[] [{refusing ready answered tools/list with error -32603: no database} {silent ready deadline of 1s passed}] 1000")
+		c.expect(protocol.Tools.Changed())
+		equal(t, "tools once it lists", c.tools(), "refusing__query preheat_status")
+	})
+}

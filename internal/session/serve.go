@@ -73,13 +73,13 @@ type stdio struct {
 
 	reading   bool // the last message is one after which a client reads, so a flush cannot deadlock
 	opening   bool // the present read has brought an opening
-	pipelined bool // more came with the opening, from a writer that waits for no answer
+	pipelined bool // more came with the opening, or in its place, from a writer that waits for no answer
 }
 
 func (c *stdio) Send(m wire.Message) {
 	isOpening := m.Method == protocol.Initialize || m.Method == protocol.Discover
 	_, isList := protocol.ListOf(m.Method)
-	c.pipelined = c.pipelined || c.opening
+	c.pipelined = c.pipelined || c.opening || !c.attended.Load() && !isOpening
 	c.opening, c.reading = c.opening || isOpening, isOpening || isList
 	c.Session.Send(m)
 }
@@ -96,7 +96,7 @@ func (c *stdio) Flush() {
 	}
 	c.Session.Flush()
 	if c.gateway == nil {
-		c.members[0].server.Drain()
+		c.members[0].server.Throttle()
 	}
 	if c.writer.Backlog() > maxUnread {
 		c.writer.Drain()

@@ -49,7 +49,11 @@ func (g *gateway) missingLocked() string {
 	var missing []string
 	for _, m := range g.members {
 		if status := g.statuses[m]; isMissing(status) {
-			missing = append(missing, fmt.Sprintf("%s (%s)", m.name, status.State))
+			state := string(status.State)
+			if status.State == health.Ready {
+				state = "no tool list"
+			}
+			missing = append(missing, fmt.Sprintf("%s (%s)", m.name, state))
 		}
 	}
 	return strings.Join(missing, ", ")
@@ -57,7 +61,7 @@ func (g *gateway) missingLocked() string {
 
 // isMissing leaves out a server whose tools are listed and will soon work, as in a start or a restart.
 func isMissing(s health.Status) bool {
-	return s.StandIn && s.State != health.Ready && s.State != health.Stopped || s.State.Unwell() && s.State != health.Restarting
+	return s.StandIn && s.State != health.Stopped || s.State.Unwell() && s.State != health.Restarting
 }
 
 // statusChanged runs under the upstream's lock.
@@ -68,7 +72,7 @@ func (g *gateway) statusChanged(m *member, status health.Status) {
 	g.statuses[m] = status
 	// A server's first tools are announced when they come, and a list that is being made names it anyway.
 	if !g.listed || isMissing(before) == isMissing(status) || status.State == health.Stopped ||
-		status.StandIn && status.State == health.Ready || g.missingLocked() == g.described {
+		before.StandIn != status.StandIn || g.missingLocked() == g.described {
 		return
 	}
 	g.listed = false

@@ -116,7 +116,6 @@ func (l *fakeLife) Send(m wire.Message) { l.inbox <- m.Clone() }
 func (l *fakeLife) Close()              { l.end() }
 func (*fakeLife) Flush()                {}
 func (*fakeLife) Backlog() int          { return 0 }
-func (*fakeLife) Drain()                {}
 func (*fakeLife) CloseInput()           {}
 
 func (l *fakeLife) Vitals() link.Vitals {

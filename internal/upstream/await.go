@@ -36,8 +36,8 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *health.Mi
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	missing := func(cause string) *health.Missing { return new(u.missing(cause)) }
-	for u.status.State != health.Ready {
-		if u.givenUp() || u.setbacks != setbacks {
+	for !u.usable() {
+		if u.givenUp() || u.setbacks != setbacks || u.listRefused() {
 			return missing(u.cause())
 		}
 		switch expired := u.sleep(ctx, timer.C); {
@@ -45,7 +45,7 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *health.Mi
 			return missing(deadlineCause(deadline))
 		case ctx.Err() != nil:
 			return missing("stopped waiting: " + context.Cause(ctx).Error())
-		case !expired || u.status.State == health.Ready:
+		case !expired || u.usable():
 		case stretches && u.life != nil && time.Since(u.life.active) <= 2*lookEvery:
 			timer.Reset(lookEvery)
 		default:
@@ -62,10 +62,19 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *health.Mi
 func (u *Upstream) Missing() *health.Missing {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.status.State == health.Ready {
+	if u.usable() {
 		return nil
 	}
 	return new(u.missing(u.cause()))
+}
+
+func (u *Upstream) listRefused() bool {
+	return u.status.State == health.Ready && u.lists[protocol.Tools].problem != ""
+}
+
+// usable reports whether the server is ready and its tools are known. Without them it is no use to a model.
+func (u *Upstream) usable() bool {
+	return u.status.State == health.Ready && (u.lists[protocol.Tools].known.Known() || !u.declares(protocol.Tools))
 }
 
 // sleep unlocks until the status changes or ctx ends, or until the timer fires, which it reports.
@@ -92,6 +101,7 @@ func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	var lagging <-chan time.Time
+	patience := min(u.options.Deadline, u.options.StartTimeout)
 	for u.status.State != health.Ready || u.fetching() || u.learner.running {
 		switch state := u.status.State; {
 		case ctx.Err() != nil:
@@ -99,7 +109,7 @@ func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
 		case state == health.Failed || state == health.NeedsLogin || state == health.Stopped:
 			return errors.New(u.cause())
 		case state == health.Ready && lagging == nil:
-			lagging = time.After(u.options.Deadline)
+			lagging = time.After(patience)
 		}
 		if u.sleep(ctx, lagging) {
 			break
@@ -107,7 +117,7 @@ func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
 	}
 	if tools := &u.lists[protocol.Tools]; u.declares(protocol.Tools) && !tools.confirmed {
 		return fmt.Errorf("started, but %s", cmp.Or(tools.problem,
-			"left tools/list unanswered for "+text.Duration(u.options.Deadline)))
+			"left tools/list unanswered for "+text.Duration(patience)))
 	}
 	return u.learner.err
 }

@@ -127,12 +127,7 @@ func (u *Upstream) fetched(kind protocol.List, answer catalog.Answer) {
 		u.becomeReady()
 	}
 	if failed {
-		for _, c := range f.waiters {
-			u.answer(c, reply)
-		}
-		if l.served.Known() && !l.confirmed { // the client has ours, and will not ask again by itself
-			u.afterIn(u.life, retryAfter, func() { u.refetch(kind) })
-		}
+		u.listFailed(kind, f.waiters, reply)
 	} else {
 		u.serve(kind, f.waiters, true)
 		u.compare(kind)
@@ -147,6 +142,26 @@ func (u *Upstream) fetched(kind protocol.List, answer catalog.Answer) {
 	}
 	if !u.fetching() && u.lists[protocol.Tools].known.Known() {
 		stop(u.standInTimer)
+	}
+}
+
+// listFailed passes the server's error on. A gateway's client gets the list without this server's part instead.
+func (u *Upstream) listFailed(kind protocol.List, waiters []*call, reply wire.Message) {
+	l := &u.lists[kind]
+	if u.role.Member {
+		u.serve(kind, waiters, false)
+	} else {
+		for _, c := range waiters {
+			u.answer(c, reply)
+		}
+	}
+	if !u.usable() && kind == protocol.Tools {
+		u.status.Cause = l.problem
+		u.incident(l.problem)
+		u.publish()
+	}
+	if l.served.Known() && !l.confirmed { // the client has ours, and will not ask again by itself
+		u.afterIn(u.life, retryAfter, func() { u.refetch(kind) })
 	}
 }
 
@@ -168,6 +183,7 @@ func (u *Upstream) accept(kind protocol.List, answer catalog.Answer) {
 		u.status.Tools = len(answer.Items(kind))
 	}
 	l.known, l.confirmed, l.problem = answer, true, ""
+	u.wake()
 }
 
 // compare tells the client if the list that it has is not the server's.

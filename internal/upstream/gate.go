@@ -164,7 +164,9 @@ func (u *Upstream) takeHeld() []*held {
 // call to one is refused, where later only the first is.
 func (u *Upstream) admitHeld() {
 	var warned []string
-	for _, h := range u.takeHeld() {
+	all := u.takeHeld()
+	for i, h := range all {
+		all[i] = nil // its bytes can go once they are queued
 		if h.call == nil {
 			u.life.write(h.message)
 		} else if tool, refused := u.refuseStale(h.call, h.message); refused {
@@ -190,7 +192,7 @@ func (u *Upstream) admit(c *call, m wire.Message) {
 	case u.stateLost && c.method == protocol.CallTool:
 		u.stateLost = false
 		u.refuseLostState(c)
-	case u.role.Member && server != nil && server.Backlog() > MaxHeldBytes:
+	case server != nil && server.Backlog() > MaxHeldBytes:
 		u.refuse(c, fmt.Sprintf("it has left more than the limit of %d MiB of calls unread", MaxHeldBytes>>20))
 	default:
 		u.forward(c, m)

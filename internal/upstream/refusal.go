@@ -97,6 +97,8 @@ func (u *Upstream) cause() string {
 		return "the session has ended"
 	case health.Idle:
 		return "is not running, and starts when it is called"
+	case health.Ready:
+		return cmp.Or(u.lists[protocol.Tools].problem, "has not listed its tools yet")
 	case health.Starting:
 		return "has not answered yet"
 	default:
@@ -116,6 +118,11 @@ func (u *Upstream) situation() string {
 		return fmt.Sprintf("%s is restarting: it %s", server, u.cause())
 	case health.Failed:
 		return fmt.Sprintf("%s has failed: it %s", server, u.cause())
+	case health.Ready:
+		if u.usable() {
+			return server + " is ready"
+		}
+		return server + " is running, but " + u.cause()
 	case health.NeedsLogin:
 		return server + " " + u.cause()
 	default:

@@ -74,7 +74,7 @@ func (u *Upstream) statusCall(c *call) {
 func (u *Upstream) answerStatus(c *call) {
 	result := protocol.TextResult(fmt.Sprintf("MCP server %q is ready. If its tools are not offered to you, "+
 		"this client does not reload tool lists: ask the user to start a new session.", u.Server.Name))
-	if u.status.State != health.Ready {
+	if !u.usable() {
 		result = withMissing(protocol.TextResult(u.situation()+". Its tools are missing: tell the user; "+
 			"do not guess their results."), u.missing(u.cause()))
 	}

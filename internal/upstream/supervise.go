@@ -11,6 +11,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/protocol"
 	"github.com/preheat-mcp/preheat/internal/spec"
 	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 const (
@@ -127,9 +128,11 @@ func (u *Upstream) ended(err error) {
 // If it is a real failure, the next life will show that.
 func (u *Upstream) diedOfProbe(err error) {
 	u.Journal.Eventf("%v after server/discover; taking it for a legacy server", err)
+	cause := u.describe(err, time.Since(u.life.started))
 	u.retire()
 	if !u.options.Modern {
-		u.answerOpenings(protocol.Discover, protocol.NoSuchMethod(nil))
+		said := fmt.Sprintf("MCP server %q %s", u.Server.Name, cause)
+		u.answerOpenings(protocol.Discover, wire.NewError(nil, wire.CodeMethodNotFound, said, nil))
 	}
 	if u.setState(health.Idle); u.opening.Era == protocol.Legacy || u.wantsBridge() {
 		u.greeted = u.greeted || u.wantsBridge()

@@ -209,14 +209,17 @@ func (u *Upstream) tell(m wire.Message) {
 	u.client.Send(m)
 }
 
-// Drain waits while the server is far behind with its input, as a write to its pipe would.
-// One large call is not far: the client's cancellation, or its leaving, must still be heard.
-func (u *Upstream) Drain() {
+// Throttle slows the caller down while the server is far behind with its input, as a write to its
+// pipe would. It never stops it, since the client's leaving must still be heard.
+func (u *Upstream) Throttle() {
 	u.mu.Lock()
 	server := u.link()
 	u.mu.Unlock()
-	if server != nil && server.Backlog() > farBehind {
-		server.Drain()
+	for range 200 {
+		if server == nil || server.Backlog() <= farBehind {
+			return
+		}
+		time.Sleep(time.Millisecond)
 	}
 }
 

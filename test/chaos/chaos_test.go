@@ -83,7 +83,7 @@ func (r *run) play(kills int) {
 	r.act(kills, false)
 	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
 
-	if r.mode != spec.Lazy && r.guardians() == nil { // a lazy server may be at rest
+	if r.mode != spec.Lazy && len(r.guardians()) == 0 { // a lazy server may be at rest
 		t.Error("no guardian is seen while servers run, so none could be seen left over")
 	}
 	for _, c := range r.clients {

@@ -133,7 +133,7 @@ func (s *stage) assertNothingLeft() {
 			s.t.Errorf("stop: %+v", out)
 		}
 	}
-	testkit.Eventually(s.t, "no server, guardian or keeper is left", func() bool { return s.processes() == nil && s.guardians() == nil })
+	testkit.Eventually(s.t, "no server, guardian or keeper is left", func() bool { return len(s.processes())+len(s.guardians()) == 0 })
 }
 
 // guardians knows the run's own by their PATH, which is all that they inherit.

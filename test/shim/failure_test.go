@@ -164,7 +164,7 @@ func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
 	c := e.session()
 	c.Tools()
 	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"freeze":true}`))
-	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"echo":"`+strings.Repeat("x", 2<<20)+`"}`))
+	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"echo":"`+strings.Repeat("x", 33<<20)+`"}`))
 	c.Result(protocol.Ping, "{}")
 	c.Close()
 
