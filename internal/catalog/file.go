@@ -56,7 +56,7 @@ func decodeVariant(entry wire.Value, lines [][]byte) (v variant, whole bool) {
 	whole = true
 	line := func(number wire.Value) wire.Value {
 		n, ok := number.Int()
-		if whole = whole && ok && n > 0 && n < int64(len(lines)); !whole {
+		if whole = whole && ok && n > 0 && n < int64(len(lines)) && len(lines[n]) > 0; !whole {
 			return nil
 		}
 		return lines[n]
