@@ -185,7 +185,8 @@ func TestAFloodIsRedactedCountedAndCopiedInBulk(t *testing.T) {
 		h, stderr := newHome(t), new(screen)
 		j := open(h, "db", stderr)
 		line := []byte("refused " + token + " at postgres://app:pw@db")
-		j.desk.writing.Lock() // a disk that cannot keep up
+		// A disk that cannot keep up.
+		j.desk.writing.Lock()
 		allocations := testing.AllocsPerRun(1, func() { // which runs twice
 			for range lines / 2 {
 				j.Stderr(line)
