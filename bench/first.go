@@ -36,7 +36,8 @@ func firstCallRows(l *lab) {
 	}
 	spares := l.shims(spec.Spare, kept...)
 
-	m := l.interleave(3, l.firstCall(routes[0], search), l.firstCall(routes[1], search), l.firstCall(routes[2], search),
+	booting := func(r route) trial { return every(3, l.firstCall(r, search)) }
+	m := l.interleave(9, booting(routes[0]), booting(routes[1]), booting(routes[2]),
 		resting(l.firstCall(spares, search), 1200*time.Millisecond))
 	l.report(row{Name: "t_first, --start fresh", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(m[0]+10, "direct + 10 ms"))
 	l.report(row{Name: "t_first, --start spare", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[3]}.atMost(55, "55 ms"))
