@@ -75,10 +75,12 @@ func (r *run) play(kills int) {
 	})
 	// The keeper is spared in the last act, so that its own growth can be seen.
 	r.act(kills/6, true)
+	r.rejoinKeeper()
 	early := r.measure(r.fronts)
 	r.act(kills/2, true)
 	keepers := r.pinKeeper()
-	r.act(kills/2+kills/6, false) // sessions come back to a new keeper at their next restart
+	r.act(kills/2+kills/6, false)
+	r.rejoinKeeper()
 	middle := r.measure(keepers)
 	r.act(kills, false)
 	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
@@ -213,6 +215,22 @@ func (r *run) settle() {
 			testkit.Eventually(r.t, tool+" serves again", func() bool { return r.call(c, tool, "{}", testkit.Patience) != 0 })
 		}
 		c.rest()
+	}
+}
+
+// rejoinKeeper brings a run whose keeper was killed back to the state that later ones are compared with.
+// A session finds the new keeper at a server's next restart, and gets a spare at the one after.
+func (r *run) rejoinKeeper() {
+	if !r.mode.Kept() {
+		return
+	}
+	for range 2 {
+		for _, c := range r.clients {
+			for _, tool := range c.tools() {
+				r.call(c, tool, `{"crash":1}`, testkit.Patience)
+				r.settle()
+			}
+		}
 	}
 }
 
