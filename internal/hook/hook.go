@@ -25,6 +25,8 @@ const (
 	appearWait = health.MinCeiling
 	// On two overloaded cores, 100 ms after the list lost a quarter of first prompts and 200 ms none.
 	minGrace, maxGrace = 200 * time.Millisecond, 600 * time.Millisecond
+	// A list given after lastCall cannot have its grace.
+	lastCall = listWait - maxGrace
 
 	pollEvery = 10 * time.Millisecond
 )
@@ -46,11 +48,22 @@ type Gate struct {
 func (g Gate) Wait(began time.Time) []health.Missing {
 	for {
 		rows := g.rows(began)
+		g.discountLateLists(rows, began)
 		if missing, settled := g.assess(rows, time.Since(began)); settled {
 			time.Sleep(time.Until(g.takenIn(rows, began)))
 			return missing
 		}
 		time.Sleep(pollEvery)
+	}
+}
+
+// discountLateLists takes back the lists that came too late to be sure of, so that they are reported.
+// A wait for needed servers does not end at listWait, and leaves time for any list.
+func (g Gate) discountLateLists(rows []journal.Row, began time.Time) {
+	for i, row := range rows {
+		if len(g.Need) == 0 && row.ListedAt.Sub(began) > lastCall {
+			rows[i].Listed = false
+		}
 	}
 }
 
@@ -167,12 +180,25 @@ func (g Gate) allListed(rows []journal.Row) bool {
 func (g Gate) troubled(rows []journal.Row) []health.Missing {
 	var missing []health.Missing
 	for _, row := range rows {
-		unlisted := row.State == health.Starting && (!row.Listed || row.StandIn)
-		if !slices.Contains(g.Need, row.Server) && (row.State.Unwell() || unlisted) {
-			missing = append(missing, health.Missing{Server: row.Server, State: row.State, Cause: cmp.Or(row.Cause, "its tools are not listed yet")})
+		if absence := absenceOf(row); absence != nil && !slices.Contains(g.Need, row.Server) {
+			missing = append(missing, *absence)
 		}
 	}
 	return missing
+}
+
+// absenceOf returns why a turn that began now would have to do without a server, if it would.
+func absenceOf(row journal.Row) *health.Missing {
+	absence := health.Missing{Server: row.Server, State: row.State}
+	switch {
+	case !row.State.Unwell() && row.Listed && !row.StandIn:
+		return nil
+	case row.State.Unwell() || row.State == health.Starting:
+		absence.Cause = cmp.Or(row.Cause, "its tools are not listed yet")
+	default:
+		absence.Cause = "Claude Code has not taken in its tools yet"
+	}
+	return &absence
 }
 
 // needed returns why a needed server is missing, if it is, and whether waiting longer is pointless.
@@ -193,7 +219,8 @@ func (g Gate) needed(name string, rows []journal.Row, listed bool, waited time.D
 	case row.State == health.Ready || row.State == health.Idle && row.Start == spec.Lazy:
 		// After a cold start the client has yet to ask for the list.
 		readyAt := row.Started.Add(time.Duration(row.ReadyMS * float64(time.Millisecond)))
-		return nil, row.Listed && !row.StandIn || time.Since(readyAt) >= listWait || g.past(math.MaxInt64, waited)
+		absence := absenceOf(*row)
+		return absence, absence == nil || min(waited, time.Since(readyAt)) >= listWait || g.past(math.MaxInt64, waited)
 	}
 	deadline := g.Deadline
 	if deadline == 0 {

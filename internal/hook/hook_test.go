@@ -49,10 +49,12 @@ func TestWhenTheWaitEnds(t *testing.T) {
 			"but does not lengthen it":    {Gate{Shims: ab, Deadline: time.Minute}, rows{aReady}, listWait, ""},
 			"a stranger is no substitute": {Gate{Shims: a}, rows{bStarting}, listWait, ""},
 			"no catalogue":                {Gate{Shims: a}, rows{row(1, "a", health.Starting, 0)}, listWait, "a starting"},
+			"a client too busy to list":   {Gate{Shims: a}, rows{row(1, "a", health.Ready, 0)}, listWait, "a ready"},
 			"a failure ends it":           {Gate{Shims: a}, rows{row(1, "a", health.Failed, 0)}, 0, "a failed"},
 			"the gateway has not come":    {Gate{Shims: a, Gateways: all}, rows{aReady}, listWait, ""},
 			"the gateway has listed":      {Gate{Gateways: all}, rows{aStarting, row(1, "c", health.Starting, 0)}, 0, "c starting"},
 			"needed and ready":            {Gate{Shims: ab, Need: a}, rows{aReady, bStarting}, 0, ""},
+			"needed and not listed":       {Gate{Shims: a, Need: a, Deadline: time.Second}, rows{row(1, "a", health.Ready, 0)}, time.Second, "a ready"},
 			"needed and lazy":             {Gate{Shims: a, Need: a}, rows{lazy}, 0, ""},
 			"needed and slow":             {Gate{Shims: a, Need: a}, rows{aStarting}, 50 * time.Second, "a starting"},
 			"needed by a deadline":        {Gate{Shims: a, Need: a, Deadline: 7 * time.Second}, rows{aStarting}, 7 * time.Second, "a starting"},
@@ -98,6 +100,32 @@ func TestWaitWatchesOnlyItsOwnClient(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAListThatComesTooLateIsReported(t *testing.T) {
+	for name, c := range map[string]struct {
+		need          []string
+		listed, ended time.Duration
+		missing       int
+	}{
+		"in time":          {nil, lastCall, listWait, 0},
+		"too late":         {nil, lastCall + pollEvery, listWait, 1},
+		"late, but needed": {[]string{"a"}, 1800 * time.Millisecond, 1800*time.Millisecond + maxGrace, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h := home.Dir(t.TempDir())
+			j := journal.Open(h, spec.Server{Name: "a"}, nil, nil)
+			defer j.Close()
+			j.Publish(health.Status{State: health.Ready})
+			synctest.Wait()
+			time.AfterFunc(c.listed, func() { j.Publish(health.Status{State: health.Ready, Listed: true, Tools: 1}) })
+			began := time.Now()
+			missing := Gate{Homes: []home.Dir{h}, Client: Client{PID: os.Getppid()}, Shims: []string{"a"}, Need: c.need}.Wait(began)
+			if took := time.Since(began); len(missing) != c.missing || took != c.ended {
+				t.Errorf("%s: %v after %v", name, missing, took)
+			}
+		})
+	}
 }
 
 func TestOwnsBySession(t *testing.T) {

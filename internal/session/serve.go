@@ -23,6 +23,9 @@ const (
 // Serve reads the client's messages until its input or ctx ends, or a required server fails to
 // start. The session's sink must be out. It leaves closing the session to the caller.
 func (s *Session) Serve(ctx context.Context, in io.Reader, out *wire.Writer) error {
+	for _, m := range s.members {
+		m.server.Show() // the hook must know of a shim whose client is too busy to greet it
+	}
 	client := &stdio{Session: s, writer: out}
 	ended := make(chan struct{}, 1)
 	go func() {

@@ -233,6 +233,13 @@ func (u *Upstream) Status() health.Status {
 	return u.status
 }
 
+// Show gives the server its row in `preheat status`, which it otherwise gets with the opening.
+func (u *Upstream) Show() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.Journal.Publish(u.status)
+}
+
 func (u *Upstream) setState(state health.State) {
 	u.status.State = state
 	u.publish()

@@ -45,10 +45,11 @@ func TestHookWaitsForANeededServer(t *testing.T) {
 	c := shim(t, h, "db", []string{"--stand-in", "1ms"}, "--boot", "2500ms")
 	c.Initialize()
 	c.Tools()
+	mustMatch(t, runHook(t, h, os.Getpid(), "--need", "db").SystemMessage, `"db" \(ready\): Claude Code has not taken in its tools`)
+	c.Tools() // in place of the stand-in
 	if reply := runHook(t, h, os.Getpid(), "--need", "db"); reply != (hookReply{}) {
 		t.Errorf("the hook said %+v", reply)
 	}
-	mustMatch(t, testkit.Run(t, h, "status").Stdout, `^ready +db`)
 }
 
 func TestHookNamesWhatIsMissing(t *testing.T) {
@@ -66,6 +67,14 @@ func TestHookNamesWhatIsMissing(t *testing.T) {
 	if reply := runHook(t, h, os.Getppid(), "--deadline", "50ms"); reply != (hookReply{}) {
 		t.Errorf("another client was told %+v", reply)
 	}
+}
+
+func TestHookNamesAShimThatItsClientHasNotGreeted(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	shim(t, h, "db", nil)
+	awaitStatus(t, h, "the row", func(r report) bool { return len(r.Servers) == 1 })
+	mustMatch(t, runHook(t, h, os.Getpid(), "--deadline", "50ms").SystemMessage, `"db" \(idle\): Claude Code has not taken in its tools`)
 }
 
 func TestHookNamesAShimThatHasLeft(t *testing.T) {
