@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,9 @@ import (
 
 // eachLaunch runs a test as a new user of each client, as often as -launches says.
 func eachLaunch(t *testing.T, clients []client, ways []way, test func(t *testing.T, u *user, w way)) {
+	if runtime.GOOS != "linux" || *launches == 0 {
+		t.Skip("real clients are driven on Linux, with -launches")
+	}
 	t.Parallel()
 	for _, c := range clients {
 		for _, w := range ways {

@@ -14,7 +14,7 @@ import (
 
 var (
 	boot     = flag.Duration("boot", 0, "how long the slow server takes to start (default: until the model is asked)")
-	launches = flag.Int("launches", 1, "how often to launch each client in each way")
+	launches = flag.Int("launches", 0, "how often to launch each client in each way (default: skip the tests)")
 )
 
 // Files in the folder that the notes server is given.

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,9 +34,6 @@ type user struct {
 
 func newUser(t *testing.T, c client) *user {
 	t.Helper()
-	if runtime.GOOS != "linux" || testing.Short() {
-		t.Skip("real clients are driven on Linux, and not with -short")
-	}
 	u := &user{t: t, client: c, program: c.program(t)}
 	var err error
 	if u.home, err = os.MkdirTemp("", "user"); err != nil { //nolint:usetesting // t.TempDir is too long for the sockets inside
