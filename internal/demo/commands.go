@@ -73,7 +73,7 @@ func execute(ctx context.Context, s spec.Server) ([]byte, error) {
 	if err == nil {
 		return stdout.Bytes(), nil
 	}
-	if said := strings.TrimSpace(text.Line(secret.Of(s).Redact(stderr.String()))); said != "" {
+	if said := strings.TrimSpace(secret.Of(s).Line(stderr.String())); said != "" {
 		err = errors.New(text.Clip(said, 400))
 	}
 	return stdout.Bytes(), err

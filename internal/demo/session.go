@@ -198,7 +198,7 @@ func (p *peer) blame(err error) error {
 
 // cause adds the server's last words to an error, and makes it fit to show.
 func (p *peer) cause(err error) string {
-	cause := text.Clip(text.Line(p.secrets.Redact(err.Error())), 400)
+	cause := text.Clip(p.secrets.Line(err.Error()), 400)
 	if tail := p.log.Tail(); tail != "" {
 		cause += ": " + tail
 	}

@@ -119,7 +119,7 @@ var warnedHomes sync.Map
 // Warn reports that a part of preheat failed, in one line on stderr and in the log.
 // It says each thing once, and counts all trouble with files as one thing.
 func (j *Journal) Warn(err error) {
-	message := text.Line(j.secrets.Redact(err.Error()))
+	message := j.secrets.Line(err.Error())
 	if _, ok := errors.AsType[*fs.PathError](err); ok || errors.Is(err, home.ErrNone) {
 		if _, warned := warnedHomes.LoadOrStore(j.desk.home, true); warned {
 			return
@@ -207,18 +207,8 @@ func (j *Journal) warnOf(err error) {
 	}
 }
 
-// clean makes foreign text safe to store as one line. Redaction comes both before and after,
-// since a secret may hold a control character, and a colour code may split one.
-func (j *Journal) clean(s string) string {
-	s = j.secrets.Redact(s)
-	if line := text.Line(s); line != s {
-		return j.secrets.Redact(line)
-	}
-	return s
-}
-
 // field cleans and bounds text for a row or a failure.
-func (j *Journal) field(s string) string { return text.Clip(j.clean(s), 2000) }
+func (j *Journal) field(s string) string { return text.Clip(j.secrets.Line(s), 2000) }
 
 // within runs work, and waits for it no longer than limit.
 func within(limit time.Duration, work func()) {

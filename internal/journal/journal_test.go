@@ -130,7 +130,7 @@ func TestNothingKeepsASecret(t *testing.T) {
 		h, stderr := newHome(t), new(screen)
 		j := open(h, "db", stderr)
 		j.Stderr([]byte("bad token " + token + "\r\n"))
-		j.Noise([]byte("coloured tok-\x1b[1m0123456789"))
+		j.Stderr([]byte("coloured tok-\x1b[1m0123456789"))
 		for cut := range len(token) {
 			j.Noise([]byte(strings.Repeat("x", maxLine-cut) + token + strings.Repeat("x", maxSecret-len(token)) + token + "x"))
 		}
@@ -151,7 +151,7 @@ func TestNothingKeepsASecret(t *testing.T) {
 			return err
 		})
 		j.Close()
-		if want := "bad token [redacted]\npreheat: refused [redacted]\n"; err != nil || stderr.String() != want {
+		if want := "bad token [redacted]\ncoloured [redacted]\npreheat: refused [redacted]\n"; err != nil || stderr.String() != want {
 			t.Errorf("stderr = %q, %v", stderr.String(), err)
 		}
 		if strings.Contains(all, token[:3]+"-") || strings.Count(all, "exited: [redacted]") != 2 {

@@ -48,12 +48,12 @@ func (j *Journal) appendLog(runs []run) error {
 		stamp := fmt.Sprintf("%s [%d] %-7s ", time.UnixMilli(r.at).Format(logTime), pid, r.source)
 		lines := strings.TrimSuffix(j.secrets.Redact(string(r.lines)), "\n")
 		if r.source == fromPreheat {
-			lines = j.clean(lines)
+			lines = j.secrets.Line(lines)
 		}
 		log.Grow(len(lines) + r.count*len(stamp) + 1)
 		for line := range strings.SplitSeq(lines, "\n") {
 			if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
-				line = j.clean(line)
+				line = j.secrets.Line(line)
 			}
 			log.WriteString(stamp)
 			log.WriteString(line)

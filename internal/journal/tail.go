@@ -48,7 +48,7 @@ func (j *Journal) Tail() string {
 	}
 	j.mu.Unlock()
 	for i, line := range lines {
-		lines[i] = text.Clip(strings.TrimSpace(j.clean(line)), tailWidth)
+		lines[i] = text.Clip(strings.TrimSpace(j.secrets.Line(line)), tailWidth)
 	}
 	return strings.Join(lines, " | ")
 }

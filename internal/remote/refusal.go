@@ -50,7 +50,7 @@ func (c *conn) detail(response *http.Response, body []byte) string {
 	case mediaType(response.Header) != "text/html":
 		words = string(body)
 	}
-	if words = strings.TrimSpace(text.Line(c.secrets.Redact(words))); strings.EqualFold(words, http.StatusText(response.StatusCode)) {
+	if words = strings.TrimSpace(c.secrets.Line(words)); strings.EqualFold(words, http.StatusText(response.StatusCode)) {
 		return ""
 	}
 	return text.Clip(words, 300)

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 // Mark stands where a secret stood.
@@ -53,12 +54,31 @@ func (s *Set) Add(value string) {
 	s.added = added
 }
 
-// Redact replaces each secret in text by [Mark], and the credentials of any URL as well.
-func (s *Set) Redact(text string) string { return cover(text, s.find(text)) }
+// Redact replaces each secret by [Mark], and the credentials of any URL as well.
+// Text whose colours part a secret loses them, since a terminal would show it whole.
+func (s *Set) Redact(said string) string {
+	said = cover(said, s.find(said))
+	if unstyled := text.Unstyled(said); len(unstyled) < len(said) {
+		if parted := s.find(unstyled); parted != nil {
+			return cover(unstyled, parted)
+		}
+	}
+	return said
+}
 
-// Boundary returns the first position from i on where text can be cut without parting a secret.
-func (s *Set) Boundary(text string, i int) int {
-	for _, secret := range sorted(s.find(text)) {
+// Line is [text.Line] for what may hold a secret. It redacts both before and after, since a secret
+// may hold a control character or be parted by one.
+func (s *Set) Line(said string) string {
+	said = s.Redact(said)
+	if line := text.Line(said); line != said {
+		return s.Redact(line)
+	}
+	return said
+}
+
+// Boundary returns the first position from i on where what was said can be cut without parting a secret.
+func (s *Set) Boundary(said string, i int) int {
+	for _, secret := range sorted(s.find(said)) {
 		if secret.start < i {
 			i = max(i, secret.end)
 		}
@@ -66,12 +86,12 @@ func (s *Set) Boundary(text string, i int) int {
 	return i
 }
 
-func (s *Set) find(text string) []span {
-	spans := credentials(text)
+func (s *Set) find(said string) []span {
+	spans := credentials(said)
 	for _, known := range s.known() {
 		for _, form := range known {
 			for from := 0; ; from++ {
-				next := strings.Index(text[from:], form)
+				next := strings.Index(said[from:], form)
 				if next < 0 {
 					break
 				}
@@ -157,9 +177,9 @@ func (f *forms) addNamed(name, value string) {
 }
 
 // addWithin adds the secrets that a longer text holds.
-func (f *forms) addWithin(text string) {
-	for _, s := range credentials(text) {
-		pair := text[s.start:s.end]
+func (f *forms) addWithin(said string) {
+	for _, s := range credentials(said) {
+		pair := said[s.start:s.end]
 		user, password, _ := strings.Cut(pair, ":")
 		f.add(pair + "@") // with the @, even a short pair is unmistakable
 		f.add(base64.StdEncoding.EncodeToString([]byte(unescape(user) + ":" + unescape(password))))
@@ -170,8 +190,8 @@ func (f *forms) addWithin(text string) {
 			f.addEncoded(user) // a token in the user's place
 		}
 	}
-	for _, s := range namedValues(text) {
-		f.addEncoded(text[s.start:s.end])
+	for _, s := range namedValues(said) {
+		f.addEncoded(said[s.start:s.end])
 	}
 }
 
@@ -224,9 +244,9 @@ func (f *forms) add(spellings ...string) {
 }
 
 // asciiOnly escapes text as Python's JSON encoder does.
-func asciiOnly(text string) string {
+func asciiOnly(said string) string {
 	var escaped []byte
-	for _, unit := range utf16.Encode([]rune(text)) {
+	for _, unit := range utf16.Encode([]rune(said)) {
 		if unit < utf8.RuneSelf {
 			escaped = append(escaped, byte(unit))
 		} else {

@@ -105,10 +105,20 @@ func TestRedact(t *testing.T) {
 		"one line: MIIEvQIBADANBg":       "one line: [redacted]",
 		"unknown redis://:pw@cache:6379": "unknown redis://[redacted]@cache:6379",
 		"Basic bWU6c2hvcnQ=":             "Basic [redacted]",
+		"parted aaaa\x1b[1m-bbbb\x1b[0m": "parted [redacted]",
+		"pg:\x1b[4m//me:pw@db\x1b[0m":    "pg://[redacted]@db",
+		"\x1b[1mwhole aaaa-bbbb\x1b[0m":  "\x1b[1mwhole [redacted]\x1b[0m",
 	} {
 		if got := set.Redact(text); got != want {
 			t.Errorf("Redact(%q) = %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestLine(t *testing.T) {
+	set := Of(spec.Server{Env: []string{"A_KEY=aaaa-bbbb", "B_KEY=cccc\tdddd"}})
+	if got := set.Line("aaaa\r-bbbb\ncccc\tdddd"); got != "[redacted] [redacted]" {
+		t.Errorf("Line = %q", got)
 	}
 }
 

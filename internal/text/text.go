@@ -16,12 +16,17 @@ var escapes = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])`)
 })
 
+// Unstyled drops terminal escapes, such as colours.
+func Unstyled(s string) string {
+	if !strings.Contains(s, "\x1b") {
+		return s
+	}
+	return escapes().ReplaceAllString(s, "")
+}
+
 // Line makes text from a user or a server safe to show as one line: it drops terminal escapes,
 // control characters and marks that reorder text, and turns line breaks and tabs into spaces.
 func Line(s string) string {
-	if strings.Contains(s, "\x1b") {
-		s = escapes().ReplaceAllString(s, "")
-	}
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\n' || r == '\t' || r == '\u2028' || r == '\u2029':
@@ -30,7 +35,7 @@ func Line(s string) string {
 			return -1
 		}
 		return r
-	}, s)
+	}, Unstyled(s))
 }
 
 // Clip shortens s to at most limit bytes and an ellipsis.

@@ -147,8 +147,7 @@ func (t *Trial) Clean(s string) string { return Clean(t.secrets, s, longestText)
 
 // Clean makes s one redacted line of about limit bytes at most.
 func Clean(secrets *secret.Set, s string, limit int) string {
-	// Escapes may split a secret, and a secret may hold a line break.
-	return text.Clip(secrets.Redact(text.Line(secrets.Redact(s))), limit)
+	return text.Clip(secrets.Line(s), limit)
 }
 
 // ServerInfo returns the server's own account of itself, with any secret redacted.

@@ -223,7 +223,7 @@ func (u *Upstream) describe(err error, age time.Duration) string {
 
 // quote makes an error that may hold a server's words fit to show.
 func (u *Upstream) quote(err error) string {
-	return text.Clip(text.Line(u.Secrets.Redact(err.Error())), 2000)
+	return text.Clip(u.Secrets.Line(err.Error()), 2000)
 }
 
 // incident raises the alarm, once for each spell of being missing.
