@@ -143,7 +143,7 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []spe
 		return cached
 	})
 	if len(servers) == 0 {
-		err = errors.New("there is no server to profile; name a config file with -c, or a command after --")
+		err = badInput(errors.New("there is no server to profile; name a config file with -c, or a command after --"))
 	}
 	return servers, entries, err
 }

@@ -76,7 +76,7 @@ func (s *Set) Line(said string) string {
 	return said
 }
 
-// Boundary returns the first position from i on where what was said can be cut without parting a secret.
+// Boundary returns the first position from i on at which a cut parts no secret.
 func (s *Set) Boundary(said string, i int) int {
 	for _, secret := range sorted(s.find(said)) {
 		if secret.start < i {

@@ -303,6 +303,7 @@ func TestBadUsage(t *testing.T) {
 		"profile -c servers.json --html no/such/dir.html": "no folder",
 		"profile -c servers.json --write --yes":           "--client",
 		"profile -c servers.json --yes":                   "--write",
+		"profile":                                         "no server",
 		"profile --write -- db":                           "config file",
 		"demo --svg .":                                    "is a folder",
 	} {
