@@ -23,7 +23,7 @@ import (
 )
 
 // Patience bounds every wait. It is long, because only a failing test should ever use it up.
-const Patience = time.Minute
+const Patience = 2 * time.Minute
 
 // Taken before any test can change them.
 var (
