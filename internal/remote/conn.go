@@ -35,7 +35,7 @@ type conn struct {
 	*endpoint
 	address *url.URL
 	headers http.Header // the user's
-	pool    *http.Transport
+	pool    *pool
 	tokens  *oauth.Tokens // nil if the entry has its own Authorization
 	born    time.Time
 	tools   header.Tools
@@ -60,7 +60,7 @@ type conn struct {
 }
 
 func newConn(e *endpoint, address *url.URL, headers http.Header) *conn {
-	c := &conn{endpoint: e, address: address, headers: headers, pool: e.transport(), born: time.Now(), open: map[string]*exchange{}}
+	c := &conn{endpoint: e, address: address, headers: headers, pool: &pool{Transport: e.transport()}, born: time.Now(), open: map[string]*exchange{}}
 	if address.User == nil && headers.Get("Authorization") == "" {
 		c.tokens = oauth.At(e.home, e.server.URL).Open(c.pool, e.secrets)
 	}

@@ -277,6 +277,23 @@ func TestUnreachableServer(t *testing.T) {
 	})
 }
 
+func TestNoCallIsRiskedOnAConnectionThatMayBeClosing(t *testing.T) {
+	run(t, spec.Server{}, nil, func(g *rig) {
+		g.initialize()
+		g.call()
+		g.result()
+		g.down.Store(true) // from now on, only a kept connection gets through
+		for range 3 {
+			time.Sleep(3 * time.Second)
+			g.call()
+			g.result()
+		}
+		time.Sleep(4900 * time.Millisecond)
+		g.call()
+		g.failure(unsent, "cannot be reached")
+	})
+}
+
 func TestEchoedSecretIsMasked(t *testing.T) {
 	s := spec.Server{Headers: []spec.Header{{Name: "X-Api-Key", Value: "k-0123456789"}}}
 	run(t, s, on{call: status(403, "bad key k-0123456789")}, func(g *rig) {

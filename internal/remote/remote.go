@@ -8,7 +8,6 @@ package remote
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -92,17 +91,6 @@ func (e *endpoint) connect() (*conn, error) {
 		headers.Del(ours)
 	}
 	return newConn(e, address, headers), nil
-}
-
-func newTransport() *http.Transport {
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 20 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 20 * time.Second,
-		ForceAttemptHTTP2:   true,
-		MaxIdleConnsPerHost: 100,
-		IdleConnTimeout:     50 * time.Second, // load balancers tend to hang up at 60
-	}
 }
 
 // sleep waits for d, and reports false if ctx ended first.
