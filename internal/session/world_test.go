@@ -214,6 +214,12 @@ func gateway(t *testing.T, options session.Options, fakes ...*fake) *client {
 	return connect(t, func(out wire.Sink) *session.Session { return session.Gateway(parts, options, out) })
 }
 
+// Close also waits for the timers that had already fired, so that a test may then change its fakes.
+func (c *client) Close() {
+	c.Session.Close()
+	synctest.Wait()
+}
+
 func (c *client) send(m wire.Message) {
 	c.Send(m)
 	c.Flush()
