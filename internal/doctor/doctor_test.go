@@ -54,9 +54,9 @@ func (f fake) Receive(r link.Receiver) error {
 
 func (f fake) Close() {
 	f.endInput()
-	time.Sleep(min(time.Until(f.up), 4*time.Second))
-	if f.quirk != "" {
-		time.Sleep(time.Millisecond) // it flushes before it exits
+	if owes := f.quirk != "" || time.Now().Before(f.up); owes {
+		time.Sleep(min(time.Until(f.up), 4*time.Second))
+		time.Sleep(time.Millisecond) // it answers before it exits
 	}
 	close(f.closed)
 }
@@ -80,7 +80,7 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 		"side by side":       {[]string{"a=300ms", "b=900ms", "c=600ms"}, 900 * time.Millisecond, ""},
 		"one lane":           {[]string{"a=300ms", "a=600ms"}, 900 * time.Millisecond, ""},
 		"stuck":              {[]string{"a=1h", "b=16s"}, 0, "a=1h stuck error, b=16s slow warning, "},
-		"late, not buffered": {[]string{"a=19s"}, 19 * time.Second, "a=19s stuck error, "},
+		"late, not buffered": {[]string{"a=19s"}, 19001 * time.Millisecond, "a=19s stuck error, "},
 		"late by a moment":   {[]string{"a=17010ms"}, 0, "a=17010ms slow error, "},
 		"busy":               {[]string{"a=1h,busy"}, 0, "a=1h,busy slow error, "},
 		"buffered":           {[]string{"a=2s,initialize"}, 0, "a=2s,initialize buffered-stdout error, "},

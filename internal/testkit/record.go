@@ -14,7 +14,7 @@ import (
 type Record struct{ Path string }
 
 // NewRecord names a file to pass to --record.
-func NewRecord(t testing.TB) Record { return Record{filepath.Join(t.TempDir(), "record")} }
+func NewRecord(t testing.TB) Record { return Record{filepath.Join(Scratch(t), "record")} }
 
 // Starts returns the process id of each start, in order.
 func (r Record) Starts() (pids []int) {

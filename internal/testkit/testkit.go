@@ -76,17 +76,36 @@ var build = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// Home returns an empty state folder. Its path is short enough to hold a Unix socket.
+// Home returns an empty state folder.
 func Home(t testing.TB) home.Dir {
+	t.Helper()
+	return home.Dir(Scratch(t))
+}
+
+// Scratch is t.TempDir for a folder in which a process that is on its way out may still write.
+// Its path is short enough to hold a Unix socket.
+func Scratch(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "ph")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		Eventually(t, "the home folder can be removed", func() bool { return os.RemoveAll(dir) == nil })
+		Eventually(t, "the folder can be removed", func() bool { return os.RemoveAll(dir) == nil })
 	})
-	return home.Dir(dir)
+	return dir
+}
+
+// WriteProgram puts a file that can be run at path, in place of any that is there, and returns path.
+func WriteProgram[T string | []byte](t testing.TB, path string, content T) string {
+	t.Helper()
+	// A fork by a parallel test would hold the file open for writing, and it could not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), home.Replace(path, []byte(content), 0o700, nil)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // Command returns preheat with these arguments and this state folder, not yet started.

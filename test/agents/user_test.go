@@ -34,12 +34,7 @@ type user struct {
 
 func newUser(t *testing.T, c client) *user {
 	t.Helper()
-	u := &user{t: t, client: c, program: c.program(t)}
-	var err error
-	if u.home, err = os.MkdirTemp("", "user"); err != nil { //nolint:usetesting // t.TempDir is too long for the sockets inside
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { u.await("the home to be removed", func() bool { return os.RemoveAll(u.home) == nil }) })
+	u := &user{t: t, client: c, program: c.program(t), home: testkit.Scratch(t)}
 	u.project = u.path("project")
 	for _, dir := range []string{"project", "tmp", "bin"} {
 		u.must(os.Mkdir(u.path(dir), 0o700))

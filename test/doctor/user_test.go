@@ -33,7 +33,7 @@ type user struct {
 
 func newUser(t *testing.T) *user {
 	t.Parallel()
-	dir, err := filepath.EvalSymlinks(t.TempDir())
+	dir, err := filepath.EvalSymlinks(testkit.Scratch(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -156,9 +156,5 @@ func decode[T any](u *user, outcome testkit.Outcome) (report T) {
 
 func (u *user) script(name, body string) string {
 	u.Helper()
-	path := u.write(name, "#!/bin/sh\n"+body+"\n")
-	if err := os.Chmod(path, 0o700); err != nil {
-		u.Fatal(err)
-	}
-	return path
+	return testkit.WriteProgram(u, filepath.Join(u.dir, filepath.FromSlash(name)), "#!/bin/sh\n"+body+"\n")
 }

@@ -45,7 +45,7 @@ func startNginx(t *testing.T, replicas [2]testkit.Front) (url string) {
 	}
 	config += strings.NewReplacer("127.0.0.1:8080", address,
 		"10.0.0.1:8931", replicas[0].Address, "10.0.0.2:8931", replicas[1].Address).Replace(string(documented[1])) + "}\n"
-	dir := t.TempDir()
+	dir := testkit.Scratch(t)
 	if err := os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -23,7 +23,7 @@ type user struct {
 
 func newUser(t *testing.T) *user {
 	t.Parallel()
-	home, _ := filepath.EvalSymlinks(t.TempDir())
+	home, _ := filepath.EvalSymlinks(testkit.Scratch(t))
 	return &user{T: t, home: home, binary: testkit.Binary(t)}
 }
 
@@ -37,9 +37,7 @@ func (u *user) check(err error) {
 func (u *user) at(name string) string { return filepath.Join(u.home, name) }
 
 func (u *user) put(name, content string) string {
-	u.check(os.MkdirAll(filepath.Dir(u.at(name)), 0o700))
-	u.check(os.WriteFile(u.at(name), []byte(content), 0o700))
-	return u.at(name)
+	return testkit.WriteProgram(u, u.at(name), content)
 }
 
 func (u *user) read(path string) string {

@@ -43,7 +43,7 @@ func newEntry(t *testing.T, mode string, mockFlags ...string) *entry {
 	t.Parallel()
 	e := &entry{
 		t: t, home: testkit.Home(t), record: testkit.NewRecord(t), preheat: testkit.Binary(t),
-		name: "db", flags: []string{"--start", mode}, dir: t.TempDir(),
+		name: "db", flags: []string{"--start", mode}, dir: testkit.Scratch(t),
 	}
 	e.command = testkit.Mock(t, "db", append(mockFlags, "--record", e.record.Path)...)
 	t.Cleanup(func() {
@@ -141,21 +141,10 @@ func (e *entry) awaitReceived(method string, n int) []wire.Message {
 	return e.record.Received(method)
 }
 
-// install puts a program in place as a package manager does, by a rename.
-func install(t *testing.T, path string, content []byte) {
-	t.Helper()
-	// A fork by a parallel test would hold the file open for writing, and it could not be run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	if err := home.Replace(path, content, 0o700, nil); err != nil {
-		t.Fatal(err)
-	}
-}
-
 // throughScript makes the entry's command a script, and returns a function that replaces it.
 func (e *entry) throughScript(interpreter ...string) (change func()) {
 	path := filepath.Join(e.t.TempDir(), "server.sh")
-	change = func() { install(e.t, path, []byte("#!/bin/sh\nexec \"$@\"\n")) }
+	change = func() { testkit.WriteProgram(e.t, path, []byte("#!/bin/sh\nexec \"$@\"\n")) }
 	change()
 	e.command = slices.Concat(interpreter, []string{path}, e.command)
 	return change

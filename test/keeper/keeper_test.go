@@ -79,14 +79,14 @@ func TestUpgradeBreaksNoSession(t *testing.T) {
 	e := newEntry(t, "shared")
 	binary := read(t, e.preheat)
 	e.preheat = filepath.Join(t.TempDir(), "preheat")
-	install(t, e.preheat, binary)
+	testkit.WriteProgram(t, e.preheat, binary)
 	other := *e
 	other.name, other.flags = "other", []string{"--start", "spare"}
 	unused := other.warm()
 	running, stopped := e.open(), e.open("sampling")
 	old, oldToo := running.pid(), stopped.pid()
 
-	install(t, e.preheat, binary)
+	testkit.WriteProgram(t, e.preheat, binary)
 	equal(t, "a new session has the old process", e.visit() == old, false)
 	equal(t, "the old keeper has the new process", e.kept(health.Ready, old, oldToo).PreheatPID == unused.PreheatPID, false)
 	equal(t, "the old keeper's unused process runs", testkit.Alive(unused.PID), false)

@@ -32,7 +32,7 @@ func install(t *testing.T) string {
 }
 
 func TestNpmPackages(t *testing.T) {
-	prefix, user := install(t), t.TempDir()
+	prefix, user := install(t), testkit.Scratch(t)
 	launcher := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(prefix, "bin", "preheat"), args...)
 		cmd.Dir, cmd.Env = user, []string{"HOME=" + user, "PATH=" + filepath.Join(prefix, "bin") + ":" + os.Getenv("PATH")}

@@ -72,7 +72,7 @@ func realServers(t *testing.T, dir string) []server {
 
 func TestRealServersAnswerAlikeEveryWay(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := testkit.Scratch(t)
 	for _, s := range realServers(t, dir) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
@@ -115,7 +115,7 @@ func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
 
 func TestDoctorFindsNoFaultInRealServers(t *testing.T) {
 	t.Parallel()
-	dir, config := t.TempDir(), testkit.Commands{}
+	dir, config := testkit.Scratch(t), testkit.Commands{}
 	for _, s := range realServers(t, dir) {
 		config[s.name] = s.command
 	}

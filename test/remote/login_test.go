@@ -192,10 +192,7 @@ func TestOnlyLoginOpensABrowser(t *testing.T) {
 		t.Skip("the stand-in browser is a shell script")
 	}
 	h, server := testkit.Home(t), oauthtest.New(t, new(counter).legacy())
-	browser := filepath.Join(t.TempDir(), "browser")
-	if err := os.WriteFile(browser, []byte("#!/bin/sh\necho \"$1\" >>\"$0.log\"\n"), 0o700); err != nil {
-		t.Fatal(err)
-	}
+	browser := testkit.WriteProgram(t, filepath.Join(t.TempDir(), "browser"), "#!/bin/sh\necho \"$1\" >>\"$0.log\"\n")
 	t.Setenv("BROWSER", browser)
 	c := legacy(shim(t, h, server.URL))
 	want(t, count(c), "needs a login")

@@ -116,7 +116,7 @@ func TestTheMorningAfter(t *testing.T) {
 		t.Skip("the alarm is a line for sh")
 	}
 	const token = "tok-0123456789"
-	h, events := testkit.Home(t), filepath.Join(t.TempDir(), "events")
+	h, events := testkit.Home(t), filepath.Join(testkit.Scratch(t), "events")
 	command := testkit.Command(t, h, append([]string{"run", "--name", "db", "--on-failure", "echo noise; cat >>" + events, "--"},
 		testkit.Mock(t, "db", "--stderr", "\x1b[2Jrejected "+token, "--stdout", "a banner", "--exit", "1")...)...)
 	command.Env = append(command.Env, "DB_TOKEN="+token)
