@@ -74,5 +74,9 @@ func (a *app) progress() func(line string) {
 
 // interruptible returns a context that ends when the user or a supervisor asks preheat to stop.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	stops := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		stops = append(stops, syscall.SIGHUP)
+	}
+	return signal.NotifyContext(ctx, stops...)
 }

@@ -60,6 +60,10 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 	defer stop()
 	// Watching takes threads, which can wait for the first replies. Until then a signal ends us
 	// outright, and the guardian sees to any server.
+	if signal.Ignored(os.Interrupt) { // in a script's background job it would be lost instead
+		ctx, stop = interruptible(ctx)
+		defer stop()
+	}
 	defer time.AfterFunc(10*time.Millisecond, func() {
 		defer stop()
 		// With a handler, a write to a client that has gone is an error rather than our death.
