@@ -23,24 +23,28 @@ import (
 )
 
 // httpRows compares preheat, in front of an instant stdio mock, with a server that needs no gateway:
-// direct is the Go SDK's own HTTP server as it comes, and the floor is that server tuned.
-// Each legacy client of preheat has a process of its own.
+// direct is the Go SDK's own HTTP server, and the floor is a bare HTTP relay in front of the same mock.
+// Each legacy client of preheat has a process of its own, as each client of the relay does.
 func httpRows(l *lab) {
 	const token = "bench"
 	l.env = append(l.env, "PREHEAT_TOKEN="+token)
 	compile := exec.CommandContext(l.ctx, "go", "build", "-trimpath", "-buildvcs=false", "-o", l.dir, "./bench/sdkserver")
 	compile.Dir, compile.Env, compile.Stderr = l.root, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	check(compile.Run())
-	gateway := l.serveHTTP(l.preheat, "serve", "--bare", "--http", "0", "-c", l.config(l.mock("echo", "--era", "both")))
+	mock := l.mock("echo", "--era", "both")
+	gateway := l.serveHTTP(l.preheat, "serve", "--bare", "--http", "0", "-c", l.config(mock))
 
 	for _, era := range []protocol.Era{protocol.Modern, protocol.Legacy} {
 		name := map[protocol.Era]string{protocol.Modern: "modern", protocol.Legacy: "legacy"}[era]
 		sdk := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name)
 		tuned := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name, "tuned")
+		relay := l.serveHTTP(append([]string{l.httpRelay}, mock.Command...)...)
 		for _, clients := range []int{1, 100} {
-			m := l.interleave(9, l.loading(sdk, token, era, clients), l.loading(tuned, token, era, clients), l.loading(gateway, token, era, clients))
-			r := row{Name: fmt.Sprintf("calls over HTTP, %s, %d at a time", name, clients), Unit: perSecond, Direct: m[0], Floor: m[1], Preheat: m[2]}
+			load := func(address string) trial { return l.loading(address, token, era, clients) }
+			m := l.interleave(9, load(sdk), load(tuned), load(relay), load(gateway))
+			r := row{Name: fmt.Sprintf("calls over HTTP, %s, %d at a time", name, clients), Unit: perSecond, Direct: m[0], Floor: m[2], Preheat: m[3]}
 			l.report(r.atLeast(2*r.Direct, "2 × the Go SDK's HTTP server"))
+			l.report(row{Name: "beside the SDK's server when tuned", Unit: perSecond, Direct: m[1], Preheat: m[3]})
 		}
 	}
 }

@@ -23,8 +23,8 @@ const module = "github.com/preheat-mcp/preheat"
 
 // programs are the executables under measurement.
 type programs struct {
-	root                  string // the module's folder
-	preheat, empty, relay string
+	root                             string // the module's folder
+	preheat, empty, relay, httpRelay string
 	// mocks is a copy of preheat. Were the servers the same file, they would share the shim's
 	// pages and make its memory look smaller than it is.
 	mocks string
@@ -38,7 +38,7 @@ func build(ctx context.Context, dir, given string) (programs, error) {
 		}
 		return filepath.Join(dir, name)
 	}
-	p := programs{preheat: path("preheat"), empty: path("empty"), relay: path("relay"), mocks: path("mocks")}
+	p := programs{preheat: path("preheat"), empty: path("empty"), relay: path("relay"), httpRelay: path("httprelay"), mocks: path("mocks")}
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 	if err != nil {
 		return p, fmt.Errorf("run it inside a checkout of preheat: %w", err)
