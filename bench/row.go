@@ -61,7 +61,7 @@ func (r row) withRatios() row {
 const rowFormat = "  %-40s %-3s %8s %8s %8s %8s %7s %8s  %s\n"
 
 func printHead(w io.Writer, machine string) {
-	fmt.Fprintf(w, "Medians on %s.\nThe floor is an empty Go program for a launch, else a plain byte relay.\n\n", machine)
+	fmt.Fprintf(w, "Medians on %s.\nThe floor is an empty Go program for a launch, else a plain relay.\n\n", machine)
 	fmt.Fprintf(w, rowFormat, "", "", "direct", "floor", "preheat", "÷direct", "÷floor", "target", "")
 }
 
