@@ -11,7 +11,8 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
+
+	"github.com/preheat-mcp/preheat/bench/floor/child"
 )
 
 type serverKey struct{}
@@ -35,18 +36,7 @@ func main() {
 
 // start returns the handler for one connection. Its process ends when this one's pipes close.
 func start(argv []string) http.HandlerFunc {
-	server := exec.Command(argv[0], argv[1:]...)
-	stdin, err := server.StdinPipe()
-	if err != nil {
-		log.Fatal(err)
-	}
-	stdout, err := server.StdoutPipe()
-	if err == nil {
-		err = server.Start()
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	_, stdin, stdout := child.Start(argv)
 	var message bytes.Buffer
 	replies := bufio.NewReader(stdout)
 	return func(w http.ResponseWriter, r *http.Request) {

@@ -4,24 +4,13 @@ package main
 
 import (
 	"io"
-	"log"
 	"os"
-	"os/exec"
+
+	"github.com/preheat-mcp/preheat/bench/floor/child"
 )
 
 func main() {
-	server := exec.Command(os.Args[1], os.Args[2:]...)
-	stdin, err := server.StdinPipe()
-	if err != nil {
-		log.Fatal(err)
-	}
-	stdout, err := server.StdoutPipe()
-	if err == nil {
-		err = server.Start()
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	server, stdin, stdout := child.Start(os.Args[1:])
 	go func() {
 		relay(stdin, os.Stdin)
 		_ = stdin.Close()
