@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // Options say which servers a [Gateway] has. Give Config, Servers or both.
@@ -57,56 +57,56 @@ type Server struct {
 	Allow, Deny  []string      // globs over tool names
 }
 
-func (o Options) resolve() (servers []spec.Server, err error) {
+func (o Options) resolve() (servers []server.Server, err error) {
 	if o.Config != "" {
-		file, err := clients.Read(o.Config, nil)
+		file, err := config.Read(o.Config, nil)
 		if err != nil {
 			return nil, err
 		}
-		servers = clients.Servers(slices.DeleteFunc(clients.Effective(file.Entries), clients.Entry.ServesItself))
+		servers = config.Servers(slices.DeleteFunc(config.Effective(file.Entries), config.Entry.ServesItself))
 	}
 	for _, given := range o.Servers {
-		server, err := given.resolve()
+		srv, err := given.resolve()
 		if err != nil {
 			return nil, fmt.Errorf("server %q: %w", given.Name, err)
 		}
-		if slices.Contains(spec.Names(servers), server.Name) {
-			return nil, fmt.Errorf("two servers are named %q", server.Name)
+		if slices.Contains(server.Names(servers), srv.Name) {
+			return nil, fmt.Errorf("two servers are named %q", srv.Name)
 		}
-		servers = append(servers, server)
+		servers = append(servers, srv)
 	}
-	return servers, session.CheckNames(o.Need, spec.Names(servers))
+	return servers, session.CheckNames(o.Need, server.Names(servers))
 }
 
-func (s Server) resolve() (server spec.Server, err error) {
-	server = spec.Server{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: spec.Options{
+func (s Server) resolve() (srv server.Server, err error) {
+	srv = server.Server{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: server.Options{
 		Deadline: s.Deadline, StartTimeout: s.StartTimeout, CallTimeout: s.CallTimeout, Idle: s.Idle, Allow: s.Allow, Deny: s.Deny,
 	}}
 	if s.Lazy {
-		server.Start = spec.Lazy
+		srv.Start = server.Lazy
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
-		server.Headers = append(server.Headers, spec.Header{Name: name, Value: s.Headers[name]})
+		srv.Headers = append(srv.Headers, server.Header{Name: name, Value: s.Headers[name]})
 	}
-	if server.Dir, err = filepath.Abs(s.Dir); err != nil {
-		return server, err
+	if srv.Dir, err = filepath.Abs(s.Dir); err != nil {
+		return srv, err
 	}
-	if err = spec.CheckGlobs(slices.Concat(s.Allow, s.Deny)); err != nil {
-		return server, err
+	if err = server.CheckGlobs(slices.Concat(s.Allow, s.Deny)); err != nil {
+		return srv, err
 	}
 	if (s.URL == "") == (len(s.Command) == 0) {
-		return server, errors.New("give it a Command or a URL")
+		return srv, errors.New("give it a Command or a URL")
 	}
-	err = server.Finish(s.Command)
-	return server, err
+	err = srv.Finish(s.Command)
+	return srv, err
 }
 
-func (o Options) capabilities() (declared wire.Value) {
+func (o Options) capabilities() (declared jsonrpc.Value) {
 	if o.Capabilities != nil {
-		declared = wire.EmptyObject
+		declared = jsonrpc.EmptyObject
 	}
 	for _, name := range o.Capabilities {
-		declared = declared.Set(wire.EmptyObject, name)
+		declared = declared.Set(jsonrpc.EmptyObject, name)
 	}
 	return declared
 }

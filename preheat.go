@@ -19,34 +19,33 @@ import (
 	"sync"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/launch"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/proxy"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 type (
 	// A Result is the outcome of [Gateway.Await]: Ready has names, Missing the others with their causes.
-	Result = health.Result
+	Result = server.Result
 	// Missing is a server that cannot take a call: its Server name, State and Cause.
-	Missing = health.Missing
+	Missing = server.Missing
 	// A Status is one server at one moment: its Server name, State, last Cause and figures.
-	Status = health.Status
+	Status = server.Status
 	// A State is where a server is in its life.
-	State = health.State
+	State = server.State
 )
 
 // The states of a server.
 const (
-	Idle       = health.Idle
-	Starting   = health.Starting
-	Ready      = health.Ready
-	Stuck      = health.Stuck
-	Restarting = health.Restarting
-	Failed     = health.Failed
-	NeedsLogin = health.NeedsLogin
-	Stopped    = health.Stopped
+	Idle       = server.Idle
+	Starting   = server.Starting
+	Ready      = server.Ready
+	Stuck      = server.Stuck
+	Restarting = server.Restarting
+	Failed     = server.Failed
+	NeedsLogin = server.NeedsLogin
+	Stopped    = server.Stopped
 )
 
 // ErrMissing is wrapped by the error of an [Gateway.Await] for which a server was not ready.
@@ -54,8 +53,8 @@ var ErrMissing = errors.New("missing MCP servers")
 
 // A Gateway is a set of supervised servers. It is safe for concurrent use.
 type Gateway struct {
-	host    launch.Host
-	servers []spec.Server
+	host    proxy.Host
+	servers []server.Server
 	options session.Options
 	changes feed
 
@@ -72,7 +71,7 @@ func Open(options Options) (*Gateway, error) {
 		return nil, fmt.Errorf("preheat: %w", err)
 	}
 	g := &Gateway{
-		host:    launch.Host{Home: home.Find(options.Home), Stderr: options.Stderr},
+		host:    proxy.Host{Home: state.Find(options.Home), Stderr: options.Stderr},
 		servers: servers,
 		options: session.Options{Bare: options.Bare, Need: options.Need, Capabilities: options.capabilities()},
 		runs:    map[*run]bool{},

@@ -8,8 +8,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
 )
 
 // A run is one session with its servers, and the connection to it. Real pipes give a client
@@ -19,7 +19,7 @@ type run struct {
 	end     func()
 	dialled bool
 
-	out               *wire.Writer
+	out               *jsonrpc.Writer
 	requests, replies pipe
 }
 
@@ -37,7 +37,7 @@ func (g *Gateway) newRun(watch func(Status)) (_ *run, err error) {
 		return nil, fmt.Errorf("preheat: %w", err)
 	}
 	options := g.options
-	options.Watch, r.out = watch, wire.NewWriter(r.replies.w)
+	options.Watch, r.out = watch, jsonrpc.NewWriter(r.replies.w)
 	r.session = g.host.Gateway(g.servers, options, r.out)
 	r.end = sync.OnceFunc(func() {
 		r.requests.close()

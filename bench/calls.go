@@ -6,16 +6,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // small makes a call's arguments, and the text of its result, 100 bytes.
 var small = `{"echo":"` + strings.Repeat("x", 100) + `"}`
 
 // calling times calls one after another, and gives the median of a burst.
-func calling(c *client, params wire.Value, burst int) trial {
+func calling(c *client, params jsonrpc.Value, burst int) trial {
 	c.call(params) // the first waits for the server
 	samples := make([]float64, burst)
 	return func() float64 {
@@ -27,14 +27,14 @@ func calling(c *client, params wire.Value, burst int) trial {
 }
 
 // pipelining sends calls without waiting for replies, a write for each, and gives calls per second.
-func pipelining(c *client, params wire.Value) trial {
+func pipelining(c *client, params jsonrpc.Value) trial {
 	const calls = 10_000
 	return func() float64 {
 		sent, start := make(chan error, 1), time.Now()
 		go func() {
 			sent <- catch(func() {
 				for range calls {
-					c.send(protocol.CallTool, params)
+					c.send(mcp.CallTool, params)
 				}
 			})
 		}()
@@ -51,7 +51,7 @@ func pipelining(c *client, params wire.Value) trial {
 // threeWays opens an instant mock directly, through the relay and through a shim.
 func (l *lab) threeWays() (straight, relay, shim *client) {
 	s := l.mock("echo")
-	return l.open(direct(s)).last(), l.open(l.relayed(s)).last(), l.open(l.shims(spec.Fresh, s)).last()
+	return l.open(direct(s)).last(), l.open(l.relayed(s)).last(), l.open(l.shims(server.Fresh, s)).last()
 }
 
 // addsAtMost holds a row to a fixed cost over direct, or to the relay's if that is greater.

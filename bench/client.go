@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/probe"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // lifetime bounds a process, so that one which never answers fails its suite.
@@ -78,7 +78,7 @@ func (c *client) close() {
 }
 
 // frame returns a request as one line, which holds until the next.
-func (c *client) frame(method string, params wire.Value) []byte {
+func (c *client) frame(method string, params jsonrpc.Value) []byte {
 	c.lastID++
 	line := strconv.AppendInt(append(c.request[:0], `{"jsonrpc":"2.0","id":`...), c.lastID, 10)
 	line = append(append(append(line, `,"method":"`...), method...), `","params":`...)
@@ -86,7 +86,9 @@ func (c *client) frame(method string, params wire.Value) []byte {
 	return c.request
 }
 
-func (c *client) send(method string, params wire.Value) { must(c.stdin.Write(c.frame(method, params))) }
+func (c *client) send(method string, params jsonrpc.Value) {
+	must(c.stdin.Write(c.frame(method, params)))
+}
 
 // line returns the next line of output, which holds until the next.
 func (c *client) line() ([]byte, error) {
@@ -113,22 +115,22 @@ func (c *client) reply() []byte {
 }
 
 // result parses a reply that must be a success. It is for when the clock has stopped.
-func result(reply []byte) wire.Value {
-	m, err := wire.Parse(reply)
-	if err != nil || m.Kind != wire.Result || m.Body.Get("isError").IsTrue() {
+func result(reply []byte) jsonrpc.Value {
+	m, err := jsonrpc.Parse(reply)
+	if err != nil || m.Kind != jsonrpc.Result || m.Body.Get("isError").IsTrue() {
 		check(fmt.Errorf("the reply is no success: %s", text.Clip(string(reply), 400)))
 	}
 	return m.Body
 }
 
-func callParams(tool, arguments string) wire.Value {
-	return wire.Object(wire.F("name", wire.String(tool)), wire.F("arguments", wire.Value(arguments)))
+func callParams(tool, arguments string) jsonrpc.Value {
+	return jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(tool)), jsonrpc.F("arguments", jsonrpc.Value(arguments)))
 }
 
 // call times one call, which must succeed.
-func (c *client) call(params wire.Value) float64 {
+func (c *client) call(params jsonrpc.Value) float64 {
 	start := time.Now()
-	c.send(protocol.CallTool, params)
+	c.send(mcp.CallTool, params)
 	reply := c.reply()
 	took := since(start)
 	result(reply)
@@ -151,11 +153,11 @@ func (l *lab) open(r route) *session {
 }
 
 func (l *lab) launch(r route) *session {
-	opening := probe.Opening(protocol.Legacy).Params
+	opening := inspect.Opening(mcp.Legacy).Params
 	s := &session{launched: time.Now()}
 	for _, argv := range r {
 		c := l.spawn(argv...)
-		c.send(protocol.Initialize, opening)
+		c.send(mcp.Initialize, opening)
 		s.clients = append(s.clients, c)
 	}
 	return s
@@ -163,11 +165,11 @@ func (l *lab) launch(r route) *session {
 
 // list goes through the processes in order, which costs nothing as long as the slowest is last.
 func (s *session) list() {
-	const initialized = `{"jsonrpc":"2.0","method":"` + protocol.Initialized + "\"}\n"
+	const initialized = `{"jsonrpc":"2.0","method":"` + mcp.Initialized + "\"}\n"
 	for _, c := range s.clients {
 		c.reply()
 		must(io.WriteString(c.stdin, initialized))
-		c.send(protocol.Tools.Method(), wire.EmptyObject)
+		c.send(mcp.Tools.Method(), jsonrpc.EmptyObject)
 	}
 	for _, c := range s.clients {
 		s.lists = append(s.lists, c.reply())

@@ -5,19 +5,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // commandRows time commands from launch to exit, beside a live session of five instant servers.
 func commandRows(l *lab) {
 	// These commands look for a user's files, and must find the lab's alone.
 	l.env = []string{
-		home.Variable + "=" + string(l.home), "HOME=" + l.dir, "USERPROFILE=" + l.dir,
+		state.Variable + "=" + string(l.home), "HOME=" + l.dir, "USERPROFILE=" + l.dir,
 		"PATH=" + os.Getenv("PATH"), "SystemRoot=" + os.Getenv("SystemRoot"),
 	}
-	servers := []spec.Server{l.mock("a"), l.mock("b"), l.mock("c"), l.mock("d"), l.mock("e")}
-	l.open(l.shims(spec.Fresh, servers...))
+	servers := []server.Server{l.mock("a"), l.mock("b"), l.mock("c"), l.mock("d"), l.mock("e")}
+	l.open(l.shims(server.Fresh, servers...))
 	config := l.config(servers...)
 
 	commands := []string{"--version", "--help", "status", "logs a", "hook claude", "stop", "install --dry-run -c", "wait -c", "warm -c"}

@@ -8,18 +8,18 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 func faultRows(l *lab) {
 	record := filepath.Join(l.dir, "record")
 	slow := l.mock("slow", "--boot", "200ms", "--record", record)
-	m := l.interleave(11, l.hangUp(direct(slow), record), l.hangUp(l.relayed(slow), record), l.release(l.shims(spec.Fresh, slow), record))
+	m := l.interleave(11, l.hangUp(direct(slow), record), l.hangUp(l.relayed(slow), record), l.release(l.shims(server.Fresh, slow), record))
 	l.report(row{Name: "waiters released after a server fails", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(5, "5 ms"))
 
 	frail := l.mock("frail", "--boot", "50ms")
-	m = l.interleave(11, l.firstCall(direct(frail), callParams("frail_query", "{}")), l.recovery(l.shims(spec.Fresh, frail)))
+	m = l.interleave(11, l.firstCall(direct(frail), callParams("frail_query", "{}")), l.recovery(l.shims(server.Fresh, frail)))
 	l.report(row{Name: "serving again after a crash", Unit: millis, Direct: m[0], Preheat: m[1]}.atMost(m[0]+10, "a direct boot + 10 ms"))
 }
 
@@ -60,11 +60,11 @@ func (l *lab) release(r route, record string) trial {
 		check(os.WriteFile(record, nil, 0o600))
 		s := l.open(r)
 		defer s.close()
-		s.last().send(protocol.CallTool, callParams("slow_query", "{}"))
+		s.last().send(mcp.CallTool, callParams("slow_query", "{}"))
 		killed := killBooting(record)
 		reply := s.last().reply()
 		took := since(killed)
-		if !bytes.Contains(reply, []byte(protocol.MetaMissing)) {
+		if !bytes.Contains(reply, []byte(mcp.MetaMissing)) {
 			check(fmt.Errorf("the held call was not told of the failure: %s", reply))
 		}
 		return took
@@ -79,9 +79,9 @@ func (l *lab) recovery(r route) trial {
 		c, query := s.last(), callParams("frail_query", "{}")
 		c.call(query)
 		crashed := time.Now()
-		c.send(protocol.CallTool, callParams("frail_query", `{"crash":1}`))
+		c.send(mcp.CallTool, callParams("frail_query", `{"crash":1}`))
 		for !bytes.Contains(c.reply(), []byte("frail: ok")) {
-			c.send(protocol.CallTool, query)
+			c.send(mcp.CallTool, query)
 		}
 		return since(crashed)
 	}

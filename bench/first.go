@@ -4,12 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // firstCall times a route from its launch until a call to its last server, sent at once, has returned.
-func (l *lab) firstCall(r route, call wire.Value) trial {
+func (l *lab) firstCall(r route, call jsonrpc.Value) trial {
 	return func() float64 {
 		s := l.open(r)
 		defer s.close()
@@ -28,13 +28,13 @@ func resting(t trial, pause time.Duration) trial {
 
 func firstCallRows(l *lab) {
 	lineup, search := l.lineup(), callParams("search_query", "{}")
-	routes := []route{direct(lineup...), l.relayed(lineup...), l.shims(spec.Fresh, lineup...)}
+	routes := []route{direct(lineup...), l.relayed(lineup...), l.shims(server.Fresh, lineup...)}
 	// Under other names, so that the fresh shims have nothing to do with the keeper.
 	kept := slices.Clone(lineup)
 	for i := range kept {
 		kept[i].Name += "-kept"
 	}
-	spares := l.shims(spec.Spare, kept...)
+	spares := l.shims(server.Spare, kept...)
 
 	booting := func(r route) trial { return every(3, l.firstCall(r, search)) }
 	m := l.interleave(9, booting(routes[0]), booting(routes[1]), booting(routes[2]),
@@ -47,7 +47,7 @@ func firstCallRows(l *lab) {
 }
 
 // afterThinking overlaps its sessions, which only sleep: all are launched before the first is called.
-func (l *lab) afterThinking(routes []route, call wire.Value) []float64 {
+func (l *lab) afterThinking(routes []route, call jsonrpc.Value) []float64 {
 	const thinking, apart, rounds = 2 * time.Second, 90 * time.Millisecond, 3
 	var sessions []*session
 	for range rounds {

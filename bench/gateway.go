@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/preheat-mcp/preheat/internal/demo"
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/inspect/demo"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // crowd is ten times the usual size: 50 servers with 100 tools each.
-func (l *lab) crowd() (servers []spec.Server) {
+func (l *lab) crowd() (servers []server.Server) {
 	for i := range 50 {
 		servers = append(servers, l.mock(fmt.Sprintf("s%02d", i), "--tools", "100", "--boot", "200ms"))
 	}
@@ -56,7 +55,7 @@ func gateRows(l *lab) {
 				atMost(ms(need.Deadline)+10, "deadline + 10 ms; search is missing"))
 			continue
 		}
-		needed := slices.DeleteFunc(slices.Clone(lineup), func(s spec.Server) bool { return !slices.Contains(need.Servers, s.Name) })
+		needed := slices.DeleteFunc(slices.Clone(lineup), func(s server.Server) bool { return !slices.Contains(need.Servers, s.Name) })
 		m := l.interleave(3, every(3, l.listing(direct(needed...), len(needed))), l.waiting(need, config))
 		l.report(row{Name: name, Unit: millis, Direct: m[0], Preheat: m[1]}.atMost(m[0]+10, "direct + 10 ms"))
 	}
@@ -66,11 +65,11 @@ func gateRows(l *lab) {
 func (l *lab) waiting(need demo.Need, config string, missing ...string) trial {
 	return func() float64 {
 		output, exit := l.command(append([]string{l.preheat}, need.Args(config)...)...).Output()
-		var gate health.Result
+		var gate server.Result
 		if err := json.Unmarshal(output, &gate); err != nil {
 			check(errors.Join(exit, err))
 		}
-		if !slices.EqualFunc(gate.Missing, missing, func(m health.Missing, name string) bool { return m.Server == name }) {
+		if !slices.EqualFunc(gate.Missing, missing, func(m server.Missing, name string) bool { return m.Server == name }) {
 			check(fmt.Errorf("waiting for %v missed %v, want %v", need.Servers, gate.Missing, missing))
 		}
 		return gate.WaitedMS

@@ -17,9 +17,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/probe"
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // httpRows compares preheat, in front of an instant stdio mock, with a server that needs no gateway:
@@ -34,8 +34,8 @@ func httpRows(l *lab) {
 	mock := l.mock("echo", "--era", "both")
 	gateway := l.serveHTTP(l.preheat, "serve", "--bare", "--http", "0", "-c", l.config(mock))
 
-	for _, era := range []protocol.Era{protocol.Modern, protocol.Legacy} {
-		name := map[protocol.Era]string{protocol.Modern: "modern", protocol.Legacy: "legacy"}[era]
+	for _, era := range []mcp.Era{mcp.Modern, mcp.Legacy} {
+		name := map[mcp.Era]string{mcp.Modern: "modern", mcp.Legacy: "legacy"}[era]
 		sdk := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name)
 		tuned := l.serveHTTP(filepath.Join(l.dir, "sdkserver"), name, "tuned")
 		relay := l.serveHTTP(append([]string{l.httpRelay}, mock.Command...)...)
@@ -71,7 +71,7 @@ func (l *lab) serveHTTP(argv ...string) string {
 }
 
 // loading has clients call one after another, each on its own connection, and gives calls per second.
-func (l *lab) loading(address, token string, era protocol.Era, count int) trial {
+func (l *lab) loading(address, token string, era mcp.Era, count int) trial {
 	const spell = 300 * time.Millisecond
 	clients := make([]*httpClient, count)
 	for i := range clients {
@@ -103,27 +103,27 @@ type httpClient struct {
 	conn    net.Conn
 	replies *bufio.Reader
 	head    string
-	params  wire.Value
+	params  jsonrpc.Value
 	lastID  int64
 
 	request, message []byte // reused
 	body             bytes.Buffer
 }
 
-func (l *lab) dialHTTP(address, token string, era protocol.Era) *httpClient {
+func (l *lab) dialHTTP(address, token string, era mcp.Era) *httpClient {
 	conn := must(net.Dial("tcp", address))
 	l.cleanup(func() { _ = conn.Close() })
 	check(conn.SetDeadline(time.Now().Add(lifetime)))
-	opening := probe.Opening(era)
+	opening := inspect.Opening(era)
 	c := &httpClient{conn: conn, replies: bufio.NewReader(conn), params: callParams("echo_query", small)}
 	c.head = "POST /mcp HTTP/1.1\r\nHost: " + address + "\r\nAuthorization: Bearer " + token +
 		"\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
-	if era == protocol.Modern {
-		c.params = c.params.Set(opening.Params.Get(protocol.Meta), protocol.Meta)
+	if era == mcp.Modern {
+		c.params = c.params.Set(opening.Params.Get(mcp.Meta), mcp.Meta)
 		c.head += "Mcp-Method: tools/call\r\nMcp-Name: echo_query\r\n"
 	} else {
-		c.head += "Mcp-Session-Id: " + c.post(opening.Request(wire.Int(0))).Get("Mcp-Session-Id") + "\r\n"
-		c.post(wire.NewNotification(protocol.Initialized, nil))
+		c.head += "Mcp-Session-Id: " + c.post(opening.Request(jsonrpc.Int(0))).Get("Mcp-Session-Id") + "\r\n"
+		c.post(jsonrpc.NewNotification(mcp.Initialized, nil))
 	}
 	c.head += "MCP-Protocol-Version: " + opening.Version() + "\r\n"
 	c.echo() // the first waits for the server
@@ -132,12 +132,12 @@ func (l *lab) dialHTTP(address, token string, era protocol.Era) *httpClient {
 
 func (c *httpClient) echo() {
 	c.lastID++
-	if c.post(wire.NewRequest(wire.Int(c.lastID), protocol.CallTool, c.params)); !bytes.Contains(c.body.Bytes(), []byte("xxxxxxxx")) {
+	if c.post(jsonrpc.NewRequest(jsonrpc.Int(c.lastID), mcp.CallTool, c.params)); !bytes.Contains(c.body.Bytes(), []byte("xxxxxxxx")) {
 		check(fmt.Errorf("the reply is no echo: %s", &c.body))
 	}
 }
 
-func (c *httpClient) post(m wire.Message) http.Header {
+func (c *httpClient) post(m jsonrpc.Message) http.Header {
 	c.message = m.Append(c.message[:0])
 	c.request = fmt.Appendf(c.request[:0], "%sContent-Length: %d\r\n\r\n%s", c.head, len(c.message), c.message)
 	must(c.conn.Write(c.request))

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/demo"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/inspect/demo"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 const module = "github.com/preheat-mcp/preheat"
@@ -66,7 +66,7 @@ type lab struct {
 	programs
 	ctx      context.Context
 	dir      string // scratch, and the working folder of all that is started
-	home     home.Dir
+	home     state.Dir
 	env      []string
 	effort   float64
 	emit     func(row)
@@ -111,8 +111,8 @@ func catch(work func()) (err error) {
 
 func inLab(ctx context.Context, p programs, parent string, effort float64, s suite, emit func(row)) error {
 	dir := filepath.Join(parent, s.name+".d")
-	l := &lab{programs: p, ctx: ctx, dir: dir, home: home.Dir(filepath.Join(dir, "home")), effort: effort, emit: emit}
-	l.env = append(os.Environ(), home.Variable+"="+string(l.home))
+	l := &lab{programs: p, ctx: ctx, dir: dir, home: state.Dir(filepath.Join(dir, "home")), effort: effort, emit: emit}
+	l.env = append(os.Environ(), state.Variable+"="+string(l.home))
 	err := catch(func() {
 		check(os.Mkdir(dir, 0o700))
 		s.measure(l)
@@ -156,13 +156,13 @@ func (l *lab) run(args ...string) {
 }
 
 // mock describes a mock server.
-func (l *lab) mock(name string, flags ...string) spec.Server {
-	return spec.Server{Name: name, Command: append([]string{l.mocks, "mock", name}, flags...)}
+func (l *lab) mock(name string, flags ...string) server.Server {
+	return server.Server{Name: name, Command: append([]string{l.mocks, "mock", name}, flags...)}
 }
 
-func (l *lab) lineup() (servers []spec.Server) {
+func (l *lab) lineup() (servers []server.Server) {
 	for _, m := range demo.Lineup() {
-		servers = append(servers, spec.Server{Name: m.Name, Command: m.Command(l.mocks)})
+		servers = append(servers, server.Server{Name: m.Name, Command: m.Command(l.mocks)})
 	}
 	return servers
 }
@@ -170,14 +170,14 @@ func (l *lab) lineup() (servers []spec.Server) {
 // A route is a way to reach some servers: the command lines that a client would start.
 type route [][]string
 
-func direct(servers ...spec.Server) (r route) {
+func direct(servers ...server.Server) (r route) {
 	for _, s := range servers {
 		r = append(r, s.Command)
 	}
 	return r
 }
 
-func (l *lab) relayed(servers ...spec.Server) (r route) {
+func (l *lab) relayed(servers ...server.Server) (r route) {
 	for _, s := range servers {
 		r = append(r, append([]string{l.relay}, s.Command...))
 	}
@@ -185,7 +185,7 @@ func (l *lab) relayed(servers ...spec.Server) (r route) {
 }
 
 // shims warms the servers, and returns the route through a shim for each.
-func (l *lab) shims(mode spec.StartMode, servers ...spec.Server) (r route) {
+func (l *lab) shims(mode server.StartMode, servers ...server.Server) (r route) {
 	l.warm(mode, servers...)
 	for _, s := range servers {
 		r = append(r, l.wrap("run", mode, s))
@@ -193,12 +193,12 @@ func (l *lab) shims(mode spec.StartMode, servers ...spec.Server) (r route) {
 	return r
 }
 
-func (l *lab) wrap(command string, mode spec.StartMode, s spec.Server) []string {
+func (l *lab) wrap(command string, mode server.StartMode, s server.Server) []string {
 	return slices.Concat([]string{l.preheat, command, "--name", s.Name, "--start", string(mode), "--"}, s.Command)
 }
 
 // warm learns the servers' catalogues side by side, and has the keeper boot them if the mode says so.
-func (l *lab) warm(mode spec.StartMode, servers ...spec.Server) {
+func (l *lab) warm(mode server.StartMode, servers ...server.Server) {
 	if mode.Kept() {
 		l.cleanup(l.stopKept)
 	}
@@ -218,7 +218,7 @@ func (l *lab) stopKept() {
 }
 
 // config writes a client's config file that holds the servers.
-func (l *lab) config(servers ...spec.Server) string {
+func (l *lab) config(servers ...server.Server) string {
 	file := must(os.CreateTemp(l.dir, "mcp-*.json"))
 	defer file.Close()
 	must(file.Write(demo.Config(servers)))
@@ -226,8 +226,8 @@ func (l *lab) config(servers ...spec.Server) string {
 }
 
 // gateway warms the servers, and returns the route through one `preheat serve`.
-func (l *lab) gateway(servers ...spec.Server) route {
-	l.warm(spec.Fresh, servers...)
+func (l *lab) gateway(servers ...server.Server) route {
+	l.warm(server.Fresh, servers...)
 	return route{{l.preheat, "serve", "-c", l.config(servers...)}}
 }
 

@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat"
-	"github.com/preheat-mcp/preheat/internal/probe"
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // dial opens the library, in this process, and lists every tool over a connection to it.
-func (l *lab) dial(servers ...spec.Server) (*session, *preheat.Gateway) {
+func (l *lab) dial(servers ...server.Server) (*session, *preheat.Gateway) {
 	options := preheat.Options{Home: string(l.home), Capabilities: []string{}}
 	for _, s := range servers {
 		options.Servers = append(options.Servers, preheat.Server{Name: s.Name, Command: s.Command, Dir: l.dir})
@@ -21,7 +21,7 @@ func (l *lab) dial(servers ...spec.Server) (*session, *preheat.Gateway) {
 	l.cleanup(func() { check(gateway.Close()) })
 	conn := must(gateway.Dial())
 	s.clients = []*client{{lab: l, name: "the library", stdin: conn, stdout: conn, lines: bufio.NewReaderSize(conn, 64<<10)}}
-	s.last().send(protocol.Initialize, probe.Opening(protocol.Legacy).Params)
+	s.last().send(mcp.Initialize, inspect.Opening(mcp.Legacy).Params)
 	s.list()
 	s.expectTools(len(servers))
 	return s, gateway

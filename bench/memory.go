@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 func memoryRows(l *lab) {
 	needProc()
 	lineup := l.lineup()
-	relays, shims := l.inUse(l.relayed(lineup...), lineup, query), l.inUse(l.shims(spec.Fresh, lineup...), lineup, query)
+	relays, shims := l.inUse(l.relayed(lineup...), lineup, query), l.inUse(l.shims(server.Fresh, lineup...), lineup, query)
 	l.report(row{Name: "PSS, five shims with guardians", Unit: mebibytes, Floor: pss(relays), Preheat: pss(shims)}.atMost(16, "16 MiB"))
 	l.report(row{Name: "of that, not backed by files", Unit: mebibytes, Floor: anonymous(relays), Preheat: anonymous(shims)})
 	floor, ours := idleWakeUps(relays, shims)
@@ -39,11 +39,11 @@ func gatewayMemoryRows(l *lab) {
 	l.report(row{Name: "PSS, 50 servers with 5,000 tools", Unit: mebibytes, Preheat: large}.atMost(10*usual.Preheat, "10 × over five"))
 }
 
-func query(s spec.Server) string         { return s.Name + "_query" }
-func prefixedQuery(s spec.Server) string { return s.Name + "__" + query(s) }
+func query(s server.Server) string         { return s.Name + "_query" }
+func prefixedQuery(s server.Server) string { return s.Name + "__" + query(s) }
 
 // inUse opens a route, calls each server once, and returns the processes that stand before the mocks.
-func (l *lab) inUse(r route, servers []spec.Server, tool func(spec.Server) string) []int {
+func (l *lab) inUse(r route, servers []server.Server, tool func(server.Server) string) []int {
 	s := l.open(r)
 	for i, server := range servers {
 		s.clients[i%len(s.clients)].call(callParams(tool(server), small))

@@ -6,12 +6,12 @@ import (
 	"io"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/launch"
-	"github.com/preheat-mcp/preheat/internal/link"
-	"github.com/preheat-mcp/preheat/internal/profile"
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/inspect/profile"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/proxy"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 // profilerRows measures all that a call costs `preheat profile`, its statistics included: with a
@@ -22,12 +22,12 @@ func profilerRows(l *lab) {
 	s.Dir, s.Env = l.dir, l.env
 	options := profile.Options{
 		Sessions: 1, Calls: calls, Timeout: time.Minute, Progress: func(string) {},
-		Tools: []profile.Call{{Server: s.Name, Tool: "echo_query", Arguments: wire.Value(small)}},
+		Tools: []profile.Call{{Server: s.Name, Tool: "echo_query", Arguments: jsonrpc.Value(small)}},
 	}
-	profiling := func(reach func(spec.Server, link.Output) link.Dialer) trial {
+	profiling := func(reach func(server.Server, transport.Output) transport.Dialer) trial {
 		return func() float64 {
 			start := time.Now()
-			measured := profile.Run(l.ctx, reach, []spec.Server{s}, options).Servers[0]
+			measured := profile.Run(l.ctx, reach, []server.Server{s}, options).Servers[0]
 			if measured.Call.N != calls {
 				check(errors.New("the profile failed: " + measured.Failure))
 			}
@@ -35,7 +35,7 @@ func profilerRows(l *lab) {
 		}
 	}
 	bare, echo := l.open(direct(s)).last(), callParams("echo_query", small)
-	m := l.interleave(9, profiling(dialMirror), profiling(launch.Host{}.Direct), func() float64 {
+	m := l.interleave(9, profiling(dialMirror), profiling(proxy.Host{}.Direct), func() float64 {
 		start := time.Now()
 		for range calls {
 			bare.call(echo)
@@ -48,23 +48,23 @@ func profilerRows(l *lab) {
 
 // A mirror is a server in memory. Its replies are framed, parsed and handed over as a process's are.
 type mirror struct {
-	link.Link // what the profiler never uses
-	replies   chan []byte
+	transport.Link // what the profiler never uses
+	replies        chan []byte
 }
 
-func dialMirror(spec.Server, link.Output) link.Dialer {
-	return func(context.Context, protocol.Opening) (link.Link, error) {
+func dialMirror(server.Server, transport.Output) transport.Dialer {
+	return func(context.Context, mcp.Opening) (transport.Link, error) {
 		return mirror{replies: make(chan []byte, 1)}, nil
 	}
 }
 
-func (m mirror) Send(request wire.Message) {
+func (m mirror) Send(request jsonrpc.Message) {
 	result := request.Body
-	if request.Method == protocol.Tools.Method() {
-		result = protocol.Tools.Result(wire.Value(`{"name":"echo_query"}`))
+	if request.Method == mcp.Tools.Method() {
+		result = mcp.Tools.Result(jsonrpc.Value(`{"name":"echo_query"}`))
 	}
-	if request.Kind == wire.Request {
-		m.replies <- append(wire.NewResult(request.ID, result).Bytes(), '\n')
+	if request.Kind == jsonrpc.Request {
+		m.replies <- append(jsonrpc.NewResult(request.ID, result).Bytes(), '\n')
 	}
 }
 
@@ -75,10 +75,10 @@ func (m mirror) Read(buffer []byte) (int, error) {
 	return 0, io.EOF
 }
 
-func (m mirror) Receive(r link.Receiver) error {
-	return errors.Join(io.EOF, link.ReadStream(m, r, func([]byte) {}))
+func (m mirror) Receive(r transport.Receiver) error {
+	return errors.Join(io.EOF, transport.ReadStream(m, r, func([]byte) {}))
 }
 
-func (m mirror) Close()            { close(m.replies) }
-func (mirror) Flush()              {}
-func (mirror) Vitals() link.Vitals { return link.Vitals{} }
+func (m mirror) Close()                 { close(m.replies) }
+func (mirror) Flush()                   {}
+func (mirror) Vitals() transport.Vitals { return transport.Vitals{} }

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/profile"
+	"github.com/preheat-mcp/preheat/internal/inspect/profile"
 )
 
 func TestEachWeightDoesItsShareOfTheWork(t *testing.T) {

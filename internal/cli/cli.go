@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/version"
 )
 
@@ -21,7 +21,7 @@ type app struct {
 	homeFlag       string
 }
 
-func (a *app) home() home.Dir { return home.Find(a.homeFlag) }
+func (a *app) home() state.Dir { return state.Find(a.homeFlag) }
 
 // commands returns the subcommands. A launch by a client is in a hurry, so it builds only its own.
 func (a *app) commands(args []string) []*cobra.Command {

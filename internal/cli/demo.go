@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/demo"
-	"github.com/preheat-mcp/preheat/internal/report"
+	"github.com/preheat-mcp/preheat/internal/inspect/demo"
+	"github.com/preheat-mcp/preheat/internal/inspect/report"
 )
 
 type demoOptions struct {

@@ -9,17 +9,17 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/doctor"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/report"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/inspect/doctor"
+	"github.com/preheat-mcp/preheat/internal/inspect/report"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // A target is what doctor and profile look at: config files, or one server from the command line.
 type target struct {
 	selection
-	server spec.Server
+	server server.Server
 }
 
 func (t *target) bind(flags *pflag.FlagSet) {
@@ -38,8 +38,8 @@ func (t *target) single(command []string) (bool, error) {
 	case len(t.configs) > 0 || t.client != "" || t.project:
 		return false, badInput(errors.New("give config files or one server, not both"))
 	}
-	if name, args := clients.Subcommand(command); name == "run" { // pasted from a wrapped entry
-		wrapped, err := spec.ParseRun(args)
+	if name, args := config.Subcommand(command); name == "run" { // pasted from a wrapped entry
+		wrapped, err := server.ParseRun(args)
 		if err != nil {
 			return false, badInput(err)
 		}
@@ -49,13 +49,13 @@ func (t *target) single(command []string) (bool, error) {
 }
 
 // dropSpares ends the entries' unused kept processes, whose port or lock a direct start may need.
-func (a *app) dropSpares(ctx context.Context, entries []clients.Entry) {
+func (a *app) dropSpares(ctx context.Context, entries []config.Entry) {
 	var dropping sync.WaitGroup
 	for _, e := range entries {
 		keeper := a.keeper()
 		if s, err := e.Server(); err == nil && keeper.Keeps(s) {
 			if s.Home != "" {
-				keeper.Home = home.Find(s.Home)
+				keeper.Home = state.Find(s.Home)
 			}
 			dropping.Go(func() { keeper.Clear(ctx, s, "the server is being checked or measured") })
 		}
@@ -84,7 +84,7 @@ with the evidence and the next step. It calls no tool and changes no file. It ex
 		RunE: func(cmd *cobra.Command, args []string) error { return a.doctor(cmd.Context(), o, args) },
 	}
 	o.bind(command.Flags())
-	command.Flags().Var((*spec.Duration)(&o.timeout), "timeout", "how long the whole check may take")
+	command.Flags().Var((*server.Duration)(&o.timeout), "timeout", "how long the whole check may take")
 	command.Flags().BoolVar(&o.json, "json", false, "print the findings as JSON")
 	return command
 }
@@ -94,7 +94,7 @@ func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) err
 		return badInput(errNoTime)
 	}
 	single, err := o.single(command)
-	var files []*clients.File
+	var files []*config.File
 	if err == nil && !single {
 		files, err = o.files()
 	}
@@ -104,11 +104,11 @@ func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) err
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	host, end := a.host(), time.Now().Add(o.timeout)
-	var entries []clients.Entry
+	var entries []config.Entry
 	for _, file := range files {
 		entries = append(entries, file.Entries...)
 	}
-	a.dropSpares(ctx, clients.Effective(entries))
+	a.dropSpares(ctx, config.Effective(entries))
 	options := doctor.Options{Direct: host.Direct, IsWarm: host.IsWarm, Limit: time.Until(end), Progress: a.progress()}
 	var found doctor.Report
 	if single {

@@ -7,10 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/hook"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/config/hook"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 type hookOptions struct {
@@ -34,7 +33,7 @@ servers are ready. It tells the model and the user about missing servers, and al
 	flags := claude.Flags()
 	flags.StringSliceVar(&o.need, "need", nil, "wait until the servers with these `names` are ready")
 	flags.StringVar(&o.agent, "agent", "", "wait for the servers that the agent or skill in this `file` uses")
-	flags.Var((*spec.Duration)(&o.deadline), "deadline", "how long to wait in all (default: for each server, from its history)")
+	flags.Var((*server.Duration)(&o.deadline), "deadline", "how long to wait in all (default: for each server, from its history)")
 	claude.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		a.hookReply(nil, err) // a typing slip in a settings file must not fail every session
 		return nil
@@ -54,7 +53,7 @@ servers are ready. It tells the model and the user about missing servers, and al
 
 func (a *app) hookClaude(o hookOptions, args []string) {
 	began := time.Now()
-	gate := hook.Gate{Homes: []home.Dir{a.home()}, Client: hook.ReadClient(a.stdin), Need: o.need, Deadline: o.deadline}
+	gate := hook.Gate{Homes: []state.Dir{a.home()}, Client: hook.ReadClient(a.stdin), Need: o.need, Deadline: o.deadline}
 	_ = os.Chdir(gate.Client.Folder) // failing that, the working folder is the best guess
 	problem := gate.Configure(o.agent)
 	if len(args) > 0 {
@@ -63,7 +62,7 @@ func (a *app) hookClaude(o hookOptions, args []string) {
 	a.hookReply(gate.Wait(began), problem)
 }
 
-func (a *app) hookReply(missing []health.Missing, problem error) {
+func (a *app) hookReply(missing []server.Missing, problem error) {
 	if reply, ok := hook.Tell(missing, problem); ok {
 		_ = printJSON(a.stdout, reply) // a client that has gone needs no reply
 	}

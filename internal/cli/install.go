@@ -8,16 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/install"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/install"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 type installOptions struct {
 	selection
 	consent
-	server spec.Options
+	server server.Options
 	noWarm bool
 }
 
@@ -51,7 +51,7 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 		return err
 	}
 	a.mentionProject(o.selection, files)
-	if !slices.ContainsFunc(files, func(f *clients.File) bool { return len(f.Entries) > 0 || f.Err != nil }) {
+	if !slices.ContainsFunc(files, func(f *config.File) bool { return len(f.Entries) > 0 || f.Err != nil }) {
 		fmt.Fprintln(a.stdout, "No MCP servers were found. Name a config file with -c, or include the project's with --project.")
 		return nil
 	}
@@ -63,7 +63,7 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 	copies := binary.IsCopy() && slices.ContainsFunc(plan, func(r *install.Rewrite) bool { return len(r.Wrapped)+len(r.Changes) > 0 })
 	if copies {
 		fmt.Fprintf(a.stdout, "This preheat may move, so the entries use a copy at %s. Install again after an upgrade.\n\n",
-			text.Line(clients.Abbreviate(binary.Path)))
+			text.Line(config.Abbreviate(binary.Path)))
 	}
 	if approved, err := a.review(plan, o.consent); !approved {
 		return err
@@ -81,12 +81,12 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 }
 
 // mentionProject names the project's files that a bare command leaves out, so that nobody takes them for done.
-func (a *app) mentionProject(sel selection, files []*clients.File) {
+func (a *app) mentionProject(sel selection, files []*config.File) {
 	if sel.configs != nil || sel.client != "" {
 		return
 	}
-	for _, path := range clients.Unselected(files) {
-		fmt.Fprintf(a.stdout, "%s belongs to the project, so it is left out; --project includes it.\n\n", text.Line(clients.Abbreviate(path)))
+	for _, path := range config.Unselected(files) {
+		fmt.Fprintf(a.stdout, "%s belongs to the project, so it is left out; --project includes it.\n\n", text.Line(config.Abbreviate(path)))
 	}
 }
 
@@ -140,6 +140,6 @@ func (a *app) uninstall(sel selection, asks consent) error {
 		return err
 	}
 	a.mentionProject(sel, files)
-	hook := len(sel.configs) == 0 && (sel.client == "" || sel.client == clients.ClaudeCode)
+	hook := len(sel.configs) == 0 && (sel.client == "" || sel.client == config.ClaudeCode)
 	return a.rewrite(install.Setup{Home: a.home()}.Uninstall(files, hook), asks)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/keeper"
+	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 )
 
 func (a *app) keeperCommand() *cobra.Command {

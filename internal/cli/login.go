@@ -13,12 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/oauth"
-	"github.com/preheat-mcp/preheat/internal/remote"
 	"github.com/preheat-mcp/preheat/internal/secret"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/transport/remote"
+	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
 )
 
 // clientSecretVariable holds what would show in the process list as a flag.
@@ -66,7 +66,7 @@ func (a *app) login(ctx context.Context, o loginOptions, target string) error {
 	}
 	h, name := a.home(), text.Line(server.Name)
 	if server.Home != "" {
-		h = home.Find(server.Home)
+		h = state.Find(server.Home)
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
@@ -115,24 +115,24 @@ func (a *app) logout(ctx context.Context, account oauth.Account, name string) er
 }
 
 // remoteServer returns the server at a URL, or the configured one of that name.
-func (a *app) remoteServer(sel selection, target string) (spec.Server, error) {
+func (a *app) remoteServer(sel selection, target string) (server.Server, error) {
 	if strings.Contains(target, "://") {
-		server := spec.Server{URL: target}
-		if server.Finish(nil) != nil {
-			return server, badInput(errors.New("the URL must be an http:// or https:// address"))
+		srv := server.Server{URL: target}
+		if srv.Finish(nil) != nil {
+			return srv, badInput(errors.New("the URL must be an http:// or https:// address"))
 		}
-		return server, nil
+		return srv, nil
 	}
 	servers, err := a.servers(sel)
 	if err != nil {
-		return spec.Server{}, err
+		return server.Server{}, err
 	}
-	i := slices.IndexFunc(servers, func(s spec.Server) bool { return s.Name == target })
+	i := slices.IndexFunc(servers, func(s server.Server) bool { return s.Name == target })
 	switch {
 	case i < 0:
-		return spec.Server{}, badInput(fmt.Errorf("no server is named %q; give its URL, or its config with -c or --project", secret.Mask(target)))
+		return server.Server{}, badInput(fmt.Errorf("no server is named %q; give its URL, or its config with -c or --project", secret.Mask(target)))
 	case servers[i].URL == "":
-		return spec.Server{}, badInput(fmt.Errorf("%s is a local server, which takes its credentials from its environment", target))
+		return server.Server{}, badInput(fmt.Errorf("%s is a local server, which takes its credentials from its environment", target))
 	}
 	return servers[i], nil
 }

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // A need says which servers a turn cannot do without.
@@ -24,40 +24,40 @@ func (n *need) bind(flags *pflag.FlagSet) {
 
 // resolve returns the required names, which are nil if none was given, and servers with those
 // that the agent's definition brings along.
-func (n need) resolve(servers []spec.Server) (all []spec.Server, required []string, err error) {
+func (n need) resolve(servers []server.Server) (all []server.Server, required []string, err error) {
 	if required = n.names; n.agent != "" {
 		if n.names != nil {
 			return nil, nil, badInput(errors.New("give --need or --agent, not both"))
 		}
-		var inline []clients.Entry
-		if required, inline, err = clients.AgentServers(n.agent, spec.Names(servers)); err != nil {
+		var inline []config.Entry
+		if required, inline, err = config.AgentServers(n.agent, server.Names(servers)); err != nil {
 			return nil, nil, badInput(err)
 		}
 		required = append([]string{}, required...)
-		for _, own := range clients.Servers(inline) {
-			servers = append(slices.DeleteFunc(servers, func(s spec.Server) bool { return s.Name == own.Name }), own)
+		for _, own := range config.Servers(inline) {
+			servers = append(slices.DeleteFunc(servers, func(s server.Server) bool { return s.Name == own.Name }), own)
 		}
 	}
-	if err := session.CheckNames(required, spec.Names(servers)); err != nil {
+	if err := session.CheckNames(required, server.Names(servers)); err != nil {
 		return nil, nil, badInput(err)
 	}
 	return servers, required, nil
 }
 
 // gatedServers returns the selected servers under these default options, and the names of the required ones.
-func (a *app) gatedServers(sel selection, n need, defaults spec.Options) ([]spec.Server, []string, error) {
+func (a *app) gatedServers(sel selection, n need, defaults server.Options) ([]server.Server, []string, error) {
 	entries, err := a.entries(sel)
 	if err != nil {
 		return nil, nil, err
 	}
-	entries = slices.DeleteFunc(clients.Effective(entries), func(e clients.Entry) bool {
+	entries = slices.DeleteFunc(config.Effective(entries), func(e config.Entry) bool {
 		skip := e.ServesItself()
 		if skip {
 			a.warnf("skipping %q, which is the gateway over this file", e.Name)
 		}
 		return skip
 	})
-	servers, required, err := n.resolve(clients.Servers(entries))
+	servers, required, err := n.resolve(config.Servers(entries))
 	for i := range servers {
 		servers[i].Options = servers[i].Over(defaults)
 	}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/demo"
-	"github.com/preheat-mcp/preheat/internal/profile"
-	"github.com/preheat-mcp/preheat/internal/report"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/trial"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/inspect/demo"
+	"github.com/preheat-mcp/preheat/internal/inspect/profile"
+	"github.com/preheat-mcp/preheat/internal/inspect/report"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // mostCalls bounds the samples of one server, all of which are kept and printed.
@@ -49,7 +49,7 @@ It recommends three times the worst that it saw, and at least 5 s. It calls only
 	flags.IntVar(&o.measure.Sessions, "sessions", 10, "start each server this many times")
 	flags.IntVar(&o.measure.Calls, "calls", 100, "make this many calls in each session, taking the named tools in turn")
 	flags.StringArrayVar(&o.calls, "call", nil, "call this `SERVER/TOOL=JSON`, which must be safe to repeat; may be repeated")
-	flags.Var((*spec.Duration)(&o.measure.Timeout), "timeout", "count a step that takes longer as a hang")
+	flags.Var((*server.Duration)(&o.measure.Timeout), "timeout", "count a step that takes longer as a hang")
 	flags.BoolVar(&o.startup, "startup", false, "also compare the ways of starting these servers, as demo does")
 	flags.BoolVar(&o.json, "json", false, "print the figures and samples as JSON")
 	flags.StringVar(&o.html, "html", "", "also write a self-contained page to this `file`")
@@ -111,32 +111,32 @@ func (a *app) profile(ctx context.Context, o profileOptions, command []string) e
 	return err
 }
 
-func isBroken(e clients.Entry) bool {
+func isBroken(e config.Entry) bool {
 	_, err := e.Server()
 	return err != nil
 }
 
 // profileTargets returns the servers to measure, and the entries that they come from.
-func (a *app) profileTargets(o *profileOptions, command []string) (servers []spec.Server, entries []clients.Entry, err error) {
+func (a *app) profileTargets(o *profileOptions, command []string) (servers []server.Server, entries []config.Entry, err error) {
 	switch single, err := o.single(command); {
 	case err != nil:
 		return nil, nil, err
 	case single && o.write:
 		return nil, nil, badInput(errors.New("--write needs a config file to write to"))
 	case single:
-		servers = []spec.Server{o.server}
+		servers = []server.Server{o.server}
 	default:
 		if entries, err = a.entries(o.selection); err != nil {
 			return nil, nil, err
 		}
-		entries = clients.Effective(entries)
+		entries = config.Effective(entries)
 		servers = a.resolve(entries)
 	}
-	if i := slices.IndexFunc(entries, func(e clients.Entry) bool { return e.File.Guessed }); i >= 0 && o.write {
+	if i := slices.IndexFunc(entries, func(e config.Entry) bool { return e.File.Guessed }); i >= 0 && o.write {
 		return nil, nil, badInput(fmt.Errorf("%s: clients whose files look alike count timeouts in different units; name this one with --client", entries[i].File.Path))
 	}
-	servers = slices.DeleteFunc(servers, func(s spec.Server) bool {
-		cached := trial.IsCached(s)
+	servers = slices.DeleteFunc(servers, func(s server.Server) bool {
+		cached := inspect.IsCached(s)
 		if cached {
 			a.warnf("%s is left out: it runs preheat, whose answers may come from its cache; profile what is behind it", s.Name)
 		}
@@ -149,7 +149,7 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []spe
 }
 
 // measure takes the profile and, if asked, the comparison. The error is the comparison's.
-func (a *app) measure(ctx context.Context, o profileOptions, servers []spec.Server) (result profileResult, err error) {
+func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Server) (result profileResult, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	o.measure.Progress = a.progress()
@@ -165,11 +165,11 @@ func (a *app) measure(ctx context.Context, o profileOptions, servers []spec.Serv
 		if measured.List.N == 0 {
 			continue // the profile has said why
 		}
-		if lanes[trial.Lane(s)] {
+		if lanes[inspect.Lane(s)] {
 			a.warnf("%s is left out of the comparison, which would start its command twice at once", s.Name)
 			continue
 		}
-		lanes[trial.Lane(s)], options.Servers = true, append(options.Servers, s)
+		lanes[inspect.Lane(s)], options.Servers = true, append(options.Servers, s)
 		named := slices.IndexFunc(o.measure.Tools, func(c profile.Call) bool { return c.Server == s.Name })
 		if measured.ToolsMeasured > 0 && measured.Failure == "" && s.URL == "" && measured.ReadyMS > slowest {
 			slowest, options.Call = measured.ReadyMS, new(demo.Call(o.measure.Tools[named]))

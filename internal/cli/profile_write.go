@@ -6,15 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/install"
-	"github.com/preheat-mcp/preheat/internal/profile"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/trial"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/install"
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/inspect/profile"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // writeTimeouts puts the ceilings of a profile into the entries of its servers.
-func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers []spec.Server, entries []clients.Entry) error {
+func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers []server.Server, entries []config.Entry) error {
 	if measured.Interrupted {
 		return errors.New("nothing was written, since the profile was interrupted")
 	}
@@ -29,7 +29,7 @@ func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers [
 		kept := []string{"its timeouts stay: it was not measured as this file starts it; profile it with --client"}
 		if i := measuredAs(own, e.Name, servers); i >= 0 {
 			start, call, kept = measured.Servers[i].Timeouts(e)
-		} else if trial.IsCached(own) {
+		} else if inspect.IsCached(own) {
 			continue
 		}
 		wanted = append(wanted, install.Timeouts{Entry: e, Start: start, Call: call})
@@ -50,9 +50,9 @@ func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers [
 }
 
 // measuredAs returns the index of the server whose figures hold for an entry's own, or -1.
-func measuredAs(own spec.Server, name string, servers []spec.Server) int {
-	same := func(s spec.Server) bool { return trial.Key(s) == trial.Key(own) }
-	if i := slices.IndexFunc(servers, func(s spec.Server) bool { return same(s) && s.Name == name }); i >= 0 {
+func measuredAs(own server.Server, name string, servers []server.Server) int {
+	same := func(s server.Server) bool { return inspect.Key(s) == inspect.Key(own) }
+	if i := slices.IndexFunc(servers, func(s server.Server) bool { return same(s) && s.Name == name }); i >= 0 {
 		return i
 	}
 	return slices.IndexFunc(servers, same) // a name that was taken got a number

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/install"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/install"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -73,14 +73,14 @@ func (a *app) write(plan []*install.Rewrite) error {
 		for _, server := range r.Released { // its idle process could hold a port or a lock that the new one needs
 			keeper := a.keeper()
 			if server.Home != "" {
-				keeper.Home = home.Find(server.Home)
+				keeper.Home = state.Find(server.Home)
 			}
 			keeper.Clear(context.Background(), server, "its entry was rewritten")
 		}
 	}
 	if written > 0 {
 		fmt.Fprintf(a.stdout, "Changed %s, with backups in %s. Clients that are running need a restart.\n",
-			text.Count(written, "file"), text.Line(clients.Abbreviate(a.home().Path("backups"))))
+			text.Count(written, "file"), text.Line(config.Abbreviate(a.home().Path("backups"))))
 	}
 	return failures(plan)
 }
@@ -107,7 +107,7 @@ func (a *app) showRewrite(r *install.Rewrite) {
 	line := func(style color.Attribute, format string, args ...any) {
 		fmt.Fprintln(a.stdout, color.New(style).Sprint(text.Line(fmt.Sprintf(format, args...))))
 	}
-	line(color.Bold, "%s  %s", r.Title, clients.Abbreviate(r.Path))
+	line(color.Bold, "%s  %s", r.Title, config.Abbreviate(r.Path))
 	if r.Shared && len(r.Changes) > 0 {
 		line(color.FgYellow, "  This is a project's file: everyone who shares it needs preheat while its entries are wrapped.")
 	}

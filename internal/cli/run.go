@@ -10,16 +10,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/launch"
-	"github.com/preheat-mcp/preheat/internal/link"
-	"github.com/preheat-mcp/preheat/internal/proc"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/transport"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 func (a *app) runCommand() *cobra.Command {
-	var server spec.Server
+	var server server.Server
 	command := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Stand in front of one MCP server, on stdio",
@@ -31,7 +31,7 @@ boots the server meanwhile, holds calls until it is ready, and restarts it if it
 			if err := finishHere(&server, args); err != nil {
 				return err
 			}
-			return a.converse(cmd.Context(), func(out wire.Sink) *session.Session { return a.host().Shim(server, out) })
+			return a.converse(cmd.Context(), func(out jsonrpc.Sink) *session.Session { return a.host().Shim(server, out) })
 		},
 	}
 	command.Flags().SetInterspersed(false)
@@ -41,7 +41,7 @@ boots the server meanwhile, holds calls until it is ready, and restarts it if it
 }
 
 // finishHere completes a server from the command line, to run in this folder and environment.
-func finishHere(server *spec.Server, command []string) error {
+func finishHere(server *server.Server, command []string) error {
 	if err := server.Finish(command); err != nil {
 		return badInput(err)
 	}
@@ -50,12 +50,12 @@ func finishHere(server *spec.Server, command []string) error {
 	return nil
 }
 
-func (a *app) host() launch.Host {
-	return launch.Host{Home: a.home(), Stderr: a.stderr, Executable: executable()}
+func (a *app) host() proxy.Host {
+	return proxy.Host{Home: a.home(), Stderr: a.stderr, Executable: executable()}
 }
 
 // converse serves one client on stdio, until it leaves.
-func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Session) error {
+func (a *app) converse(ctx context.Context, open func(out jsonrpc.Sink) *session.Session) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	// Watching takes threads, which can wait for the first replies. Until then a signal ends us
@@ -75,18 +75,18 @@ func (a *app) converse(ctx context.Context, open func(out wire.Sink) *session.Se
 		}
 	}).Stop()
 	defer time.AfterFunc(100*time.Millisecond, proc.Shed).Stop()
-	out := wire.NewWriter(proc.Widening(os.Stdout))
+	out := jsonrpc.NewWriter(proc.Widening(os.Stdout))
 	conversation := open(out)
 	err := conversation.Serve(ctx, proc.Widening(os.Stdin), out)
 	finish(conversation, out)
-	if exit := (*link.ExitError)(nil); errors.As(err, &exit) && exit.Status != 0 {
+	if exit := (*transport.ExitError)(nil); errors.As(err, &exit) && exit.Status != 0 {
 		return exitError{status: exit.Status, err: err}
 	}
 	return err
 }
 
 // finish ends the servers and writes their last answers, unless the client no longer reads.
-func finish(conversation *session.Session, out *wire.Writer) {
+func finish(conversation *session.Session, out *jsonrpc.Writer) {
 	finished := make(chan struct{})
 	go func() {
 		conversation.Close()

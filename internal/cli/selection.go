@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // A selection says which config files a command works on.
@@ -23,20 +23,20 @@ func (s *selection) bind(flags *pflag.FlagSet) {
 }
 
 // files reads the selected files. One that was named must be readable; one that was found is there with its Err.
-func (s selection) files() ([]*clients.File, error) {
-	var client *clients.Client
+func (s selection) files() ([]*config.File, error) {
+	var client *config.Client
 	if s.client != "" {
 		var err error
-		if client, err = clients.ByID(s.client); err != nil {
+		if client, err = config.ByID(s.client); err != nil {
 			return nil, badInput(err)
 		}
 	}
 	if len(s.configs) == 0 {
-		return clients.Find(client, s.project), nil
+		return config.Find(client, s.project), nil
 	}
-	var files []*clients.File
+	var files []*config.File
 	for _, path := range s.configs {
-		file, err := clients.Read(path, client)
+		file, err := config.Read(path, client)
 		if err != nil {
 			return nil, badInput(err)
 		}
@@ -49,9 +49,9 @@ func (s selection) files() ([]*clients.File, error) {
 
 // entries returns all that the selected files hold, disabled and broken entries too.
 // It warns about a file that it found and cannot read.
-func (a *app) entries(sel selection) ([]clients.Entry, error) {
+func (a *app) entries(sel selection) ([]config.Entry, error) {
 	files, err := sel.files()
-	var entries []clients.Entry
+	var entries []config.Entry
 	for _, file := range files {
 		if file.Err != nil {
 			a.warnf("%v", file.Err)
@@ -62,15 +62,15 @@ func (a *app) entries(sel selection) ([]clients.Entry, error) {
 }
 
 // servers returns the selected servers that are switched on and apply in the working folder.
-func (a *app) servers(sel selection) ([]spec.Server, error) {
+func (a *app) servers(sel selection) ([]server.Server, error) {
 	entries, err := a.entries(sel)
-	return a.resolve(clients.Effective(entries)), err
+	return a.resolve(config.Effective(entries)), err
 }
 
 // resolve turns entries into servers with unique names, and warns about those that are broken.
 // A server that several clients share is there once.
-func (a *app) resolve(entries []clients.Entry) []spec.Server {
-	return slices.DeleteFunc(clients.Servers(entries), func(s spec.Server) bool {
+func (a *app) resolve(entries []config.Entry) []server.Server {
+	return slices.DeleteFunc(config.Servers(entries), func(s server.Server) bool {
 		if s.Broken != nil {
 			a.warnf("%v", s.Broken)
 		}

@@ -10,16 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/environ"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 type serveOptions struct {
 	selection selection
 	need      need
-	defaults  spec.Options
+	defaults  server.Options
 	bare      bool
 	http      httpOptions
 }
@@ -64,22 +63,22 @@ func (a *app) serve(ctx context.Context, o serveOptions) error {
 	if o.http.enabled() {
 		return a.serveHTTP(ctx, o.http, servers, options)
 	}
-	return a.converse(ctx, func(out wire.Sink) *session.Session { return a.host().Gateway(servers, options, out) })
+	return a.converse(ctx, func(out jsonrpc.Sink) *session.Session { return a.host().Gateway(servers, options, out) })
 }
 
 // markServing tells the servers which gateways they run under. It ends a loop that no entry
 // shows by itself, through a script or a second file, before it fills the machine with processes.
-func markServing(servers []spec.Server, sel selection) error {
+func markServing(servers []server.Server, sel selection) error {
 	files := []string{sel.client}
 	for _, path := range sel.configs {
 		path, _ = filepath.Abs(path)
 		files = append(files, path)
 	}
-	own, above := spec.Digest(files...)[:12], strings.Fields(os.Getenv(environ.Serving))
+	own, above := server.Digest(files...)[:12], strings.Fields(os.Getenv(server.Serving))
 	if slices.Contains(above, own) {
 		return errors.New("this entry points back at the gateway that started it, so it is not run")
 	}
-	mark := environ.Serving + "=" + strings.Join(append(above, own), " ")
+	mark := server.Serving + "=" + strings.Join(append(above, own), " ")
 	for i := range servers {
 		servers[i].Env = append(slices.Clip(servers[i].Env), mark)
 	}

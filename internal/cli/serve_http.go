@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/preheat-mcp/preheat/internal/httpfront"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy/httpfront"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // httpOptions are the flags of serve that concern its HTTP front.
@@ -37,13 +37,13 @@ func (o *httpOptions) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.noAuth, "no-auth", false, "with --http on loopback, ask for no bearer token")
 	flags.StringSliceVar(&o.hosts, "allow-host", nil, "with --http, a `name` that clients may reach preheat by, besides localhost and IP addresses")
 	flags.IntVar(&o.maxSessions, "max-sessions", 128, "with --http, how many legacy clients may have their own servers at a time")
-	flags.Var((*spec.Duration)(&o.sessionIdle), "session-idle", "with --http, end a legacy session that goes unused this long")
-	flags.Var((*spec.Duration)(&o.drain), "drain", "with --http, how long open requests may take after SIGTERM")
+	flags.Var((*server.Duration)(&o.sessionIdle), "session-idle", "with --http, end a legacy session that goes unused this long")
+	flags.Var((*server.Duration)(&o.drain), "drain", "with --http, how long open requests may take after SIGTERM")
 }
 
 func (o *httpOptions) enabled() bool { return o.address != "" }
 
-func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Server, gateway session.Options) error {
+func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Server, gateway session.Options) error {
 	address, err := httpfront.ParseAddress(o.address)
 	switch {
 	case err != nil:
@@ -65,7 +65,7 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Serve
 		return err
 	}
 
-	servers = slices.DeleteFunc(servers, func(s spec.Server) bool {
+	servers = slices.DeleteFunc(servers, func(s server.Server) bool {
 		own := isOwnAddress(s.URL, listener.Addr())
 		if own {
 			a.warnf("skipping %q, which is this gateway's own address", s.Name)
@@ -82,7 +82,7 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []spec.Serve
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log reader that goes must not take the service along
 	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
 	return httpfront.New(httpfront.Config{
-		Open: func(pooled bool, out wire.Sink) httpfront.Session {
+		Open: func(pooled bool, out jsonrpc.Sink) httpfront.Session {
 			options := gateway
 			options.Pooled = pooled
 			return host.Gateway(servers, options, out)

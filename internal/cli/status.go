@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/journal"
-	"github.com/preheat-mcp/preheat/internal/proc"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 // recentFailures is how far back status looks: past a long weekend.
@@ -55,7 +55,7 @@ type runningServer struct {
 	MemoryBytes int64 `json:"memory_bytes"` // of the server's process tree; 0 without one
 }
 
-func readStatus(h home.Dir) (statusReport, error) {
+func readStatus(h state.Dir) (statusReport, error) {
 	report := statusReport{Servers: []runningServer{}, Failures: []journal.Failure{}}
 	rows, err := journal.Rows(h)
 	if err != nil {

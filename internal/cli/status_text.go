@@ -12,8 +12,8 @@ import (
 
 	"github.com/fatih/color"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -21,7 +21,7 @@ import (
 const maxFailuresShown = 10
 
 // recovered stands for the state in a failure that a restart mended.
-const recovered health.State = "recovered"
+const recovered server.State = "recovered"
 
 func (r statusReport) text(now time.Time) string {
 	page := "No servers are running through preheat.\n"
@@ -65,8 +65,8 @@ func clientOf(row journal.Row) string {
 }
 
 func serverSummary(servers []runningServer) string {
-	var states []health.State
-	counts, memory := map[health.State]int{}, map[int]int64{}
+	var states []server.State
+	counts, memory := map[server.State]int{}, map[int]int64{}
 	for _, s := range servers {
 		if counts[s.State]++; counts[s.State] == 1 {
 			states = append(states, s.State)
@@ -147,7 +147,7 @@ func shortFolder(folder string) string {
 // A statusRow is a line of cells after the server and its state, with its cause on the next.
 type statusRow struct {
 	server string
-	state  health.State
+	state  server.State
 	cause  string
 	cells  []string
 }
@@ -178,9 +178,9 @@ func statusTable(headings string, rows []statusRow) string {
 	return table.String()
 }
 
-func stateColor(state health.State) *color.Color {
+func stateColor(state server.State) *color.Color {
 	switch {
-	case state == health.Ready:
+	case state == server.Ready:
 		return color.New(color.FgGreen)
 	case state.Unwell():
 		return color.New(color.FgRed)

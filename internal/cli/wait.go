@@ -10,18 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/proc"
-	"github.com/preheat-mcp/preheat/internal/session"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 type waitOptions struct {
 	selection selection
 	need      need
-	defaults  spec.Options
+	defaults  server.Options
 	json      bool
 }
 
@@ -57,7 +56,7 @@ func (a *app) wait(ctx context.Context, o waitOptions, command []string) error {
 	case err != nil:
 		return err
 	case required != nil:
-		servers = slices.DeleteFunc(servers, func(s spec.Server) bool { return !slices.Contains(required, s.Name) })
+		servers = slices.DeleteFunc(servers, func(s server.Server) bool { return !slices.Contains(required, s.Name) })
 	case len(servers) == 0 && o.selection.configs == nil:
 		return badInput(errors.New("found no configured servers to wait for; name a file with -c"))
 	}
@@ -77,12 +76,12 @@ func (a *app) wait(ctx context.Context, o waitOptions, command []string) error {
 }
 
 // gate reports on the servers, and returns once they are gone again, with their ports and locks free.
-func (a *app) gate(ctx context.Context, servers []spec.Server, o waitOptions, out io.Writer) error {
+func (a *app) gate(ctx context.Context, servers []server.Server, o waitOptions, out io.Writer) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	host, show := a.host(), a.progress()
 	host.Stderr, host.Checking = nil, true
-	gate := host.Gateway(servers, session.Options{}, wire.SinkFunc(func(wire.Message) {}))
+	gate := host.Gateway(servers, session.Options{}, jsonrpc.SinkFunc(func(jsonrpc.Message) {}))
 	show("waiting for " + text.Count(len(servers), "server"))
 	result, err := gate.Await(ctx, nil, o.defaults.Deadline)
 	show("")
@@ -98,11 +97,11 @@ func (a *app) gate(ctx context.Context, servers []spec.Server, o waitOptions, ou
 	return err
 }
 
-func printGate(out io.Writer, result health.Result, statuses []health.Status) {
+func printGate(out io.Writer, result server.Result, statuses []server.Status) {
 	var rows []row
 	for _, status := range statuses {
 		r := row{"ready", status.Server, "in " + text.Duration(status.ReadyIn)}
-		if i := slices.IndexFunc(result.Missing, func(m health.Missing) bool { return m.Server == status.Server }); i >= 0 {
+		if i := slices.IndexFunc(result.Missing, func(m server.Missing) bool { return m.Server == status.Server }); i >= 0 {
 			r = row{"missing", status.Server, fmt.Sprintf("%s: %s", result.Missing[i].State, result.Missing[i].Cause)}
 		}
 		rows = append(rows, r)

@@ -11,16 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/clients"
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/launch"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/proxy"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/trial"
 )
 
 type warmOptions struct {
-	server    spec.Server
+	server    server.Server
 	selection selection
 	anywhere  bool
 	json      bool
@@ -75,11 +74,11 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 			return nil, badInput(errors.New("give -c or a server of its own, not both"))
 		}
 		err := finishHere(&o.server, command)
-		return []warmJob{{o.server, launch.WarmOptions{Anywhere: o.anywhere, Client: o.selection.client}}}, err
+		return []warmJob{{o.server, proxy.WarmOptions{Anywhere: o.anywhere, Client: o.selection.client}}}, err
 	}
 	entries, err := a.entries(o.selection)
 	var jobs []warmJob
-	for _, entry := range slices.DeleteFunc(clients.Effective(entries), clients.Entry.ServesItself) {
+	for _, entry := range slices.DeleteFunc(config.Effective(entries), config.Entry.ServesItself) {
 		if o.server.Name == "" || o.server.Name == entry.Name {
 			job := warmJobFor(entry)
 			job.server.Options = job.server.Over(o.server.Options)
@@ -94,10 +93,10 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 }
 
 // warmJobFor warms an entry with its client's opening, for wherever that client would run it.
-func warmJobFor(entry clients.Entry) warmJob {
+func warmJobFor(entry config.Entry) warmJob {
 	server, err := entry.Server() // under the name that its shim has, which need not be its key
 	server.Name, server.Broken = cmp.Or(server.Name, entry.Name), err
-	job := warmJob{server, launch.WarmOptions{Anywhere: entry.Anywhere()}}
+	job := warmJob{server, proxy.WarmOptions{Anywhere: entry.Anywhere()}}
 	if !entry.File.Guessed {
 		job.options.Client = entry.Client.ID
 	}
@@ -106,8 +105,8 @@ func warmJobFor(entry clients.Entry) warmJob {
 
 // A warmJob is one server to warm.
 type warmJob struct {
-	server  spec.Server
-	options launch.WarmOptions
+	server  server.Server
+	options proxy.WarmOptions
 }
 
 type warmOutcome struct {
@@ -117,7 +116,7 @@ type warmOutcome struct {
 	ReadyMS float64 `json:"ready_ms"`
 	Cause   string  `json:"cause,omitempty"`
 
-	status health.Status
+	status server.Status
 }
 
 func (o warmOutcome) failed() bool { return !o.Warm }
@@ -150,7 +149,7 @@ func (a *app) runWarmJobs(ctx context.Context, jobs []warmJob) []warmOutcome {
 	report()
 	turns := map[string]*sync.Mutex{}
 	for i, job := range jobs {
-		lane := trial.Lane(job.server)
+		lane := inspect.Lane(job.server)
 		turn := cmp.Or(turns[lane], new(sync.Mutex))
 		turns[lane] = turn
 		warming.Go(func() {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 const argumentsHelp = `Arguments of a call, in the order in which they act:
@@ -28,11 +28,11 @@ const argumentsHelp = `Arguments of a call, in the order in which they act:
 
 // arguments are what [argumentsHelp] describes. They point into the request.
 type arguments struct {
-	stdout, stderr, notify, params, sleep, progress, crash, hang, freeze wire.Value
-	ask, echo, env, pid, cwd, size, fill, path                           wire.Value
+	stdout, stderr, notify, params, sleep, progress, crash, hang, freeze jsonrpc.Value
+	ask, echo, env, pid, cwd, size, fill, path                           jsonrpc.Value
 }
 
-func readArguments(object wire.Value) (a arguments) {
+func readArguments(object jsonrpc.Value) (a arguments) {
 	for name, value := range object.Members() {
 		switch string(name[1 : len(name)-1]) {
 		case "stdout":
@@ -75,7 +75,7 @@ func readArguments(object wire.Value) (a arguments) {
 }
 
 // call answers on the reader's goroutine where nothing has to be waited for.
-func (s *server) call(m wire.Message, era protocol.Era) {
+func (s *server) call(m jsonrpc.Message, era mcp.Era) {
 	if name := m.Body.Get("name"); !s.offers(name) {
 		s.out.Send(invalid(m, "unknown tool "+string(name)))
 		return
@@ -84,7 +84,7 @@ func (s *server) call(m wire.Message, era protocol.Era) {
 	printLine(s.stdout, a.stdout.Text())
 	printLine(s.stderr, a.stderr.Text())
 	if a.notify != nil {
-		s.notify(wire.NewNotification(a.notify.Text(), a.params), era)
+		s.notify(jsonrpc.NewNotification(a.notify.Text(), a.params), era)
 	}
 	switch {
 	case a.freeze.IsTrue():
@@ -94,10 +94,10 @@ func (s *server) call(m wire.Message, era protocol.Era) {
 		s.out.Send(s.conclude(s.inputEnded, m, a, era))
 	default:
 		begun := time.Now()
-		s.later(m, func(ctx context.Context, m wire.Message) wire.Message {
+		s.later(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
 			a := readArguments(m.Body.Get("arguments"))
-			if !s.work(ctx, begun, a, m.Body.Get(protocol.Meta, protocol.MetaProgressToken)) {
-				return wire.Message{}
+			if !s.work(ctx, begun, a, m.Body.Get(mcp.Meta, mcp.MetaProgressToken)) {
+				return jsonrpc.Message{}
 			}
 			return s.conclude(ctx, m, a, era)
 		})
@@ -105,7 +105,7 @@ func (s *server) call(m wire.Message, era protocol.Era) {
 }
 
 // work spends the call's time and reports whether it got to the end.
-func (s *server) work(ctx context.Context, begun time.Time, a arguments, token wire.Value) bool {
+func (s *server) work(ctx context.Context, begun time.Time, a arguments, token jsonrpc.Value) bool {
 	extra, _ := a.sleep.Float()
 	total := s.Tool + time.Duration(extra*float64(time.Millisecond))
 	steps, _ := a.progress.Int()
@@ -113,8 +113,8 @@ func (s *server) work(ctx context.Context, begun time.Time, a arguments, token w
 		if !sleepUntil(ctx, begun.Add(total/time.Duration(steps+1)*time.Duration(step))) {
 			return false
 		}
-		s.push(wire.NewNotification(protocol.Progress, wire.Object(
-			wire.F(protocol.MetaProgressToken, token), wire.F("progress", wire.Int(step)), wire.F("total", a.progress))))
+		s.push(jsonrpc.NewNotification(mcp.Progress, jsonrpc.Object(
+			jsonrpc.F(mcp.MetaProgressToken, token), jsonrpc.F("progress", jsonrpc.Int(step)), jsonrpc.F("total", a.progress))))
 	}
 	if a.hang.IsTrue() {
 		total += forever
@@ -122,26 +122,26 @@ func (s *server) work(ctx context.Context, begun time.Time, a arguments, token w
 	return sleepUntil(ctx, begun.Add(total))
 }
 
-func (s *server) conclude(ctx context.Context, m wire.Message, a arguments, era protocol.Era) wire.Message {
+func (s *server) conclude(ctx context.Context, m jsonrpc.Message, a arguments, era mcp.Era) jsonrpc.Message {
 	if status, ok := a.crash.Int(); ok {
 		_ = s.out.Finish() // earlier replies were given, whatever becomes of them
 		os.Exit(int(status))
 	}
-	var answer wire.Value
-	if a.ask != nil && era == protocol.Legacy {
+	var answer jsonrpc.Value
+	if a.ask != nil && era == mcp.Legacy {
 		answer = s.ask(ctx, a.ask.Text(), a.params)
 	} else if a.ask != nil {
 		if answer = m.Body.Get("inputResponses", "ask"); answer == nil {
-			request := wire.Object(wire.F("method", a.ask), wire.F("params", a.params))
-			result := wire.Value(`{"resultType":"input_required","requestState":"asked"}`)
-			return wire.NewResult(m.ID, result.Set(request, "inputRequests", "ask"))
+			request := jsonrpc.Object(jsonrpc.F("method", a.ask), jsonrpc.F("params", a.params))
+			result := jsonrpc.Value(`{"resultType":"input_required","requestState":"asked"}`)
+			return jsonrpc.NewResult(m.ID, result.Set(request, "inputRequests", "ask"))
 		}
 	}
-	return wire.NewResult(m.ID, era.Finish(s.result(m, a, answer)))
+	return jsonrpc.NewResult(m.ID, era.Finish(s.result(m, a, answer)))
 }
 
 // result holds one line of text for each thing that was asked for.
-func (s *server) result(m wire.Message, a arguments, answer wire.Value) wire.Value {
+func (s *server) result(m jsonrpc.Message, a arguments, answer jsonrpc.Value) jsonrpc.Value {
 	if size, ok := a.size.Int(); ok {
 		return s.payload(size, cmp.Or(a.fill.Text(), "plain"))
 	}
@@ -170,7 +170,7 @@ func (s *server) result(m wire.Message, a arguments, answer wire.Value) wire.Val
 	if lines == nil {
 		return s.ok
 	}
-	result := protocol.TextResult(strings.Join(lines, "\n"))
+	result := mcp.TextResult(strings.Join(lines, "\n"))
 	if a.echo != nil && !a.echo.IsString() {
 		return result.Set(a.echo, "structuredContent", "echo")
 	}

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // index does the start-up work of a weight and returns how many files it hashed.
@@ -49,28 +49,28 @@ func hashFile(path string) error {
 	return err
 }
 
-func fileTools() []wire.Value {
+func fileTools() []jsonrpc.Value {
 	const schema = `{"type":"object","properties":{"path":{"type":"string","description":"A file under the root"}},"required":["path"]}`
-	return []wire.Value{
+	return []jsonrpc.Value{
 		tool("hash_file", "Return the SHA-256 digest of a file.", schema),
 		tool("count_lines", "Return the number of lines in a file.", schema),
 	}
 }
 
-func runFileTool(name, root, path string) wire.Value {
+func runFileTool(name, root, path string) jsonrpc.Value {
 	data, err := readUnder(root, path)
 	if err != nil {
-		return protocol.ToolError(err.Error())
+		return mcp.ToolError(err.Error())
 	}
 	if name == "hash_file" {
 		sum := sha256.Sum256(data)
-		return protocol.TextResult(hex.EncodeToString(sum[:]))
+		return mcp.TextResult(hex.EncodeToString(sum[:]))
 	}
 	lines := 0
 	for range bytes.Lines(data) {
 		lines++
 	}
-	return protocol.TextResult(strconv.Itoa(lines))
+	return mcp.TextResult(strconv.Itoa(lines))
 }
 
 // readUnder reads a file by its relative or absolute path, and none outside root.

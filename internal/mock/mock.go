@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 )
 
 // forever is how long a hang lasts. It ends, so that a forgotten mock does too.
@@ -40,11 +40,11 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) error {
 	if o.has(buffered) {
 		held := bufio.NewWriterSize(stdout, 1<<20)
 		defer func() { _ = held.Flush() }()
-		s.out = wire.NewWriter(held)
+		s.out = jsonrpc.NewWriter(held)
 	}
-	err := wire.Pump(stdin, s, func(line wire.BadLine) {
+	err := jsonrpc.Pump(stdin, s, func(line jsonrpc.BadLine) {
 		s.note("bad", line.Line)
-		s.out.Send(wire.NewError(nil, wire.CodeParse, "the line is "+line.Err.Error(), nil))
+		s.out.Send(jsonrpc.NewError(nil, jsonrpc.CodeParse, "the line is "+line.Err.Error(), nil))
 	})
 	if o.has(stubborn) {
 		time.Sleep(forever)
@@ -96,7 +96,7 @@ func (s *server) startChild() error {
 	if err := child.Start(); err != nil {
 		return err
 	}
-	s.note("child", wire.Int(int64(child.Process.Pid)))
+	s.note("child", jsonrpc.Int(int64(child.Process.Pid)))
 	return nil
 }
 

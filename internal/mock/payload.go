@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // maxPayload is past the limit for one message, so that a test can cross it.
-const maxPayload = 2 * wire.MaxMessage
+const maxPayload = 2 * jsonrpc.MaxMessage
 
 // Samples of what real tools return, as it looks on the wire.
 const (
@@ -23,9 +23,9 @@ type payloadKey struct {
 }
 
 // payload returns a result that carries size bytes. It is made once, so that a benchmark times the relay alone.
-func (s *server) payload(size int64, fill string) wire.Value {
+func (s *server) payload(size int64, fill string) jsonrpc.Value {
 	if size < 0 || size > maxPayload {
-		return protocol.ToolError("size must be between 0 and 256 MiB")
+		return mcp.ToolError("size must be between 0 and 256 MiB")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -37,9 +37,9 @@ func (s *server) payload(size int64, fill string) wire.Value {
 	return s.payloads[key]
 }
 
-func makePayload(size int, fill string) wire.Value {
+func makePayload(size int, fill string) jsonrpc.Value {
 	const textHead, textTail = `{"content":[{"type":"text","text":"`, `"}]}`
-	repeat := func(head, unit, pad, tail string) wire.Value {
+	repeat := func(head, unit, pad, tail string) jsonrpc.Value {
 		return slices.Concat([]byte(head), bytes.Repeat([]byte(unit), size/len(unit)), bytes.Repeat([]byte(pad), size%len(unit)), []byte(tail))
 	}
 	switch fill {
@@ -50,5 +50,5 @@ func makePayload(size int, fill string) wire.Value {
 	case "json":
 		return repeat(`{"content":[],"structuredContent":{"rows":[`, tableRow, " ", `{}]}}`)
 	}
-	return protocol.ToolError("fill must be plain, escaped or json")
+	return mcp.ToolError("fill must be plain, escaped or json")
 }

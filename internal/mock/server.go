@@ -8,46 +8,46 @@ import (
 	"sync"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
-// A server is the [wire.Sink] for what the client sends.
+// A server is the [jsonrpc.Sink] for what the client sends.
 type server struct {
 	Options
 	stdout, stderr, record io.Writer
-	out                    *wire.Writer
+	out                    *jsonrpc.Writer
 	indexed                int
-	query                  string     // the name of the first tool
-	ok                     wire.Value // the result of a call that asks for nothing
+	query                  string        // the name of the first tool
+	ok                     jsonrpc.Value // the result of a call that asks for nothing
 	initOnce               sync.Once
 	rootsKnown             chan struct{} // closed once roots is set
-	roots                  wire.Value
+	roots                  jsonrpc.Value
 
 	inputEnded context.Context
 	endInput   context.CancelFunc
 	working    sync.WaitGroup
 
 	mu        sync.Mutex
-	cancels   map[string]context.CancelFunc // by request id
-	asked     map[string]chan wire.Message  // our own requests, by id
+	cancels   map[string]context.CancelFunc   // by request id
+	asked     map[string]chan jsonrpc.Message // our own requests, by id
 	lastAsked int64
-	listeners []protocol.Listener
-	payloads  map[payloadKey]wire.Value
+	listeners []mcp.Listener
+	payloads  map[payloadKey]jsonrpc.Value
 }
 
 func newServer(o Options, stdout, stderr io.Writer) *server {
 	s := &server{
-		Options: o, stdout: stdout, stderr: stderr, out: wire.NewWriter(stdout),
-		query: o.Name + "_query", ok: protocol.TextResult(o.Name + ": ok"),
+		Options: o, stdout: stdout, stderr: stderr, out: jsonrpc.NewWriter(stdout),
+		query: o.Name + "_query", ok: mcp.TextResult(o.Name + ": ok"),
 		rootsKnown: make(chan struct{}),
 		cancels:    map[string]context.CancelFunc{},
-		asked:      map[string]chan wire.Message{},
-		payloads:   map[payloadKey]wire.Value{},
+		asked:      map[string]chan jsonrpc.Message{},
+		payloads:   map[payloadKey]jsonrpc.Value{},
 	}
 	s.inputEnded, s.endInput = context.WithCancel(context.Background())
 	if o.has(escapes) {
-		s.out = wire.NewWriter(prefixed{stdout})
+		s.out = jsonrpc.NewWriter(prefixed{stdout})
 	}
 	return s
 }
@@ -62,83 +62,83 @@ func (s *server) finish() {
 
 func (s *server) Flush() { s.out.Flush() }
 
-func (s *server) Send(m wire.Message) {
+func (s *server) Send(m jsonrpc.Message) {
 	if s.record != nil {
 		s.note("got", m.Bytes())
 	}
 	switch m.Kind {
-	case wire.Request:
+	case jsonrpc.Request:
 		s.request(m)
-	case wire.Notification:
+	case jsonrpc.Notification:
 		s.notification(m)
-	case wire.Result, wire.Error:
+	case jsonrpc.Result, jsonrpc.Error:
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if waiter := s.asked[string(m.ID)]; waiter != nil {
 			delete(s.asked, string(m.ID))
 			waiter <- m.Clone()
 		}
-	case wire.Batch:
-		s.out.Send(wire.NewError(nil, wire.CodeInvalidRequest, "batches are not served", nil))
+	case jsonrpc.Batch:
+		s.out.Send(jsonrpc.NewError(nil, jsonrpc.CodeInvalidRequest, "batches are not served", nil))
 	}
 }
 
-func (s *server) notification(m wire.Message) {
+func (s *server) notification(m jsonrpc.Message) {
 	switch {
-	case m.Method == protocol.Cancelled:
+	case m.Method == mcp.Cancelled:
 		id := m.Body.Get("requestId")
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if cancel := s.cancels[string(id)]; cancel != nil {
 			cancel()
 		}
-		s.listeners = slices.DeleteFunc(s.listeners, func(l protocol.Listener) bool { return l.ID.Equal(id) })
-	case m.Method == protocol.Initialized && s.has(lateRoots):
+		s.listeners = slices.DeleteFunc(s.listeners, func(l mcp.Listener) bool { return l.ID.Equal(id) })
+	case m.Method == mcp.Initialized && s.has(lateRoots):
 		go s.learnRoots(s.inputEnded)
 	}
 }
 
 // eraOf returns the era in which a request is served.
-func (s *server) eraOf(m wire.Message) protocol.Era {
-	if s.Era == "modern" || s.Era == "both" && protocol.OpeningOf(m).Era == protocol.Modern {
-		return protocol.Modern
+func (s *server) eraOf(m jsonrpc.Message) mcp.Era {
+	if s.Era == "modern" || s.Era == "both" && mcp.OpeningOf(m).Era == mcp.Modern {
+		return mcp.Modern
 	}
-	return protocol.Legacy
+	return mcp.Legacy
 }
 
-func (s *server) request(m wire.Message) {
+func (s *server) request(m jsonrpc.Message) {
 	era := s.eraOf(m)
 	switch {
-	case m.Method == protocol.Discover && s.has(exitOnDiscover):
+	case m.Method == mcp.Discover && s.has(exitOnDiscover):
 		os.Exit(1)
-	case m.Method == protocol.Discover && s.has(muteDiscover), m.Method == protocol.Ping && s.has(mutePing):
+	case m.Method == mcp.Discover && s.has(muteDiscover), m.Method == mcp.Ping && s.has(mutePing):
 		return
-	case era == protocol.Modern:
+	case era == mcp.Modern:
 		if refusal, refused := refuseModern(m); refused {
 			s.out.Send(refusal)
 			return
 		}
 		s.initialize()
-	case m.Method == protocol.Discover, m.Method == protocol.Listen:
-		s.out.Send(protocol.NoSuchMethod(m.ID))
+	case m.Method == mcp.Discover, m.Method == mcp.Listen:
+		s.out.Send(mcp.NoSuchMethod(m.ID))
 		return
-	case m.Method == protocol.Initialize:
+	case m.Method == mcp.Initialize:
 		s.initialize()
 	}
 
-	_, isList := protocol.ListOf(m.Method)
+	_, isList := mcp.ListOf(m.Method)
 	switch {
-	case m.Method == protocol.CallTool:
+	case m.Method == mcp.CallTool:
 		s.call(m, era)
-	case m.Method == protocol.Listen:
+	case m.Method == mcp.Listen:
 		s.listen(m)
-	case m.Method == protocol.Initialize && s.has(earlyRoots):
-		s.later(m, func(ctx context.Context, m wire.Message) wire.Message {
+	case m.Method == mcp.Initialize && s.has(earlyRoots):
+		s.later(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
 			s.learnRoots(ctx)
 			return s.answer(m, era)
 		})
-	case isList && era == protocol.Legacy && s.has(lateRoots):
-		s.later(m, func(ctx context.Context, m wire.Message) wire.Message {
+	case isList && era == mcp.Legacy && s.has(lateRoots):
+		s.later(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
 			select {
 			case <-s.rootsKnown:
 			case <-ctx.Done():
@@ -146,7 +146,7 @@ func (s *server) request(m wire.Message) {
 			return s.answer(m, era)
 		})
 	default:
-		if reply := s.answer(m, era); reply.Code() != wire.CodeMethodNotFound || !s.has(muteUnknown) {
+		if reply := s.answer(m, era); reply.Code() != jsonrpc.CodeMethodNotFound || !s.has(muteUnknown) {
 			s.out.Send(reply)
 		}
 	}
@@ -159,31 +159,31 @@ func (s *server) initialize() {
 	})
 }
 
-func refuseModern(m wire.Message) (wire.Message, bool) {
+func refuseModern(m jsonrpc.Message) (jsonrpc.Message, bool) {
 	switch m.Method {
-	case protocol.Initialize, protocol.Ping, protocol.SetLevel, protocol.Subscribe, protocol.Unsubscribe:
-		return protocol.NoSuchMethod(m.ID), true
+	case mcp.Initialize, mcp.Ping, mcp.SetLevel, mcp.Subscribe, mcp.Unsubscribe:
+		return mcp.NoSuchMethod(m.ID), true
 	}
-	meta := m.Body.Get(protocol.Meta)
-	version := meta.Get(protocol.MetaVersion)
-	if version == nil || meta.Get(protocol.MetaCapabilities) == nil {
+	meta := m.Body.Get(mcp.Meta)
+	version := meta.Get(mcp.MetaVersion)
+	if version == nil || meta.Get(mcp.MetaCapabilities) == nil {
 		return invalid(m, "_meta lacks the protocol version or the client's capabilities"), true
 	}
-	if !version.Is(protocol.LatestModern) {
-		data := wire.Object(wire.F("supported", modernVersions()), wire.F("requested", version))
-		return wire.NewError(m.ID, protocol.CodeUnsupportedVersion, "Unsupported protocol version", data), true
+	if !version.Is(mcp.LatestModern) {
+		data := jsonrpc.Object(jsonrpc.F("supported", modernVersions()), jsonrpc.F("requested", version))
+		return jsonrpc.NewError(m.ID, mcp.CodeUnsupportedVersion, "Unsupported protocol version", data), true
 	}
-	return wire.Message{}, false
+	return jsonrpc.Message{}, false
 }
 
-func modernVersions() wire.Value { return wire.Array(wire.String(protocol.LatestModern)) }
+func modernVersions() jsonrpc.Value { return jsonrpc.Array(jsonrpc.String(mcp.LatestModern)) }
 
-func invalid(m wire.Message, why string) wire.Message {
-	return wire.NewError(m.ID, wire.CodeInvalidParams, why, nil)
+func invalid(m jsonrpc.Message, why string) jsonrpc.Message {
+	return jsonrpc.NewError(m.ID, jsonrpc.CodeInvalidParams, why, nil)
 }
 
 // later answers a request on its own goroutine, unless it is cancelled first.
-func (s *server) later(m wire.Message, work func(context.Context, wire.Message) wire.Message) {
+func (s *server) later(m jsonrpc.Message, work func(context.Context, jsonrpc.Message) jsonrpc.Message) {
 	m = m.Clone()
 	ctx, cancel := context.WithCancel(s.inputEnded)
 	s.mu.Lock()
@@ -201,31 +201,31 @@ func (s *server) later(m wire.Message, work func(context.Context, wire.Message) 
 	})
 }
 
-func (s *server) push(m wire.Message) {
+func (s *server) push(m jsonrpc.Message) {
 	s.out.Send(m)
 	s.out.Flush()
 }
 
 // ask sends the client a request and returns the body of its reply, or nil if ctx ends first.
-func (s *server) ask(ctx context.Context, method string, params wire.Value) wire.Value {
-	reply := make(chan wire.Message, 1)
+func (s *server) ask(ctx context.Context, method string, params jsonrpc.Value) jsonrpc.Value {
+	reply := make(chan jsonrpc.Message, 1)
 	s.mu.Lock()
-	id := wire.Int(s.lastAsked) // from 0, as the TypeScript SDK counts
+	id := jsonrpc.Int(s.lastAsked) // from 0, as the TypeScript SDK counts
 	s.lastAsked++
 	s.asked[string(id)] = reply
 	s.mu.Unlock()
-	s.push(wire.NewRequest(id, method, params))
+	s.push(jsonrpc.NewRequest(id, method, params))
 	select {
 	case m := <-reply:
 		return m.Body
 	case <-ctx.Done():
-		s.push(protocol.Cancel(id, "the call has ended"))
+		s.push(mcp.Cancel(id, "the call has ended"))
 		return nil
 	}
 }
 
 func (s *server) learnRoots(ctx context.Context) {
-	roots := s.ask(ctx, protocol.ListRoots, nil).Get("roots")
+	roots := s.ask(ctx, mcp.ListRoots, nil).Get("roots")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	select {
@@ -236,8 +236,8 @@ func (s *server) learnRoots(ctx context.Context) {
 	}
 }
 
-func (s *server) listen(m wire.Message) {
-	listener := protocol.NewListener(m, s.capabilities())
+func (s *server) listen(m jsonrpc.Message) {
+	listener := mcp.NewListener(m, s.capabilities())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners = append(s.listeners, listener)
@@ -245,9 +245,9 @@ func (s *server) listen(m wire.Message) {
 }
 
 // notify sends a notification. In the modern era a change goes only to those who listen for it.
-func (s *server) notify(m wire.Message, era protocol.Era) {
+func (s *server) notify(m jsonrpc.Message, era mcp.Era) {
 	defer s.out.Flush()
-	if _, isChange := protocol.ChangeOf(m.Method); era == protocol.Legacy || !isChange && m.Method != protocol.ResourceUpdated {
+	if _, isChange := mcp.ChangeOf(m.Method); era == mcp.Legacy || !isChange && m.Method != mcp.ResourceUpdated {
 		s.out.Send(m)
 		return
 	}

@@ -16,7 +16,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -38,7 +38,7 @@ type Set struct {
 }
 
 // Of returns the secrets of s. It looks for them on first use, so a launch pays nothing.
-func Of(s spec.Server) *Set {
+func Of(s server.Server) *Set {
 	return &Set{given: sync.OnceValue(func() forms { return collect(s) })}
 }
 
@@ -139,7 +139,7 @@ func counts(value string) bool {
 // forms are the ways in which secrets may be spelled.
 type forms []string
 
-func collect(s spec.Server) forms {
+func collect(s server.Server) forms {
 	var f forms
 	for _, variable := range s.Env {
 		name, value, _ := strings.Cut(variable, "=")

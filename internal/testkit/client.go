@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // A Client holds a conversation with a process over its real pipes, from the test's goroutine.
@@ -24,11 +24,11 @@ type Client struct {
 	stdin  io.WriteCloser
 	exited chan struct{}
 	lastID int64
-	meta   wire.Value // goes with every request after Discover
+	meta   jsonrpc.Value // goes with every request after Discover
 
 	mu      sync.Mutex
 	changed chan struct{} // signalled on a new message and at the end of output
-	inbox   []wire.Message
+	inbox   []jsonrpc.Message
 	garbage []string
 	ended   bool
 	stderr  bytes.Buffer
@@ -93,7 +93,7 @@ func (c *Client) read(stdout io.Reader) {
 	for lines, ended := bufio.NewReader(stdout), false; !ended; {
 		line, err := lines.ReadBytes('\n')
 		ended = err != nil
-		m, err := wire.Parse(line)
+		m, err := jsonrpc.Parse(line)
 		c.mu.Lock()
 		if c.ended = ended; err == nil {
 			c.inbox = append(c.inbox, m)
@@ -117,7 +117,7 @@ func (c *Client) Send(line string) {
 }
 
 // Await takes the first message that matches, waiting for it if need be.
-func (c *Client) Await(what string, matches func(wire.Message) bool) wire.Message {
+func (c *Client) Await(what string, matches func(jsonrpc.Message) bool) jsonrpc.Message {
 	c.t.Helper()
 	for limit := time.After(Patience); ; {
 		c.mu.Lock()
@@ -148,28 +148,28 @@ func (c *Client) unread() (lines string) {
 }
 
 // Unread returns the messages that have come and that no wait has taken.
-func (c *Client) Unread() []wire.Message {
+func (c *Client) Unread() []jsonrpc.Message {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.inbox)
 }
 
 // Next takes the next message of any kind.
-func (c *Client) Next() wire.Message {
+func (c *Client) Next() jsonrpc.Message {
 	c.t.Helper()
-	return c.Await("any message", func(wire.Message) bool { return true })
+	return c.Await("any message", func(jsonrpc.Message) bool { return true })
 }
 
 // Reply takes the reply whose id is written as this JSON.
-func (c *Client) Reply(id string) wire.Message {
+func (c *Client) Reply(id string) jsonrpc.Message {
 	c.t.Helper()
-	return c.Await("the reply to "+id, func(m wire.Message) bool { return m.IsReply() && string(m.ID) == id })
+	return c.Await("the reply to "+id, func(m jsonrpc.Message) bool { return m.IsReply() && string(m.ID) == id })
 }
 
 // Expect takes the next notification or request of a method.
-func (c *Client) Expect(method string) wire.Message {
+func (c *Client) Expect(method string) jsonrpc.Message {
 	c.t.Helper()
-	return c.Await(method, func(m wire.Message) bool { return m.Method == method })
+	return c.Await(method, func(m jsonrpc.Message) bool { return m.Method == method })
 }
 
 // Stderr returns what the process has written there so far.

@@ -3,16 +3,16 @@ package testkit
 import (
 	"strings"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // raw takes JSON as a test writes it, where "" is none.
-func raw(json string) wire.Value {
+func raw(json string) jsonrpc.Value {
 	if json == "" {
 		return nil
 	}
-	return wire.Value(json)
+	return jsonrpc.Value(json)
 }
 
 // Post sends a request without waiting, and returns its id for [Client.Reply].
@@ -20,25 +20,25 @@ func (c *Client) Post(method, params string) (id string) {
 	c.t.Helper()
 	body := raw(params)
 	for key, value := range c.meta.Members() {
-		body = body.Set(value, protocol.Meta, key.Text())
+		body = body.Set(value, mcp.Meta, key.Text())
 	}
 	c.lastID++
-	number := wire.Int(c.lastID)
-	c.Send(string(wire.NewRequest(number, method, body).Bytes()))
+	number := jsonrpc.Int(c.lastID)
+	c.Send(string(jsonrpc.NewRequest(number, method, body).Bytes()))
 	return string(number)
 }
 
 // Request sends a request and returns its reply.
-func (c *Client) Request(method, params string) wire.Message {
+func (c *Client) Request(method, params string) jsonrpc.Message {
 	c.t.Helper()
 	return c.Reply(c.Post(method, params))
 }
 
 // Result sends a request and returns its result. An error reply fails the test.
-func (c *Client) Result(method, params string) wire.Value {
+func (c *Client) Result(method, params string) jsonrpc.Value {
 	c.t.Helper()
 	reply := c.Request(method, params)
-	if reply.Kind != wire.Result {
+	if reply.Kind != jsonrpc.Result {
 		c.t.Fatalf("%s was refused: %s", method, reply.Body)
 	}
 	return reply.Body
@@ -47,47 +47,47 @@ func (c *Client) Result(method, params string) wire.Value {
 // Notify sends a notification.
 func (c *Client) Notify(method, params string) {
 	c.t.Helper()
-	c.Send(string(wire.NewNotification(method, raw(params)).Bytes()))
+	c.Send(string(jsonrpc.NewNotification(method, raw(params)).Bytes()))
 }
 
 // Answer replies to a request from the server.
-func (c *Client) Answer(request wire.Message, result string) {
+func (c *Client) Answer(request jsonrpc.Message, result string) {
 	c.t.Helper()
-	c.Send(string(wire.NewResult(request.ID, raw(result)).Bytes()))
+	c.Send(string(jsonrpc.NewResult(request.ID, raw(result)).Bytes()))
 }
 
 // Opening returns the opening of a test client at a version, which declares the named capabilities.
-func Opening(version string, capabilities ...string) protocol.Opening {
-	declared := wire.EmptyObject
+func Opening(version string, capabilities ...string) mcp.Opening {
+	declared := jsonrpc.EmptyObject
 	for _, name := range capabilities {
-		declared = declared.Set(wire.EmptyObject, name)
+		declared = declared.Set(jsonrpc.EmptyObject, name)
 	}
-	return protocol.NewOpening(version, declared, wire.Value(`{"name":"testkit","version":"1"}`))
+	return mcp.NewOpening(version, declared, jsonrpc.Value(`{"name":"testkit","version":"1"}`))
 }
 
 // Initialize does the legacy handshake, declaring capabilities such as "roots", and returns its result.
-func (c *Client) Initialize(capabilities ...string) wire.Value {
+func (c *Client) Initialize(capabilities ...string) jsonrpc.Value {
 	c.t.Helper()
-	result := c.Result(protocol.Initialize, string(Opening(protocol.LatestLegacy, capabilities...).Params))
-	c.Notify(protocol.Initialized, "")
+	result := c.Result(mcp.Initialize, string(Opening(mcp.LatestLegacy, capabilities...).Params))
+	c.Notify(mcp.Initialized, "")
 	return result
 }
 
 // Discover opens in the modern era and returns the reply. If that is a result, later requests are modern too.
-func (c *Client) Discover(capabilities ...string) wire.Message {
+func (c *Client) Discover(capabilities ...string) jsonrpc.Message {
 	c.t.Helper()
-	params := Opening(protocol.LatestModern, capabilities...).Params
-	reply := c.Request(protocol.Discover, string(params))
-	if reply.Kind == wire.Result {
-		c.meta = params.Get(protocol.Meta)
+	params := Opening(mcp.LatestModern, capabilities...).Params
+	reply := c.Request(mcp.Discover, string(params))
+	if reply.Kind == jsonrpc.Result {
+		c.meta = params.Get(mcp.Meta)
 	}
 	return reply
 }
 
 // List returns a result that holds every page of a list.
-func (c *Client) List(list protocol.List) wire.Value {
+func (c *Client) List(list mcp.List) jsonrpc.Value {
 	c.t.Helper()
-	pages := protocol.Pages{List: list}
+	pages := mcp.Pages{List: list}
 	for params := ""; ; {
 		cursor, err := pages.Add(c.Result(list.Method(), params))
 		if err != nil {
@@ -103,7 +103,7 @@ func (c *Client) List(list protocol.List) wire.Value {
 // Tools returns the names of all tools.
 func (c *Client) Tools() (names []string) {
 	c.t.Helper()
-	for tool := range c.List(protocol.Tools).Get("tools").Items() {
+	for tool := range c.List(mcp.Tools).Get("tools").Items() {
 		names = append(names, tool.Get("name").Text())
 	}
 	return names
@@ -111,17 +111,17 @@ func (c *Client) Tools() (names []string) {
 
 // CallParams returns the params that call a tool, for [Client.Post].
 func CallParams(tool, arguments string) string {
-	return string(wire.Object(wire.F("name", wire.String(tool)), wire.F("arguments", raw(arguments))))
+	return string(jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(tool)), jsonrpc.F("arguments", raw(arguments))))
 }
 
 // Call calls a tool and returns its result, also one that has isError set.
-func (c *Client) Call(tool, arguments string) wire.Value {
+func (c *Client) Call(tool, arguments string) jsonrpc.Value {
 	c.t.Helper()
-	return c.Result(protocol.CallTool, CallParams(tool, arguments))
+	return c.Result(mcp.CallTool, CallParams(tool, arguments))
 }
 
 // Text returns the texts in a tool's result, joined by newlines.
-func Text(result wire.Value) string {
+func Text(result jsonrpc.Value) string {
 	var texts []string
 	for block := range result.Get("content").Items() {
 		texts = append(texts, block.Get("text").Text())

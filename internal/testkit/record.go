@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 )
 
 // A Record reads what mock servers wrote with --record. Each method reads the file anew.
@@ -32,9 +32,9 @@ func (r Record) Children() (pids []int) {
 }
 
 // Received returns the messages of one method that reached the servers, or all for "".
-func (r Record) Received(method string) (messages []wire.Message) {
+func (r Record) Received(method string) (messages []jsonrpc.Message) {
 	r.each("got", func(_ int, detail string) {
-		if m, err := wire.Parse([]byte(detail)); err == nil && (method == "" || m.Method == method) {
+		if m, err := jsonrpc.Parse([]byte(detail)); err == nil && (method == "" || m.Method == method) {
 			messages = append(messages, m)
 		}
 	})

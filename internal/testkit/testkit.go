@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // Patience bounds every wait. It is long, because only a failing test should ever use it up.
@@ -77,9 +77,9 @@ var build = sync.OnceValues(func() (string, error) {
 })
 
 // Home returns an empty state folder.
-func Home(t testing.TB) home.Dir {
+func Home(t testing.TB) state.Dir {
 	t.Helper()
-	return home.Dir(Scratch(t))
+	return state.Dir(Scratch(t))
 }
 
 // Scratch is t.TempDir for a folder in which a process that is on its way out may still write.
@@ -102,17 +102,17 @@ func WriteProgram[T string | []byte](t testing.TB, path string, content T) strin
 	// A fork by a parallel test would hold the file open for writing, and it could not be run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), home.Replace(path, []byte(content), 0o700, nil)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), state.Replace(path, []byte(content), 0o700, nil)); err != nil {
 		t.Fatal(err)
 	}
 	return path
 }
 
 // Command returns preheat with these arguments and this state folder, not yet started.
-func Command(t testing.TB, h home.Dir, args ...string) *exec.Cmd {
+func Command(t testing.TB, h state.Dir, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.Command(Binary(t), args...)
-	cmd.Env = append(os.Environ(), home.Variable+"="+string(h), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Env = append(os.Environ(), state.Variable+"="+string(h), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	return cmd
 }
 
@@ -129,7 +129,7 @@ type Outcome struct {
 }
 
 // Run runs preheat to its end.
-func Run(t testing.TB, h home.Dir, args ...string) Outcome {
+func Run(t testing.TB, h state.Dir, args ...string) Outcome {
 	t.Helper()
 	return RunCommand(t, Command(t, h, args...))
 }

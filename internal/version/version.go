@@ -5,7 +5,7 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 )
 
 // release is set by the linker in a release build.
@@ -23,6 +23,6 @@ func String() string {
 }
 
 // Info returns preheat's own clientInfo or serverInfo.
-func Info() wire.Value {
-	return wire.Object(wire.F("name", wire.String("preheat")), wire.F("version", wire.String(String())))
+func Info() jsonrpc.Value {
+	return jsonrpc.Object(jsonrpc.F("name", jsonrpc.String("preheat")), jsonrpc.F("version", jsonrpc.String(String())))
 }

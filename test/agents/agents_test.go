@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/httpfront"
+	"github.com/preheat-mcp/preheat/internal/proxy/httpfront"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 const (
@@ -33,7 +33,7 @@ func TestChaos(t *testing.T) {
 	// All at once, whatever -parallel says: most of a run is waiting for timeouts.
 	var runs sync.WaitGroup
 	for front, open := range map[string]func(*stage) []client{"shim": openShims, "gateway": openGateways, "http": openHTTP} {
-		for _, mode := range []spec.StartMode{spec.Fresh, spec.Lazy, spec.Spare, spec.Shared} {
+		for _, mode := range []server.StartMode{server.Fresh, server.Lazy, server.Spare, server.Shared} {
 			runs.Go(func() {
 				t.Run(front+"/"+string(mode), func(t *testing.T) {
 					s := newStage(t, mode)
@@ -50,7 +50,7 @@ type client interface {
 	tools() []string
 	// request returns the answer, or false after cancelling the request because ctx has ended.
 	// It fails the test if there is a second answer.
-	request(ctx context.Context, id int64, method string, params wire.Value) (wire.Message, bool)
+	request(ctx context.Context, id int64, method string, params jsonrpc.Value) (jsonrpc.Message, bool)
 	rest() // lets go of idle connections
 	close()
 }
@@ -85,7 +85,7 @@ func (r *run) play(kills int) {
 	r.act(kills, false)
 	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
 
-	if r.mode != spec.Lazy && len(r.guardians()) == 0 { // a lazy server may be at rest
+	if r.mode != server.Lazy && len(r.guardians()) == 0 { // a lazy server may be at rest
 		t.Error("no guardian is seen while servers run, so none could be seen left over")
 	}
 	for _, c := range r.clients {
@@ -147,7 +147,7 @@ func (r *run) misbehave(random *rand.Rand) (pid int) {
 	var arguments string
 	switch dice := random.IntN(1000); {
 	case dice < 30:
-		arguments = fmt.Sprintf(`{"stdout":%s,"stderr":"a warning"}`, wire.String(noise[random.IntN(len(noise))]))
+		arguments = fmt.Sprintf(`{"stdout":%s,"stderr":"a warning"}`, jsonrpc.String(noise[random.IntN(len(noise))]))
 	case dice < 80:
 		arguments = `{"sleep_ms":2,"progress":2}`
 	case dice < 90:
@@ -184,19 +184,19 @@ var noise = []string{
 func (r *run) call(c client, tool, arguments string, patience time.Duration) (pid int) {
 	id := r.calls.Add(1)
 	mark := "call " + strconv.FormatInt(id, 10)
-	params := wire.Value(testkit.CallParams(tool, arguments)).
-		Set(wire.String(mark), "arguments", "echo").Set(wire.True, "arguments", "pid").
-		Set(wire.Int(id), protocol.Meta, protocol.MetaProgressToken)
+	params := jsonrpc.Value(testkit.CallParams(tool, arguments)).
+		Set(jsonrpc.String(mark), "arguments", "echo").Set(jsonrpc.True, "arguments", "pid").
+		Set(jsonrpc.Int(id), mcp.Meta, mcp.MetaProgressToken)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	reply, answered := c.request(ctx, id, protocol.CallTool, params)
+	reply, answered := c.request(ctx, id, mcp.CallTool, params)
 	echoed, served, _ := strings.Cut(testkit.Text(reply.Body), "\n")
 	switch {
 	case !answered && patience == testkit.Patience:
 		r.t.Errorf("%s to %s got no answer: %.100s", mark, tool, arguments)
 	case !answered:
 		r.cancelled.Add(1)
-	case reply.Body.Get(protocol.Meta, protocol.MetaMissing) != nil:
+	case reply.Body.Get(mcp.Meta, mcp.MetaMissing) != nil:
 		r.refused.Add(1)
 		time.Sleep(time.Millisecond) // a refusal is quick, and would use the calls up while a server is down
 	case echoed != mark:
@@ -236,7 +236,7 @@ func (r *run) rejoinKeeper() {
 
 func (r *run) assertNoneRanTwice() (ran int64) {
 	seen := map[string]bool{}
-	for _, m := range r.record.Received(protocol.CallTool) {
+	for _, m := range r.record.Received(mcp.CallTool) {
 		mark := m.Body.Get("arguments", "echo").Text()
 		if seen[mark] {
 			r.t.Errorf("%s ran twice", mark)

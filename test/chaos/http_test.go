@@ -11,9 +11,9 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // openHTTP returns a legacy session and a modern client of one HTTP front.
@@ -26,12 +26,12 @@ func openHTTP(s *stage) []client {
 		return url != ""
 	})
 	legacy := web{
-		front: f, url: url, names: tools, version: protocol.LatestLegacy,
+		front: f, url: url, names: tools, version: mcp.LatestLegacy,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}},
 		stop:   sync.OnceFunc(func() { f.end(func() { _ = f.cmd.Process.Signal(syscall.SIGTERM) }) }),
 	}
 	modern := legacy
-	modern.version = protocol.LatestModern
+	modern.version = mcp.LatestModern
 	handshake(s.t, &legacy, legacy.notify)
 	return []client{&legacy, &modern}
 }
@@ -47,7 +47,7 @@ type web struct {
 }
 
 // post returns the whole body of the response.
-func (w *web) post(ctx context.Context, m wire.Message) ([]byte, error) {
+func (w *web) post(ctx context.Context, m jsonrpc.Message) ([]byte, error) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(m.Bytes()))
 	for name, value := range map[string]string{
 		"Content-Type": "application/json", "Accept": "application/json, text/event-stream", "Mcp-Protocol-Version": w.version,
@@ -62,42 +62,42 @@ func (w *web) post(ctx context.Context, m wire.Message) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	if m.Method == protocol.Initialize {
+	if m.Method == mcp.Initialize {
 		w.session = response.Header.Get("Mcp-Session-Id")
 	}
 	return io.ReadAll(response.Body)
 }
 
-func (w *web) notify(m wire.Message) {
+func (w *web) notify(m jsonrpc.Message) {
 	if _, err := w.post(context.Background(), m); err != nil {
 		w.t.Error(err)
 	}
 }
 
-func (w *web) request(ctx context.Context, id int64, method string, params wire.Value) (wire.Message, bool) {
-	if w.version == protocol.LatestModern {
-		for key, value := range testkit.Opening(w.version).Params.Get(protocol.Meta).Members() {
-			params = params.Set(value, protocol.Meta, key.Text())
+func (w *web) request(ctx context.Context, id int64, method string, params jsonrpc.Value) (jsonrpc.Message, bool) {
+	if w.version == mcp.LatestModern {
+		for key, value := range testkit.Opening(w.version).Params.Get(mcp.Meta).Members() {
+			params = params.Set(value, mcp.Meta, key.Text())
 		}
 	}
-	body, err := w.post(ctx, wire.NewRequest(wire.Int(id), method, params))
+	body, err := w.post(ctx, jsonrpc.NewRequest(jsonrpc.Int(id), method, params))
 	if err != nil && ctx.Err() != nil {
 		if w.session != "" { // in the modern era, hanging up has said it
-			w.notify(protocol.Cancel(wire.Int(id), "chaos"))
+			w.notify(mcp.Cancel(jsonrpc.Int(id), "chaos"))
 		}
-		return wire.Message{}, false
+		return jsonrpc.Message{}, false
 	}
-	var replies []wire.Message
+	var replies []jsonrpc.Message
 	for line := range bytes.Lines(body) {
-		if m, err := wire.Parse(bytes.TrimPrefix(line, []byte("data:"))); err == nil && m.IsReply() {
+		if m, err := jsonrpc.Parse(bytes.TrimPrefix(line, []byte("data:"))); err == nil && m.IsReply() {
 			replies = append(replies, m)
-		} else if token := m.Body.Get(protocol.MetaProgressToken); w.session == "" && token != nil && token.Serial() != id {
+		} else if token := m.Body.Get(mcp.MetaProgressToken); w.session == "" && token != nil && token.Serial() != id {
 			w.t.Errorf("request %d got another's progress: %s", id, line)
 		}
 	}
 	if len(replies) != 1 || replies[0].ID.Serial() != id {
 		w.t.Errorf("request %d got %q, %v", id, body, err)
-		return wire.Message{}, false
+		return jsonrpc.Message{}, false
 	}
 	return replies[0], true
 }

@@ -23,7 +23,7 @@ import (
 	"testing"
 
 	"github.com/preheat-mcp/preheat/internal/cli"
-	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 var (
@@ -67,5 +67,5 @@ func reportUsage(dir string) {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	now := usage{runtime.NumGoroutine(), len(open), int(memory.HeapAlloc >> 10)}
-	_ = home.Replace(usagePath(dir, os.Getpid()), []byte(now.String()), 0o600, nil) // the test misses the file
+	_ = state.Replace(usagePath(dir, os.Getpid()), []byte(now.String()), 0o600, nil) // the test misses the file
 }

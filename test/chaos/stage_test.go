@@ -15,23 +15,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/journal"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
 // A stage is the processes of one run. Each has the run's own folder in its command line.
 type stage struct {
 	t      *testing.T
-	mode   spec.StartMode
+	mode   server.StartMode
 	self   string
-	home   home.Dir
+	home   state.Dir
 	record testkit.Record
 	fronts []int // the preheat processes that clients talk to
 }
 
-func newStage(t *testing.T, mode spec.StartMode) *stage {
+func newStage(t *testing.T, mode server.StartMode) *stage {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -54,7 +54,7 @@ func (s *stage) command(verb string, args ...string) *exec.Cmd {
 
 func (s *stage) flags() []string {
 	flags := []string{"--start", string(s.mode), "--call-timeout", "500ms"}
-	if s.mode == spec.Lazy {
+	if s.mode == server.Lazy {
 		return append(flags, "--idle", "100ms")
 	}
 	return flags

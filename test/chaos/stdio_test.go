@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func openShims(s *stage) []client {
@@ -32,7 +32,7 @@ func openGateways(s *stage) []client {
 // openStdio opens two sessions where they share a server. A lone one gets a spare at each restart.
 func (s *stage) openStdio(tools []string, verb string, args []string) []client {
 	clients := []client{s.newStdio(tools, s.command(verb, args...))}
-	if s.mode == spec.Shared {
+	if s.mode == server.Shared {
 		clients = append(clients, s.newStdio(tools, s.command(verb, args...)))
 	}
 	return clients
@@ -86,41 +86,41 @@ type stdio struct {
 	front
 	names []string
 	stdin io.Closer
-	out   *wire.Writer
+	out   *jsonrpc.Writer
 	read  chan struct{} // closed at the end of the output
 
 	mu   sync.Mutex
-	open map[int64]chan wire.Message // cancelled requests stay, since an answer may be on its way
+	open map[int64]chan jsonrpc.Message // cancelled requests stay, since an answer may be on its way
 }
 
 func (s *stage) newStdio(tools []string, cmd *exec.Cmd) *stdio {
 	stdin, _ := cmd.StdinPipe() // if these fail, so does the start
 	stdout, _ := cmd.StdoutPipe()
 	c := &stdio{
-		front: s.start(cmd), names: tools, stdin: stdin, out: wire.NewWriter(stdin),
-		read: make(chan struct{}), open: map[int64]chan wire.Message{},
+		front: s.start(cmd), names: tools, stdin: stdin, out: jsonrpc.NewWriter(stdin),
+		read: make(chan struct{}), open: map[int64]chan jsonrpc.Message{},
 	}
 	go func() {
 		defer close(c.read)
-		_ = wire.Pump(stdout, wire.SinkFunc(c.receive), func(bad wire.BadLine) { c.t.Errorf("noise reached the client: %q", bad.Line) })
+		_ = jsonrpc.Pump(stdout, jsonrpc.SinkFunc(c.receive), func(bad jsonrpc.BadLine) { c.t.Errorf("noise reached the client: %q", bad.Line) })
 	}()
 	handshake(s.t, c, c.send)
 	return c
 }
 
-func handshake(t *testing.T, c client, send func(wire.Message)) {
+func handshake(t *testing.T, c client, send func(jsonrpc.Message)) {
 	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
-	if reply, _ := c.request(ctx, -1, protocol.Initialize, testkit.Opening(protocol.LatestLegacy).Params); reply.Kind != wire.Result {
+	if reply, _ := c.request(ctx, -1, mcp.Initialize, testkit.Opening(mcp.LatestLegacy).Params); reply.Kind != jsonrpc.Result {
 		t.Fatalf("initialize got %s", reply.Body)
 	}
-	send(wire.NewNotification(protocol.Initialized, nil))
-	if reply, _ := c.request(ctx, -2, protocol.Tools.Method(), nil); reply.Kind != wire.Result {
+	send(jsonrpc.NewNotification(mcp.Initialized, nil))
+	if reply, _ := c.request(ctx, -2, mcp.Tools.Method(), nil); reply.Kind != jsonrpc.Result {
 		t.Fatalf("tools/list got %s", reply.Body)
 	}
 }
 
-func (c *stdio) receive(m wire.Message) {
+func (c *stdio) receive(m jsonrpc.Message) {
 	if !m.IsReply() {
 		return
 	}
@@ -134,25 +134,25 @@ func (c *stdio) receive(m wire.Message) {
 	}
 }
 
-func (c *stdio) send(m wire.Message) {
+func (c *stdio) send(m jsonrpc.Message) {
 	c.out.Send(m)
 	c.out.Flush()
 }
 
-func (c *stdio) request(ctx context.Context, id int64, method string, params wire.Value) (wire.Message, bool) {
-	answer := make(chan wire.Message, 1)
+func (c *stdio) request(ctx context.Context, id int64, method string, params jsonrpc.Value) (jsonrpc.Message, bool) {
+	answer := make(chan jsonrpc.Message, 1)
 	c.mu.Lock()
 	c.open[id] = answer
 	c.mu.Unlock()
-	c.send(wire.NewRequest(wire.Int(id), method, params))
+	c.send(jsonrpc.NewRequest(jsonrpc.Int(id), method, params))
 	select {
 	case reply := <-answer:
 		return reply, true
 	case <-c.read:
 	case <-ctx.Done():
-		c.send(protocol.Cancel(wire.Int(id), "chaos"))
+		c.send(mcp.Cancel(jsonrpc.Int(id), "chaos"))
 	}
-	return wire.Message{}, false
+	return jsonrpc.Message{}, false
 }
 
 func (c *stdio) tools() []string { return c.names }

@@ -13,11 +13,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/oauth/oauthtest"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
+	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth/oauthtest"
 )
 
 const clientBinary = "PREHEAT_CONFORMANCE_BINARY"
@@ -66,12 +66,12 @@ func clientScenarios(t *testing.T, revision string) []string {
 type clientPlay struct {
 	*testing.T
 	scenario, url string
-	context       wire.Value
-	home          home.Dir
+	context       jsonrpc.Value
+	home          state.Dir
 }
 
 func playClient(t *testing.T, scenario, url string) {
-	p := clientPlay{t, scenario, url, wire.Value(os.Getenv("MCP_CONFORMANCE_CONTEXT")), testkit.Home(t)}
+	p := clientPlay{t, scenario, url, jsonrpc.Value(os.Getenv("MCP_CONFORMANCE_CONTEXT")), testkit.Home(t)}
 	for logins := 0; !p.session(); logins++ {
 		if logins == 3 {
 			t.Fatal("the server still wants a login")
@@ -82,7 +82,7 @@ func playClient(t *testing.T, scenario, url string) {
 
 func (p clientPlay) preheat(args ...string) *exec.Cmd {
 	cmd := exec.Command(os.Getenv(clientBinary), args...)
-	cmd.Env = append(os.Environ(), home.Variable+"="+string(p.home), "PREHEAT_CLIENT_SECRET="+p.context.Get("client_secret").Text())
+	cmd.Env = append(os.Environ(), state.Variable+"="+string(p.home), "PREHEAT_CLIENT_SECRET="+p.context.Get("client_secret").Text())
 	return cmd
 }
 
@@ -100,17 +100,17 @@ func (p clientPlay) login() {
 func (p clientPlay) session() bool {
 	c := testkit.Start(p.T, p.preheat("run", "--url", p.url))
 	defer c.Close()
-	var welcome wire.Value
+	var welcome jsonrpc.Value
 	capabilities := []string{"elicitation", "roots", "sampling"}
-	if os.Getenv("MCP_CONFORMANCE_PROTOCOL_VERSION") < protocol.LatestModern {
+	if os.Getenv("MCP_CONFORMANCE_PROTOCOL_VERSION") < mcp.LatestModern {
 		welcome = c.Initialize(capabilities...)
-	} else if reply := c.Discover(capabilities...); reply.Code() == protocol.CodeUnsupportedVersion {
+	} else if reply := c.Discover(capabilities...); reply.Code() == mcp.CodeUnsupportedVersion {
 		welcome = c.Discover(capabilities...).Body
 	} else {
 		welcome = reply.Body
 	}
-	wantsLogin := func(answer wire.Value) bool { return strings.Contains(string(answer), "preheat login") }
-	listed := c.Request(protocol.Tools.Method(), "").Body
+	wantsLogin := func(answer jsonrpc.Value) bool { return strings.Contains(string(answer), "preheat login") }
+	listed := c.Request(mcp.Tools.Method(), "").Body
 	if wantsLogin(listed) {
 		return false
 	}
@@ -119,10 +119,10 @@ func (p clientPlay) session() bool {
 			return false
 		}
 	}
-	for list, method := range map[protocol.List]string{protocol.Prompts: protocol.GetPrompt, protocol.Resources: protocol.ReadResource} {
+	for list, method := range map[mcp.List]string{mcp.Prompts: mcp.GetPrompt, mcp.Resources: mcp.ReadResource} {
 		if welcome.Get("capabilities", list.Capability()).Present() {
 			for item := range c.List(list).Get(list.Field()).Items() {
-				c.Request(method, string(wire.Object(wire.F(list.Key(), item.Get(list.Key())))))
+				c.Request(method, string(jsonrpc.Object(jsonrpc.F(list.Key(), item.Get(list.Key())))))
 			}
 		}
 	}
@@ -130,35 +130,35 @@ func (p clientPlay) session() bool {
 }
 
 // calls returns the calls that the scenario names, or else one for each tool.
-func (p clientPlay) calls(tools wire.Value) (calls []wire.Value) {
+func (p clientPlay) calls(tools jsonrpc.Value) (calls []jsonrpc.Value) {
 	if named := p.context.Get("toolCalls"); named != nil {
 		return slices.Collect(named.Items())
 	}
-	var schema wire.Value // of the tool before, which one scenario wants echoed
+	var schema jsonrpc.Value // of the tool before, which one scenario wants echoed
 	for tool := range tools.Items() {
-		arguments := wire.Value(`{"a":5,"b":3,"region":"us-west1"}`)
+		arguments := jsonrpc.Value(`{"a":5,"b":3,"region":"us-west1"}`)
 		if tool.Get("name").Is("json_schema_echo") {
-			arguments = wire.Object(wire.F("schema", schema))
+			arguments = jsonrpc.Object(jsonrpc.F("schema", schema))
 		}
-		calls, schema = append(calls, wire.Value(testkit.CallParams(tool.Get("name").Text(), string(arguments)))), tool.Get("inputSchema")
+		calls, schema = append(calls, jsonrpc.Value(testkit.CallParams(tool.Get("name").Text(), string(arguments)))), tool.Get("inputSchema")
 	}
 	return calls
 }
 
 // call makes a call, and fills in any form that the server asks for in either era's way.
-func (p clientPlay) call(c *testkit.Client, params wire.Value) wire.Value {
-	id := c.Post(protocol.CallTool, string(params))
+func (p clientPlay) call(c *testkit.Client, params jsonrpc.Value) jsonrpc.Value {
+	id := c.Post(mcp.CallTool, string(params))
 	for {
-		m := c.Await("a reply or a form", func(m wire.Message) bool { return m.Method == protocol.Elicit || m.IsReply() && string(m.ID) == id })
+		m := c.Await("a reply or a form", func(m jsonrpc.Message) bool { return m.Method == mcp.Elicit || m.IsReply() && string(m.ID) == id })
 		switch {
-		case m.Kind == wire.Request:
+		case m.Kind == jsonrpc.Request:
 			c.Answer(m, string(clientForm(m.Body)))
 		case m.Body.Get("resultType").Is("input_required"):
 			retry := params.Set(m.Body.Get("requestState"), "requestState")
 			for key, request := range m.Body.Get("inputRequests").Members() {
 				retry = retry.Set(clientForm(request.Get("params")), "inputResponses", key.Text())
 			}
-			id = c.Post(protocol.CallTool, string(retry))
+			id = c.Post(mcp.CallTool, string(retry))
 		default:
 			return m.Body
 		}
@@ -166,8 +166,8 @@ func (p clientPlay) call(c *testkit.Client, params wire.Value) wire.Value {
 }
 
 // clientForm accepts a form with its defaults.
-func clientForm(params wire.Value) wire.Value {
-	result := wire.Value(`{"action":"accept","content":{}}`)
+func clientForm(params jsonrpc.Value) jsonrpc.Value {
+	result := jsonrpc.Value(`{"action":"accept","content":{}}`)
 	for name, property := range params.Get("requestedSchema", "properties").Members() {
 		result = result.Set(property.Get("default"), "content", name.Text())
 	}

@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
-var revisions = []string{protocol.LatestLegacy, protocol.LatestModern}
+var revisions = []string{mcp.LatestLegacy, mcp.LatestModern}
 
 // suite returns the suite's command with these arguments, to run in a scratch folder.
 func suite(t *testing.T, args ...string) *exec.Cmd {

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/demo"
-	"github.com/preheat-mcp/preheat/internal/protocol"
-	"github.com/preheat-mcp/preheat/internal/spec"
+	"github.com/preheat-mcp/preheat/internal/inspect/demo"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -118,18 +118,18 @@ func TestInterruptedDemoCleansUp(t *testing.T) {
 	expectEmpty(t, dir)
 }
 
-func server(t *testing.T, name string, flags ...string) spec.Server {
-	return spec.Server{Name: name, Command: testkit.Mock(t, name, flags...), Env: append(os.Environ(), "API_TOKEN=hunter2hunter2")}
+func mockServer(t *testing.T, name string, flags ...string) server.Server {
+	return server.Server{Name: name, Command: testkit.Mock(t, name, flags...), Env: append(os.Environ(), "API_TOKEN=hunter2hunter2")}
 }
 
 func TestAUsersServersAreOnlyListed(t *testing.T) {
 	t.Parallel()
 	record := testkit.NewRecord(t)
-	report, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Rounds: 1, Servers: []spec.Server{
-		server(t, "old", "--tools", "3", "--record", record.Path),
-		server(t, "new", "--era", "modern", "--record", record.Path),
-		server(t, "broken", "--stderr", "bad token hunter2hunter2", "--exit", "1"),
-		server(t, "mute", "--fault", "mute-unknown"),
+	report, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Rounds: 1, Servers: []server.Server{
+		mockServer(t, "old", "--tools", "3", "--record", record.Path),
+		mockServer(t, "new", "--era", "modern", "--record", record.Path),
+		mockServer(t, "broken", "--stderr", "bad token hunter2hunter2", "--exit", "1"),
+		mockServer(t, "mute", "--fault", "mute-unknown"),
 		{Name: "far", URL: "http://far.invalid/mcp"},
 	}})
 	if err != nil {
@@ -146,7 +146,7 @@ func TestAUsersServersAreOnlyListed(t *testing.T) {
 			t.Errorf("%s: %+v", strategy, result)
 		}
 	}
-	if calls := record.Received(protocol.CallTool); len(calls) > 0 {
+	if calls := record.Received(mcp.CallTool); len(calls) > 0 {
 		t.Errorf("a tool was called unasked: %s", calls[0].Body)
 	}
 	if running := slices.DeleteFunc(record.Starts(), func(pid int) bool { return !testkit.Alive(pid) }); len(running) > 0 {
@@ -160,7 +160,7 @@ func TestACallThatCannotBeMadeIsAnError(t *testing.T) {
 		`no server "b"`: {Server: "b", Tool: "a_query"},
 		"unknown tool":  {Server: "a", Tool: "other"},
 	} {
-		_, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Servers: []spec.Server{server(t, "a")}, Call: &call})
+		_, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Servers: []server.Server{mockServer(t, "a")}, Call: &call})
 		if err == nil || !strings.Contains(err.Error(), complaint) {
 			t.Errorf("calling %+v: %v, want %q", call, err, complaint)
 		}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 type finding struct{ Server, Code, Severity, Message, Fix string }
@@ -84,7 +84,7 @@ func TestServersThatDoNotStart(t *testing.T) {
 		entry("absent", "no-such-mcp-server"),
 		with(u.mock("db", "--stderr", "\x1b[31mbad key "+token, "--stdout", "usage: db", "--exit", "3"), "env", `{"API_KEY":"`+token+`"}`),
 		entry("launcher", "npx", "-y"),
-		wire.F("broken", wire.Value(`{"command":"x","args":"y"}`)),
+		jsonrpc.F("broken", jsonrpc.Value(`{"command":"x","args":"y"}`)),
 		with(u.mock("needy", "--exit", "1"), "env", `{"URL":"${NEEDY_URL}"}`),
 		with(u.mock("keyless"), "env", `{"TOKEN":"${KEYLESS_TOKEN}"}`),
 		with(u.mock("easy"), "env", `{"COLOUR":"${EASY_COLOUR}"}`),
@@ -120,7 +120,7 @@ func TestAnEditorsInputIsNoFault(t *testing.T) {
 func TestCausesOfSilence(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
-	shell := func(name, script string) wire.Field { return entry(name, testkit.Program(t, "sh"), "-c", script) }
+	shell := func(name, script string) jsonrpc.Field { return entry(name, testkit.Program(t, "sh"), "-c", script) }
 	python := []string{testkit.Program(t, "sh"), "-c", `[ "$PYTHONUNBUFFERED" ] || set -- --fault buffered; exec "$0" mock python "$@"`, testkit.Binary(t)}
 	u.configure(claude, u.mock("hung", "--fault", "hang", "--record", record.Path), u.mock("piped", "--fault", "buffered"), u.mock("fine"),
 		entry("python", python...), entry("unbuffered", slices.Concat([]string{testkit.Binary(t), "run", "--"}, python, []string{"--tools=1"})...),

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // These types spell out the JSON that scripts rely on.
@@ -23,7 +23,7 @@ type boundary struct {
 
 type measured struct {
 	Name                string
-	ServerInfo          wire.Value `json:"server_info"`
+	ServerInfo          jsonrpc.Value `json:"server_info"`
 	Connect, List, Call *boundary
 	FirstStart          float64 `json:"first_start_ms"`
 	Memory              int64   `json:"memory_bytes"`
@@ -40,7 +40,7 @@ type figures struct {
 	Servers     []measured
 	Advice      []string
 	Interrupted bool
-	Startup     struct{ Strategies map[string]wire.Value }
+	Startup     struct{ Strategies map[string]jsonrpc.Value }
 }
 
 func (u *user) profile(status int, args ...string) figures {
@@ -139,7 +139,7 @@ func TestProfileWritesEachClientsKey(t *testing.T) {
 	u := newUser(t)
 	toml := func(name string, flags ...string) string {
 		argv := testkit.Mock(t, name, flags...)
-		return fmt.Sprintf("[mcp_servers.%s] # mine\ncommand = %s\nargs = %s\n", name, wire.String(argv[0]), words(argv[1:]))
+		return fmt.Sprintf("[mcp_servers.%s] # mine\ncommand = %s\nargs = %s\n", name, jsonrpc.String(argv[0]), words(argv[1:]))
 	}
 	before := toml("whole") + toml("part", "--tools", "2")
 	u.write(codex, before)

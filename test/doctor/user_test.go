@@ -12,10 +12,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestMain(m *testing.M) {
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 type user struct {
 	*testing.T
 	dir   string
-	state home.Dir
+	state state.Dir
 	env   []string
 }
 
@@ -42,7 +42,7 @@ func newUser(t *testing.T) *user {
 
 func (u *user) command(args ...string) *exec.Cmd {
 	cmd := testkit.Command(u.T, u.state, args...)
-	cmd.Dir, cmd.Env = u.dir, append([]string{home.Variable + "=" + string(u.state)}, u.env...)
+	cmd.Dir, cmd.Env = u.dir, append([]string{state.Variable + "=" + string(u.state)}, u.env...)
 	return cmd
 }
 
@@ -82,68 +82,68 @@ const (
 )
 
 // configure writes a file of the usual shape.
-func (u *user) configure(file string, servers ...wire.Field) {
+func (u *user) configure(file string, servers ...jsonrpc.Field) {
 	u.Helper()
-	u.write(file, string(wire.Object(wire.F("mcpServers", wire.Object(servers...)))))
+	u.write(file, string(jsonrpc.Object(jsonrpc.F("mcpServers", jsonrpc.Object(servers...)))))
 }
 
-func words(list []string) wire.Value {
+func words(list []string) jsonrpc.Value {
 	encoded, _ := json.Marshal(append([]string{}, list...))
 	return encoded
 }
 
-func entry(name string, argv ...string) wire.Field {
-	return wire.F(name, wire.Object(wire.F("command", wire.String(argv[0])), wire.F("args", words(argv[1:]))))
+func entry(name string, argv ...string) jsonrpc.Field {
+	return jsonrpc.F(name, jsonrpc.Object(jsonrpc.F("command", jsonrpc.String(argv[0])), jsonrpc.F("args", words(argv[1:]))))
 }
 
-func (u *user) mock(name string, flags ...string) wire.Field {
+func (u *user) mock(name string, flags ...string) jsonrpc.Field {
 	return entry(name, testkit.Mock(u.T, name, flags...)...)
 }
 
-func (u *user) wrapped(name string, flags ...string) wire.Field {
+func (u *user) wrapped(name string, flags ...string) jsonrpc.Field {
 	return entry(name, append([]string{testkit.Binary(u.T), "run", "--name", name, "--"}, testkit.Mock(u.T, name, flags...)...)...)
 }
 
 // offering returns a server with these tools.
-func (u *user) offering(name, tools string) wire.Field {
+func (u *user) offering(name, tools string) jsonrpc.Field {
 	return u.mock(name, "--tools-file", u.write(name+".tools", tools))
 }
 
-func with(server wire.Field, key, value string) wire.Field {
-	return wire.F(server.Name, server.Value.Set(wire.Value(value), key))
+func with(server jsonrpc.Field, key, value string) jsonrpc.Field {
+	return jsonrpc.F(server.Name, server.Value.Set(jsonrpc.Value(value), key))
 }
 
 const goodOpening = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"web","version":"1"}}`
 
 // remote returns a server on the loopback that answers initialize with opening, and has one tool.
-func (u *user) remote(name, opening string) wire.Field {
+func (u *user) remote(name, opening string) jsonrpc.Field {
 	return u.serving(name, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		m, err := wire.Parse(body)
+		m, err := jsonrpc.Parse(body)
 		if err != nil {
 			w.WriteHeader(http.StatusMethodNotAllowed)
 			return
 		}
 		result, known := map[string]string{
-			protocol.Initialize:     opening,
-			protocol.Tools.Method(): `{"tools":[{"name":"` + name + `_fetch","inputSchema":{"type":"object"}}]}`,
-			protocol.CallTool:       `{"content":[]}`,
+			mcp.Initialize:     opening,
+			mcp.Tools.Method(): `{"tools":[{"name":"` + name + `_fetch","inputSchema":{"type":"object"}}]}`,
+			mcp.CallTool:       `{"content":[]}`,
 		}[m.Method]
 		switch w.Header().Set("Content-Type", "application/json"); {
-		case m.Kind != wire.Request:
+		case m.Kind != jsonrpc.Request:
 			w.WriteHeader(http.StatusAccepted)
 		case known && result != "":
-			_, _ = w.Write(wire.NewResult(m.ID, wire.Value(result)).Bytes())
+			_, _ = w.Write(jsonrpc.NewResult(m.ID, jsonrpc.Value(result)).Bytes())
 		default:
-			_, _ = w.Write(wire.NewError(m.ID, wire.CodeInternal, "not today", nil).Bytes())
+			_, _ = w.Write(jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, "not today", nil).Bytes())
 		}
 	})
 }
 
-func (u *user) serving(name string, handler http.HandlerFunc) wire.Field {
+func (u *user) serving(name string, handler http.HandlerFunc) jsonrpc.Field {
 	server := httptest.NewServer(handler)
 	u.Cleanup(server.Close)
-	return wire.F(name, wire.Object(wire.F("type", wire.String("http")), wire.F("url", wire.String(server.URL+"/mcp"))))
+	return jsonrpc.F(name, jsonrpc.Object(jsonrpc.F("type", jsonrpc.String("http")), jsonrpc.F("url", jsonrpc.String(server.URL+"/mcp"))))
 }
 
 func decode[T any](u *user, outcome testkit.Outcome) (report T) {

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestMain(m *testing.M) {
@@ -37,28 +37,28 @@ func coldAndWarm(t *testing.T, flags, server []string, test func(*testing.T, *te
 
 func TestLegacyClientAndModernOnlyServer(t *testing.T) {
 	coldAndWarm(t, nil, testkit.Mock(t, "db", "--era", "modern", "--full"), func(t *testing.T, c *testkit.Client) {
-		if got := c.Initialize("roots", "sampling", "elicitation"); !got.Get("protocolVersion").Is(protocol.LatestLegacy) {
+		if got := c.Initialize("roots", "sampling", "elicitation"); !got.Get("protocolVersion").Is(mcp.LatestLegacy) {
 			t.Fatalf("initialize = %s", got)
 		}
 		if tools := c.Tools(); !slices.Equal(tools, []string{"db_query"}) {
 			t.Errorf("tools = %v", tools)
 		}
-		for _, method := range []string{protocol.ListRoots, protocol.Sample, protocol.Elicit} {
-			id := c.Post(protocol.CallTool, testkit.CallParams("db_query", `{"ask":"`+method+`","params":{"mine":true}}`))
-			asked := c.Await(method, func(m wire.Message) bool { return m.Method == method && m.Body.Get("mine").IsTrue() })
+		for _, method := range []string{mcp.ListRoots, mcp.Sample, mcp.Elicit} {
+			id := c.Post(mcp.CallTool, testkit.CallParams("db_query", `{"ask":"`+method+`","params":{"mine":true}}`))
+			asked := c.Await(method, func(m jsonrpc.Message) bool { return m.Method == method && m.Body.Get("mine").IsTrue() })
 			c.Answer(asked, `{"to":"`+method+`"}`)
 			if got := c.Reply(id); !strings.Contains(testkit.Text(got.Body), method) {
 				t.Errorf("after answering %s: %s", method, got.Body)
 			}
 		}
-		if got := c.Request(protocol.ReadResource, `{"uri":"other:"}`); got.Code() != protocol.CodeUnknownResource {
+		if got := c.Request(mcp.ReadResource, `{"uri":"other:"}`); got.Code() != mcp.CodeUnknownResource {
 			t.Errorf("an unknown resource: %s", got.Body)
 		}
 
-		c.Result(protocol.Subscribe, `{"uri":"mock://db/readme"}`)
+		c.Result(mcp.Subscribe, `{"uri":"mock://db/readme"}`)
 		for _, life := range []string{"first", "restarted"} {
 			c.Call("db_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://db/readme"}}`)
-			if got := c.Expect(protocol.ResourceUpdated); got.Body.Get(protocol.Meta) != nil {
+			if got := c.Expect(mcp.ResourceUpdated); got.Body.Get(mcp.Meta) != nil {
 				t.Errorf("the %s server's update: %s", life, got.Body)
 			}
 			c.Call("db_query", `{"crash":1}`)
@@ -70,26 +70,26 @@ func TestLegacyClientAndModernOnlySDKServer(t *testing.T) {
 	coldAndWarm(t, nil, []string{os.Args[0], sdkServerArgument}, func(t *testing.T, c *testkit.Client) {
 		c.Initialize()
 		c.Tools()
-		c.Result(protocol.SetLevel, `{"level":"info"}`)
-		c.Result(protocol.Subscribe, `{"uri":"test://a"}`)
-		c.Result(protocol.Subscribe, `{"uri":"test://b"}`)
-		c.Result(protocol.Unsubscribe, `{"uri":"test://b"}`)
+		c.Result(mcp.SetLevel, `{"level":"info"}`)
+		c.Result(mcp.Subscribe, `{"uri":"test://a"}`)
+		c.Result(mcp.Subscribe, `{"uri":"test://b"}`)
+		c.Result(mcp.Unsubscribe, `{"uri":"test://b"}`)
 		c.Call("change", `{}`)
-		c.Expect(protocol.LogMessage)
-		c.Await("the update", func(m wire.Message) bool { return m.Body.Get("uri").Is("test://a") })
-		for c.Expect(protocol.Tools.Changed()); !slices.Contains(c.Tools(), "added"); {
-			c.Expect(protocol.Tools.Changed())
+		c.Expect(mcp.LogMessage)
+		c.Await("the update", func(m jsonrpc.Message) bool { return m.Body.Get("uri").Is("test://a") })
+		for c.Expect(mcp.Tools.Changed()); !slices.Contains(c.Tools(), "added"); {
+			c.Expect(mcp.Tools.Changed())
 		}
 	})
 }
 
 func TestSDKClientOfEitherEraAndServerOfTheOther(t *testing.T) {
 	t.Parallel()
-	for version, server := range map[string]string{protocol.LatestLegacy: "modern", protocol.LatestModern: "legacy"} {
+	for version, server := range map[string]string{mcp.LatestLegacy: "modern", mcp.LatestModern: "legacy"} {
 		t.Run(version, func(t *testing.T) {
 			shim := testkit.Command(t, testkit.Home(t), append([]string{"run", "--modern", "--"}, testkit.Mock(t, "db", "--era", server, "--full")...)...)
-			client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil)
-			session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: shim}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+			client := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil)
+			session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: shim}, &sdk.ClientSessionOptions{ProtocolVersion: version})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -100,7 +100,7 @@ func TestSDKClientOfEitherEraAndServerOfTheOther(t *testing.T) {
 			if list, err := session.ListPrompts(t.Context(), nil); err != nil || len(list.Prompts) != 1 {
 				t.Errorf("prompts: %v, %v", list, err)
 			}
-			if read, err := session.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "mock://db/readme"}); err != nil || read.Contents[0].Text != "db: readme" {
+			if read, err := session.ReadResource(t.Context(), &sdk.ReadResourceParams{URI: "mock://db/readme"}); err != nil || read.Contents[0].Text != "db: readme" {
 				t.Errorf("read: %v, %v", read, err)
 			}
 		})
@@ -109,19 +109,19 @@ func TestSDKClientOfEitherEraAndServerOfTheOther(t *testing.T) {
 
 func TestModernOnlyClientAndLegacyServer(t *testing.T) {
 	coldAndWarm(t, []string{"--modern"}, testkit.Mock(t, "db", "--full"), func(t *testing.T, c *testkit.Client) {
-		if got := c.Discover("sampling"); !protocol.IsModernAnswer(got) {
+		if got := c.Discover("sampling"); !mcp.IsModernAnswer(got) {
 			t.Fatalf("discover = %s", got.Body)
 		}
-		if list := c.List(protocol.Tools); !list.Get("resultType").Is("complete") || list.Get("ttlMs") == nil || !list.Get("cacheScope").Is("private") {
+		if list := c.List(mcp.Tools); !list.Get("resultType").Is("complete") || list.Get("ttlMs") == nil || !list.Get("cacheScope").Is("private") {
 			t.Errorf("tools = %s", list)
 		}
 		if got := c.Call("db_query", `{"ask":"sampling/createMessage"}`); !strings.Contains(testkit.Text(got), "a server cannot send requests") {
 			t.Errorf("the server's request got %s", got)
 		}
-		listen := c.Post(protocol.Listen, `{"notifications":{"resourceSubscriptions":["mock://db/readme"]}}`)
-		c.Expect(protocol.Acknowledged)
+		listen := c.Post(mcp.Listen, `{"notifications":{"resourceSubscriptions":["mock://db/readme"]}}`)
+		c.Expect(mcp.Acknowledged)
 		c.Call("db_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://db/readme"}}`)
-		if got := c.Expect(protocol.ResourceUpdated); string(got.Body.Get(protocol.Meta, protocol.MetaSubscription)) != listen {
+		if got := c.Expect(mcp.ResourceUpdated); string(got.Body.Get(mcp.Meta, mcp.MetaSubscription)) != listen {
 			t.Errorf("the update: %s", got.Body)
 		}
 	})
@@ -140,11 +140,11 @@ func TestModernOnlyClientHearsOfALegacyServersNewTools(t *testing.T) {
 	c := testkit.Start(t, testkit.Command(t, testkit.Home(t), append([]string{"run", "--modern", "--"}, testkit.Mock(t, "db", "--tools-file", tools)...)...))
 	c.Discover()
 	c.Tools()
-	c.Post(protocol.Listen, `{"notifications":{"toolsListChanged":true}}`)
-	c.Expect(protocol.Acknowledged)
+	c.Post(mcp.Listen, `{"notifications":{"toolsListChanged":true}}`)
+	c.Expect(mcp.Acknowledged)
 	offer(`[` + old + `,` + strings.Replace(old, "old", "new", 1) + `]`)
 	c.Call("old", `{"notify":"notifications/tools/list_changed"}`)
-	if c.Expect(protocol.Tools.Changed()); !slices.Equal(c.Tools(), []string{"old", "new"}) {
+	if c.Expect(mcp.Tools.Changed()); !slices.Equal(c.Tools(), []string{"old", "new"}) {
 		t.Errorf("tools = %v", c.Tools())
 	}
 }
@@ -157,8 +157,8 @@ func TestWhatABridgeAnswersByItselfArrives(t *testing.T) {
 	c := run("modern")
 	c.Initialize("sampling")
 	c.Tools()
-	id := c.Post(protocol.CallTool, testkit.CallParams("db_query", `{"ask":"sampling/createMessage"}`))
-	c.Send(string(wire.NewError(c.Expect(protocol.Sample).ID, -1, "the user said no", nil).Bytes()))
+	id := c.Post(mcp.CallTool, testkit.CallParams("db_query", `{"ask":"sampling/createMessage"}`))
+	c.Send(string(jsonrpc.NewError(c.Expect(mcp.Sample).ID, -1, "the user said no", nil).Bytes()))
 	if got := c.Reply(id); !strings.Contains(string(got.Body), "the user said no") {
 		t.Errorf("the call got %s", got.Body)
 	}
@@ -166,31 +166,31 @@ func TestWhatABridgeAnswersByItselfArrives(t *testing.T) {
 	c = run("legacy")
 	c.Discover()
 	c.Call("db_query", `{}`)
-	if got := c.Request(protocol.Ping, `{}`); got.Code() != wire.CodeMethodNotFound {
+	if got := c.Request(mcp.Ping, `{}`); got.Code() != jsonrpc.CodeMethodNotFound {
 		t.Errorf("a removed method got %s", got.Body)
 	}
 }
 
 func TestNothingIsTranslatedWithinAnEra(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{protocol.LatestLegacy, protocol.LatestModern} {
+	for _, version := range []string{mcp.LatestLegacy, mcp.LatestModern} {
 		t.Run(version, func(t *testing.T) {
 			record := testkit.NewRecord(t)
 			server := testkit.Mock(t, "db", "--era", "both", "--record", record.Path)
 			c := testkit.Start(t, testkit.Command(t, testkit.Home(t), append([]string{"run", "--"}, server...)...))
-			params := wire.Value(`{"name":"db_query", "arguments":{"ask":"roots/list"}}`)
-			if version == protocol.LatestModern {
+			params := jsonrpc.Value(`{"name":"db_query", "arguments":{"ask":"roots/list"}}`)
+			if version == mcp.LatestModern {
 				c.Discover("roots")
-				params = params.Set(testkit.Opening(version, "roots").Params.Get(protocol.Meta), protocol.Meta)
-				if got := c.Result(protocol.CallTool, string(params)); !got.Get("requestState").Is("asked") {
+				params = params.Set(testkit.Opening(version, "roots").Params.Get(mcp.Meta), mcp.Meta)
+				if got := c.Result(mcp.CallTool, string(params)); !got.Get("requestState").Is("asked") {
 					t.Errorf("the server's request for input became %s", got)
 				}
 			} else {
 				c.Initialize("roots")
-				c.Post(protocol.CallTool, string(params))
-				c.Expect(protocol.ListRoots)
+				c.Post(mcp.CallTool, string(params))
+				c.Expect(mcp.ListRoots)
 			}
-			if got := record.Received(protocol.CallTool)[0].Body; !got.Equal(params) {
+			if got := record.Received(mcp.CallTool)[0].Body; !got.Equal(params) {
 				t.Errorf("the server got %s, want %s", got, params)
 			}
 		})
@@ -201,25 +201,25 @@ const sdkServerArgument = "sdk-server"
 
 // serveSDK is a modern-only server whose one tool logs, updates its resources and adds a tool.
 func serveSDK() {
-	server := mcp.NewServer(&mcp.Implementation{Name: "sdk", Version: "1"}, &mcp.ServerOptions{
-		SupportedProtocolVersions: []string{protocol.LatestModern},
-		SubscribeHandler:          func(context.Context, *mcp.SubscribeRequest) error { return nil },
-		UnsubscribeHandler:        func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
+	server := sdk.NewServer(&sdk.Implementation{Name: "sdk", Version: "1"}, &sdk.ServerOptions{
+		SupportedProtocolVersions: []string{mcp.LatestModern},
+		SubscribeHandler:          func(context.Context, *sdk.SubscribeRequest) error { return nil },
+		UnsubscribeHandler:        func(context.Context, *sdk.UnsubscribeRequest) error { return nil },
 		//nolint:staticcheck // as below
-		Capabilities: &mcp.ServerCapabilities{Logging: &mcp.LoggingCapabilities{}, Resources: &mcp.ResourceCapabilities{Subscribe: true}},
+		Capabilities: &sdk.ServerCapabilities{Logging: &sdk.LoggingCapabilities{}, Resources: &sdk.ResourceCapabilities{Subscribe: true}},
 	})
-	var change mcp.ToolHandler
+	var change sdk.ToolHandler
 	add := func(name string) {
-		server.AddTool(&mcp.Tool{Name: name, InputSchema: wire.Value(`{"type":"object"}`)}, change)
+		server.AddTool(&sdk.Tool{Name: name, InputSchema: jsonrpc.Value(`{"type":"object"}`)}, change)
 	}
-	change = func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	change = func(ctx context.Context, call *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		add("added")
 		//nolint:staticcheck // logging is deprecated, but legacy clients use it
-		if err := call.Session.Log(ctx, &mcp.LoggingMessageParams{Level: "info", Data: "changing"}); err != nil {
+		if err := call.Session.Log(ctx, &sdk.LoggingMessageParams{Level: "info", Data: "changing"}); err != nil {
 			return nil, err
 		}
-		return &mcp.CallToolResult{}, server.ResourceUpdated(ctx, &mcp.ResourceUpdatedNotificationParams{URI: "test://a"})
+		return &sdk.CallToolResult{}, server.ResourceUpdated(ctx, &sdk.ResourceUpdatedNotificationParams{URI: "test://a"})
 	}
 	add("change")
-	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+	_ = server.Run(context.Background(), &sdk.StdioTransport{})
 }

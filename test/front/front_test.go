@@ -18,12 +18,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // An idle connection would make each drain linger for a second.
@@ -64,25 +64,25 @@ func do(client *http.Client, request *http.Request) (status int, body string, er
 
 // call calls a tool as a modern client, and returns the text of its result.
 func call(ctx context.Context, client *http.Client, url, token, tool, arguments string) (string, error) {
-	params := wire.Value(testkit.CallParams(tool, arguments)).Set(testkit.Opening(protocol.LatestModern).Params.Get(protocol.Meta), protocol.Meta)
-	message := wire.NewRequest(wire.Int(1), protocol.CallTool, params)
+	params := jsonrpc.Value(testkit.CallParams(tool, arguments)).Set(testkit.Opening(mcp.LatestModern).Params.Get(mcp.Meta), mcp.Meta)
+	message := jsonrpc.NewRequest(jsonrpc.Int(1), mcp.CallTool, params)
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(string(message.Bytes())))
 	request.Header = http.Header{
 		"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"},
-		"Mcp-Protocol-Version": {protocol.LatestModern}, "Mcp-Method": {protocol.CallTool}, "Mcp-Name": {tool},
+		"Mcp-Protocol-Version": {mcp.LatestModern}, "Mcp-Method": {mcp.CallTool}, "Mcp-Name": {tool},
 	}
 	status, body, err := do(client, request)
-	result := wire.Value(body).Get("result")
+	result := jsonrpc.Value(body).Get("result")
 	if err == nil && (status != http.StatusOK || result == nil || result.Get("isError").IsTrue()) {
 		err = fmt.Errorf("%d %s", status, body)
 	}
 	return testkit.Text(result), err
 }
 
-func connect(t *testing.T, url, version string) *mcp.ClientSession {
+func connect(t *testing.T, url, version string) *sdk.ClientSession {
 	t.Helper()
-	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil)
-	session, err := client.Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	client := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil)
+	session, err := client.Connect(t.Context(), &sdk.StreamableClientTransport{Endpoint: url}, &sdk.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,13 +90,13 @@ func connect(t *testing.T, url, version string) *mcp.ClientSession {
 	return session
 }
 
-func pidOf(t *testing.T, session *mcp.ClientSession, tool string) int {
+func pidOf(t *testing.T, session *sdk.ClientSession, tool string) int {
 	t.Helper()
-	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(`{"pid":true}`)})
+	result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: tool, Arguments: json.RawMessage(`{"pid":true}`)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	pid, err := strconv.Atoi(result.Content[0].(*mcp.TextContent).Text)
+	pid, err := strconv.Atoi(result.Content[0].(*sdk.TextContent).Text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,9 +106,9 @@ func pidOf(t *testing.T, session *mcp.ClientSession, tool string) int {
 func TestModernClientsShareAProcessAndLegacyOnesDoNot(t *testing.T) {
 	t.Parallel()
 	f := start(t, testkit.Commands{"db": testkit.Mock(t, "db", "--era", "both")})
-	var sessions []*mcp.ClientSession
+	var sessions []*sdk.ClientSession
 	var pids []int
-	for _, version := range []string{protocol.LatestModern, protocol.LatestModern, protocol.LatestLegacy, "2025-03-26"} {
+	for _, version := range []string{mcp.LatestModern, mcp.LatestModern, mcp.LatestLegacy, "2025-03-26"} {
 		session := connect(t, f.URL, version)
 		sessions, pids = append(sessions, session), append(pids, pidOf(t, session, "db__db_query"))
 	}
@@ -129,7 +129,7 @@ func TestAnUnusedSessionEndsWithItsProcesses(t *testing.T) {
 	t.Parallel()
 	record := testkit.NewRecord(t)
 	f := start(t, testkit.Commands{"db": testkit.Mock(t, "db", "--record", record.Path)}, "--session-idle", "500ms")
-	initialize := testkit.Opening(protocol.LatestLegacy).Request(wire.Int(1))
+	initialize := testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1))
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, f.URL, strings.NewReader(string(initialize.Bytes())))
 	request.Header.Set("Content-Type", "application/json")
 	if status, body, err := do(http.DefaultClient, request); status != http.StatusOK {
@@ -144,7 +144,7 @@ func TestAnUnusedSessionEndsWithItsProcesses(t *testing.T) {
 
 func TestDualEraClientsGetTheEraThatEveryServerHas(t *testing.T) {
 	t.Parallel()
-	for era, want := range map[string]string{"modern": protocol.LatestModern, "legacy": protocol.LatestLegacy} {
+	for era, want := range map[string]string{"modern": mcp.LatestModern, "legacy": mcp.LatestLegacy} {
 		servers := testkit.Commands{"new": testkit.Mock(t, "new", "--era", "modern"), "db": testkit.Mock(t, "db", "--era", era)}
 		t.Run(era+"/go-sdk", func(t *testing.T) {
 			session := connect(t, start(t, servers).URL, "")
@@ -171,8 +171,8 @@ func TestALegacyServerIsNotSharedUnasked(t *testing.T) {
 	if _, err := call(t.Context(), http.DefaultClient, f.URL, "", "db__db_query", "{}"); err == nil || !strings.Contains(err.Error(), "--start shared") {
 		t.Errorf("a modern call got %v", err)
 	}
-	if status, body := get(t, f, "/readyz", ""); status != http.StatusOK || len(record.Received(protocol.CallTool)) > 0 {
-		t.Errorf("/readyz says %d %s, and the server got %d calls", status, body, len(record.Received(protocol.CallTool)))
+	if status, body := get(t, f, "/readyz", ""); status != http.StatusOK || len(record.Received(mcp.CallTool)) > 0 {
+		t.Errorf("/readyz says %d %s, and the server got %d calls", status, body, len(record.Received(mcp.CallTool)))
 	}
 }
 
@@ -183,7 +183,7 @@ func TestALegacyServerIsSharedWhenAsked(t *testing.T) {
 	config := testkit.Commands{"db": testkit.Mock(t, "db")}.File(t)
 	f := testkit.StartFront(t, testkit.Command(t, home, "serve", "--no-auth", "--start", "shared", "-c", config))
 	first, second := connect(t, f.URL, ""), connect(t, f.URL, "")
-	if first.InitializeResult().ProtocolVersion != protocol.LatestModern || pidOf(t, first, "db__db_query") != pidOf(t, second, "db__db_query") {
+	if first.InitializeResult().ProtocolVersion != mcp.LatestModern || pidOf(t, first, "db__db_query") != pidOf(t, second, "db__db_query") {
 		t.Error("two modern clients did not share the server")
 	}
 }
@@ -238,10 +238,10 @@ func TestReadinessAndMetricsFollowTheServers(t *testing.T) {
 	if status, body := get(t, f, "/readyz?need=fs", ""); status != http.StatusOK {
 		t.Fatal(status, body)
 	}
-	var result health.Result
+	var result server.Result
 	status, body := get(t, f, "/readyz?need=fs,search&deadline=50ms", "")
 	if _ = json.Unmarshal([]byte(body), &result); status != http.StatusServiceUnavailable ||
-		!slices.Equal(result.Ready, []string{"fs"}) || len(result.Missing) != 1 || result.Missing[0].State != health.Starting {
+		!slices.Equal(result.Ready, []string{"fs"}) || len(result.Missing) != 1 || result.Missing[0].State != server.Starting {
 		t.Errorf("got %d %s", status, body)
 	}
 
@@ -282,7 +282,7 @@ func TestAProbeBringsBackAFailedServer(t *testing.T) {
 func TestAHeldCallIsMetered(t *testing.T) {
 	t.Parallel()
 	f := start(t, testkit.Commands{"db": silent}, "--deadline", "50ms")
-	if _, err := call(t.Context(), http.DefaultClient, f.URL, "", "db__db_query", `{}`); err == nil || !strings.Contains(err.Error(), protocol.MetaMissing) {
+	if _, err := call(t.Context(), http.DefaultClient, f.URL, "", "db__db_query", `{}`); err == nil || !strings.Contains(err.Error(), mcp.MetaMissing) {
 		t.Errorf("the call got %v", err)
 	}
 	if _, metrics := get(t, f, "/metrics", ""); !strings.Contains(metrics, `preheat_call_held_seconds_count{server="db"} 1`) {
@@ -294,7 +294,7 @@ func TestAColdListWaitsForTheServers(t *testing.T) {
 	t.Parallel()
 	f := start(t, testkit.Commands{"db": testkit.Mock(t, "db", "--era", "modern", "--boot", "300ms")})
 	list, err := connect(t, f.URL, "").ListTools(t.Context(), nil)
-	if err != nil || !slices.ContainsFunc(list.Tools, func(tool *mcp.Tool) bool { return tool.Name == "db__db_query" }) {
+	if err != nil || !slices.ContainsFunc(list.Tools, func(tool *sdk.Tool) bool { return tool.Name == "db__db_query" }) {
 		t.Errorf("got %+v, %v", list, err)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -103,7 +103,7 @@ func TestStoppingAReplicaLosesNoModernRequest(t *testing.T) {
 	enough.Store(true)
 	load.Wait()
 
-	stopped, other := len(records[0].Received(protocol.CallTool)), len(records[1].Received(protocol.CallTool))
+	stopped, other := len(records[0].Received(mcp.CallTool)), len(records[1].Received(mcp.CallTool))
 	if stopped == 0 || int64(stopped+other) != calls.Load() {
 		t.Errorf("%d calls were made, and the replicas ran %d and %d", calls.Load(), stopped, other)
 	}

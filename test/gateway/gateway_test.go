@@ -9,18 +9,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // A config is a file of servers, in the order in which they are added.
 type config struct {
 	t       *testing.T
-	home    home.Dir
+	home    state.Dir
 	path    string
-	servers wire.Value
+	servers jsonrpc.Value
 }
 
 func newConfig(t *testing.T) *config {
@@ -29,18 +29,18 @@ func newConfig(t *testing.T) *config {
 	return &config{t: t, home: testkit.Home(t), path: filepath.Join(t.TempDir(), "servers.json")}
 }
 
-func (c *config) entry(name string, entry wire.Value) *config {
+func (c *config) entry(name string, entry jsonrpc.Value) *config {
 	c.servers = c.servers.Set(entry, name)
-	write(c.t, c.path, string(wire.Object(wire.F("mcpServers", c.servers))))
+	write(c.t, c.path, string(jsonrpc.Object(jsonrpc.F("mcpServers", c.servers))))
 	return c
 }
 
 func (c *config) command(name string, argv ...string) *config {
-	var args []wire.Value
+	var args []jsonrpc.Value
 	for _, arg := range argv[1:] {
-		args = append(args, wire.String(arg))
+		args = append(args, jsonrpc.String(arg))
 	}
-	return c.entry(name, wire.Object(wire.F("command", wire.String(argv[0])), wire.F("args", wire.Array(args...))))
+	return c.entry(name, jsonrpc.Object(jsonrpc.F("command", jsonrpc.String(argv[0])), jsonrpc.F("args", jsonrpc.Array(args...))))
 }
 
 func (c *config) mock(name string, flags ...string) *config {
@@ -48,12 +48,12 @@ func (c *config) mock(name string, flags ...string) *config {
 }
 
 func (c *config) offering(name string, tools ...string) *config {
-	var list []wire.Value
+	var list []jsonrpc.Value
 	for _, tool := range tools {
-		list = append(list, wire.Object(wire.F("name", wire.String(tool)), wire.F("inputSchema", wire.Value(`{"type":"object"}`))))
+		list = append(list, jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(tool)), jsonrpc.F("inputSchema", jsonrpc.Value(`{"type":"object"}`))))
 	}
 	file := filepath.Join(c.t.TempDir(), "tools.json")
-	write(c.t, file, string(wire.Array(list...)))
+	write(c.t, file, string(jsonrpc.Array(list...)))
 	return c.mock(name, "--tools-file", file)
 }
 
@@ -93,34 +93,34 @@ func TestMergesAndRoutesEverything(t *testing.T) {
 	c := newConfig(t).mock("b", "--full", "--boot", "100ms", "--record", record.Path).mock("a", "--full").mock("plain").warm().start()
 	testkit.Has(t, c.Initialize().Get("instructions").Text(), "## b (names start with b__)\nUse b_query", "\n\n## a ")
 	testkit.Equal(t, "tools", toolsOf(c), "b__b_query a__a_query plain__plain_query preheat_status")
-	testkit.Has(t, c.List(protocol.Prompts), "a__a_prompt", "b__b_prompt")
-	testkit.Has(t, c.List(protocol.Resources), "mock://a/readme", "mock://b/readme")
-	testkit.Has(t, c.List(protocol.Templates), "mock://a/items/{id}", "mock://b/items/{id}")
+	testkit.Has(t, c.List(mcp.Prompts), "a__a_prompt", "b__b_prompt")
+	testkit.Has(t, c.List(mcp.Resources), "mock://a/readme", "mock://b/readme")
+	testkit.Has(t, c.List(mcp.Templates), "mock://a/items/{id}", "mock://b/items/{id}")
 
 	testkit.Has(t, c.Call("b__b_query", `{"echo":9007199254740993}`), "9007199254740993")
-	testkit.Has(t, c.Result(protocol.GetPrompt, `{"name":"b__b_prompt","arguments":{"topic":"tides"}}`), "b on tides")
+	testkit.Has(t, c.Result(mcp.GetPrompt, `{"name":"b__b_prompt","arguments":{"topic":"tides"}}`), "b on tides")
 	for uri, want := range map[string]string{"mock://b/readme": "b: readme", "mock://a/items/7": "a: items/7", "mock://b/linked": "b: linked"} {
-		testkit.Has(t, c.Result(protocol.ReadResource, `{"uri":"`+uri+`"}`), want)
+		testkit.Has(t, c.Result(mcp.ReadResource, `{"uri":"`+uri+`"}`), want)
 	}
-	testkit.Equal(t, "unknown resource", c.Request(protocol.ReadResource, `{"uri":"other://x"}`).Code(), protocol.CodeUnknownResource)
+	testkit.Equal(t, "unknown resource", c.Request(mcp.ReadResource, `{"uri":"other://x"}`).Code(), mcp.CodeUnknownResource)
 	for _, ref := range []string{`{"type":"ref/prompt","name":"b__b_prompt"}`, `{"type":"ref/resource","uri":"mock://b/items/{id}"}`} {
-		testkit.Has(t, c.Result(protocol.Complete, `{"ref":`+ref+`,"argument":{"name":"x","value":"of "}}`), "of b")
+		testkit.Has(t, c.Result(mcp.Complete, `{"ref":`+ref+`,"argument":{"name":"x","value":"of "}}`), "of b")
 	}
-	c.Result(protocol.SetLevel, `{"level":"debug"}`)
-	c.Result(protocol.Subscribe, `{"uri":"mock://b/readme"}`)
-	testkit.Equal(t, "levels set", len(record.Received(protocol.SetLevel)), 1)
-	testkit.Equal(t, "subscriptions", len(record.Received(protocol.Subscribe)), 1)
+	c.Result(mcp.SetLevel, `{"level":"debug"}`)
+	c.Result(mcp.Subscribe, `{"uri":"mock://b/readme"}`)
+	testkit.Equal(t, "levels set", len(record.Received(mcp.SetLevel)), 1)
+	testkit.Equal(t, "subscriptions", len(record.Received(mcp.Subscribe)), 1)
 	c.Call("b__b_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://b/readme"}}`)
-	testkit.Has(t, c.Expect(protocol.ResourceUpdated).Body, "mock://b/readme")
-	testkit.Equal(t, "unknown tool", c.Request(protocol.CallTool, `{"name":"nope"}`).Code(), wire.CodeInvalidParams)
+	testkit.Has(t, c.Expect(mcp.ResourceUpdated).Body, "mock://b/readme")
+	testkit.Equal(t, "unknown tool", c.Request(mcp.CallTool, `{"name":"nope"}`).Code(), jsonrpc.CodeInvalidParams)
 }
 
 func TestServersRequestsAndCancellationsDoNotMix(t *testing.T) {
 	a, b := testkit.NewRecord(t), testkit.NewRecord(t)
 	c := newConfig(t).mock("a", "--record", a.Path).mock("b", "--record", b.Path).session()
-	ask := func(server string) (call string, question wire.Message) {
-		call = c.Post(protocol.CallTool, testkit.CallParams(server+"__"+server+"_query", `{"ask":"sampling/createMessage"}`))
-		return call, c.Expect(protocol.Sample)
+	ask := func(server string) (call string, question jsonrpc.Message) {
+		call = c.Post(mcp.CallTool, testkit.CallParams(server+"__"+server+"_query", `{"ask":"sampling/createMessage"}`))
+		return call, c.Expect(mcp.Sample)
 	}
 	callA, questionA := ask("a") // both servers number their requests from 0
 	callB, questionB := ask("b")
@@ -130,10 +130,10 @@ func TestServersRequestsAndCancellationsDoNotMix(t *testing.T) {
 	testkit.Has(t, c.Reply(callB).Body, "second")
 
 	callB, questionB = ask("b")
-	c.Notify(protocol.Cancelled, `{"requestId":`+callB+`}`)
-	testkit.Equal(t, "withdrawn question", string(c.Expect(protocol.Cancelled).Body.Get("requestId")), string(questionB.ID))
-	testkit.Equal(t, "cancellations at a", len(a.Received(protocol.Cancelled)), 0)
-	testkit.Equal(t, "cancellations at b", len(b.Received(protocol.Cancelled)), 1)
+	c.Notify(mcp.Cancelled, `{"requestId":`+callB+`}`)
+	testkit.Equal(t, "withdrawn question", string(c.Expect(mcp.Cancelled).Body.Get("requestId")), string(questionB.ID))
+	testkit.Equal(t, "cancellations at a", len(a.Received(mcp.Cancelled)), 0)
+	testkit.Equal(t, "cancellations at b", len(b.Received(mcp.Cancelled)), 1)
 }
 
 func TestNamesAreSafeUniqueAndStable(t *testing.T) {
@@ -160,11 +160,11 @@ func TestNamesAreSafeUniqueAndStable(t *testing.T) {
 
 func TestBareCollisionNamesBothOwners(t *testing.T) {
 	c := newConfig(t).offering("docs", "search", "fetch").offering("web", "search", "preheat_status").session("--bare")
-	early := c.Request(protocol.CallTool, `{"name":"search"}`) // before any list, and on a cold start
+	early := c.Request(mcp.CallTool, `{"name":"search"}`) // before any list, and on a cold start
 	testkit.Has(t, early.Body, "docs__search or web__search")
 	testkit.Equal(t, "tools", toolsOf(c), "docs__search fetch web__search web__preheat_status preheat_status")
 	testkit.Has(t, testkit.Text(c.Call("web__search", "{}")), "web")
-	testkit.Has(t, c.List(protocol.Tools), `\"docs\" and \"web\" both have \"search\"`)
+	testkit.Has(t, c.List(mcp.Tools), `\"docs\" and \"web\" both have \"search\"`)
 	c.Close()
 	testkit.Has(t, c.Stderr(), `collision: "docs" and "web" both have "search"`)
 }
@@ -172,19 +172,19 @@ func TestBareCollisionNamesBothOwners(t *testing.T) {
 func TestOneURIOnTwoServers(t *testing.T) {
 	twin := testkit.Mock(t, "twin", "--full")
 	c := newConfig(t).command("one", twin...).command("two", twin...).session()
-	testkit.Has(t, c.List(protocol.Resources), `"preheat://one/mock://twin/readme"`, `"preheat://two/mock://twin/readme"`)
-	testkit.Has(t, c.Result(protocol.ReadResource, `{"uri":"preheat://two/mock://twin/items/3"}`), "twin: items/3")
-	testkit.Has(t, c.Request(protocol.ReadResource, `{"uri":"mock://twin/readme"}`).Body, "Several servers")
-	c.Result(protocol.Subscribe, `{"uri":"preheat://two/mock://twin/readme"}`)
+	testkit.Has(t, c.List(mcp.Resources), `"preheat://one/mock://twin/readme"`, `"preheat://two/mock://twin/readme"`)
+	testkit.Has(t, c.Result(mcp.ReadResource, `{"uri":"preheat://two/mock://twin/items/3"}`), "twin: items/3")
+	testkit.Has(t, c.Request(mcp.ReadResource, `{"uri":"mock://twin/readme"}`).Body, "Several servers")
+	c.Result(mcp.Subscribe, `{"uri":"preheat://two/mock://twin/readme"}`)
 	c.Call("two__twin_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://twin/readme"}}`)
-	testkit.Has(t, c.Expect(protocol.ResourceUpdated).Body, "preheat://two/")
+	testkit.Has(t, c.Expect(mcp.ResourceUpdated).Body, "preheat://two/")
 }
 
 func TestDeadAndBrokenServersAreNamed(t *testing.T) {
 	c := newConfig(t).mock("dead", "--stderr", "no database", "--exit", "1").mock("well").
-		entry("broken", wire.Value(`{"command":"x","args":{"a":1}}`)).session()
+		entry("broken", jsonrpc.Value(`{"command":"x","args":{"a":1}}`)).session()
 	testkit.Equal(t, "tools", toolsOf(c), "well__well_query preheat_status")
-	testkit.Has(t, c.List(protocol.Tools), "Missing now: dead (", "broken (failed)")
+	testkit.Has(t, c.List(mcp.Tools), "Missing now: dead (", "broken (failed)")
 	testkit.Has(t, c.Call("preheat_status", "{}").Get("structuredContent"), `"ready":["well"]`, "no database")
 	testkit.Has(t, c.Call("dead__anything", "{}"), "no database", "preheat/missing")
 }
@@ -195,9 +195,9 @@ func TestGlobsHoldForListsAndCalls(t *testing.T) {
 	c := newConfig(t).offering("a", "read", "delete").command("b", wrapped...).session("--deny", "a__del*")
 	testkit.Equal(t, "tools", toolsOf(c), "a__read b__b_query preheat_status")
 	for _, name := range []string{"a__delete", "b__b_query2"} {
-		testkit.Has(t, c.Request(protocol.CallTool, testkit.CallParams(name, "{}")).Body, "withheld")
+		testkit.Has(t, c.Request(mcp.CallTool, testkit.CallParams(name, "{}")).Body, "withheld")
 	}
-	testkit.Equal(t, "calls sent", len(record.Received(protocol.CallTool)), 0)
+	testkit.Equal(t, "calls sent", len(record.Received(mcp.CallTool)), 0)
 }
 
 func TestModernEraOnlyWhenEveryServerHasIt(t *testing.T) {
@@ -205,20 +205,20 @@ func TestModernEraOnlyWhenEveryServerHasIt(t *testing.T) {
 	for range 2 { // cold, then cached
 		c := cfg.start()
 		testkit.Has(t, c.Discover().Body, "2026-07-28", "Use a_query")
-		testkit.Has(t, c.Result(protocol.Tools.Method(), "{}"), "a__a_query", "b__b_query", `"ttlMs":0`)
-		listen := c.Post(protocol.Listen, `{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["mock://a/readme"]}}`)
-		c.Expect(protocol.Acknowledged)
+		testkit.Has(t, c.Result(mcp.Tools.Method(), "{}"), "a__a_query", "b__b_query", `"ttlMs":0`)
+		listen := c.Post(mcp.Listen, `{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["mock://a/readme"]}}`)
+		c.Expect(mcp.Acknowledged)
 		c.Call("a__a_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://a/readme"}}`)
 		c.Call("b__b_query", `{"notify":"notifications/tools/list_changed"}`)
-		testkit.Has(t, c.Expect(protocol.ResourceUpdated).Body, `subscriptionId":`+listen)
-		testkit.Has(t, c.Expect(protocol.Tools.Changed()).Body, `subscriptionId":`+listen)
+		testkit.Has(t, c.Expect(mcp.ResourceUpdated).Body, `subscriptionId":`+listen)
+		testkit.Has(t, c.Expect(mcp.Tools.Changed()).Body, `subscriptionId":`+listen)
 		testkit.Equal(t, "other messages", len(c.Unread()), 0)
 		c.Close()
 	}
 	cfg.mock("old")
 	for range 2 {
 		c := cfg.start()
-		testkit.Equal(t, "discover", c.Discover().Code(), wire.CodeMethodNotFound)
+		testkit.Equal(t, "discover", c.Discover().Code(), jsonrpc.CodeMethodNotFound)
 		c.Initialize()
 		for _, server := range []string{"a", "b", "old"} {
 			testkit.Has(t, c.Call(server+"__"+server+"_query", "{}"), server+": ok")
@@ -244,5 +244,5 @@ func TestEntryThatPointsBackIsNotRun(t *testing.T) {
 
 func TestRequiredServerFailsTheOpening(t *testing.T) {
 	c := newConfig(t).mock("a").mock("dead", "--exit", "4").start("--required")
-	testkit.Has(t, c.Request(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params)).Body, "dead", "status 4")
+	testkit.Has(t, c.Request(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params)).Body, "dead", "status 4")
 }

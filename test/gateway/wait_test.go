@@ -7,12 +7,12 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/health"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
-func (c *config) gate(args ...string) (verdict string, result health.Result) {
+func (c *config) gate(args ...string) (verdict string, result server.Result) {
 	c.t.Helper()
 	outcome := c.run("wait", append(args, "--json")...)
 	if err := json.Unmarshal([]byte(outcome.Stdout), &result); err != nil {
@@ -44,7 +44,7 @@ func TestWaitStartsOnlyWhatIsNeeded(t *testing.T) {
 
 func TestWaitReportsWhatIsMissing(t *testing.T) {
 	cfg := newConfig(t).mock("fs").mock("dead", "--stderr", "DATABASE_URL is not set", "--exit", "1").
-		entry("broken", wire.Value(`{"command":"x","args":{"a":1}}`))
+		entry("broken", jsonrpc.Value(`{"command":"x","args":{"a":1}}`))
 	verdict, result := cfg.gate()
 	testkit.Equal(t, "verdict", verdict, "1 [fs] [dead:failed broken:failed]")
 	testkit.Has(t, result.Missing[0].Cause, "exited with status 1", "DATABASE_URL is not set")

@@ -13,11 +13,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/journal"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestMain(m *testing.M) {
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 // An entry is a mock server as a client's config would have it. A test changes its fields between sessions.
 type entry struct {
 	t       *testing.T
-	home    home.Dir
+	home    state.Dir
 	record  testkit.Record
 	preheat string
 	name    string
@@ -74,7 +74,7 @@ func (e *entry) open(capabilities ...string) session {
 	return s
 }
 
-func (s session) query(arguments string) wire.Value { return s.Call("db_query", arguments) }
+func (s session) query(arguments string) jsonrpc.Value { return s.Call("db_query", arguments) }
 
 func (s session) post(arguments string) string {
 	return s.Post("tools/call", testkit.CallParams("db_query", arguments))
@@ -106,7 +106,7 @@ func (e *entry) warm() journal.Row {
 		e.t.Fatalf("warm: %+v", out)
 	}
 	rows := e.rows()
-	if len(rows) != 1 || rows[0].State != health.Ready {
+	if len(rows) != 1 || rows[0].State != server.Ready {
 		e.t.Fatalf("after warm the keeper holds %+v", rows)
 	}
 	return rows[0]
@@ -122,7 +122,7 @@ func (e *entry) rows() []journal.Row {
 }
 
 // kept waits for a kept process in a state, other than the ones given.
-func (e *entry) kept(state health.State, not ...int) (row journal.Row) {
+func (e *entry) kept(state server.State, not ...int) (row journal.Row) {
 	e.t.Helper()
 	testkit.Eventually(e.t, "a kept process is "+string(state), func() bool {
 		rows := e.rows()
@@ -135,7 +135,7 @@ func (e *entry) kept(state health.State, not ...int) (row journal.Row) {
 	return row
 }
 
-func (e *entry) awaitReceived(method string, n int) []wire.Message {
+func (e *entry) awaitReceived(method string, n int) []jsonrpc.Message {
 	e.t.Helper()
 	testkit.Eventually(e.t, "the server has got "+method, func() bool { return len(e.record.Received(method)) >= n })
 	return e.record.Received(method)

@@ -6,8 +6,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -55,14 +55,14 @@ func TestKeptProcessGoesOnlyToASessionLikeItsOwn(t *testing.T) {
 				change := c.prepare(e)
 				open := func(params string) session {
 					s := e.start()
-					s.Result(protocol.Initialize, params)
-					s.Notify(protocol.Initialized, "")
+					s.Result(mcp.Initialize, params)
+					s.Notify(mcp.Initialized, "")
 					return s
 				}
 				first := open(usual)
 				first.pid()
 				first.Close()
-				kept := e.kept(health.Ready).PID
+				kept := e.kept(server.Ready).PID
 				change()
 				equal(t, "it was given", open(c.opening).pid() == kept, want == given)
 				equal(t, "it still runs", testkit.Alive(kept), want != dropped)

@@ -15,12 +15,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/journal"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestTwentyShimsRace(t *testing.T) {
@@ -31,11 +31,11 @@ func TestTwentyShimsRace(t *testing.T) {
 	}
 	var id string
 	for _, s := range sessions {
-		id = s.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params))
+		id = s.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
 	}
 	for _, s := range sessions {
 		s.Reply(id)
-		s.Notify(protocol.Initialized, "")
+		s.Notify(mcp.Initialized, "")
 		s.pid()
 	}
 	equal(t, "processes", len(e.record.Starts()), 1)
@@ -47,7 +47,7 @@ func TestTwentyShimsRace(t *testing.T) {
 
 func TestSocketIsPrivateEvenInALongHome(t *testing.T) {
 	e := newEntry(t, "spare")
-	e.home = home.Dir(e.home.Path(strings.Repeat("long", 50)))
+	e.home = state.Dir(e.home.Path(strings.Repeat("long", 50)))
 	must(t, os.MkdirAll(e.home.Path("keeper"), 0o755))
 	spare := e.warm()
 	for _, path := range []string{e.home.Path("keeper"), e.home.Path("keeper", "keeper.sock")} {
@@ -88,7 +88,7 @@ func TestUpgradeBreaksNoSession(t *testing.T) {
 
 	testkit.WriteProgram(t, e.preheat, binary)
 	equal(t, "a new session has the old process", e.visit() == old, false)
-	equal(t, "the old keeper has the new process", e.kept(health.Ready, old, oldToo).PreheatPID == unused.PreheatPID, false)
+	equal(t, "the old keeper has the new process", e.kept(server.Ready, old, oldToo).PreheatPID == unused.PreheatPID, false)
 	equal(t, "the old keeper's unused process runs", testkit.Alive(unused.PID), false)
 	equal(t, "the running session's process", running.pid(), old)
 
@@ -116,7 +116,7 @@ func TestSessionsStartFreshWithoutAWorkingKeeper(t *testing.T) {
 		t.Run(mode+"/killed", func(t *testing.T) {
 			e := newEntry(t, mode, "--fault", "grandchild")
 			e.visit()
-			kept := e.kept(health.Ready)
+			kept := e.kept(server.Ready)
 			signal(t, kept.PreheatPID, syscall.SIGKILL)
 			testkit.Gone(t, append(e.record.Children(), kept.PID)...)
 			equal(t, "rows of the dead keeper", len(e.rows()), 0)
@@ -127,7 +127,7 @@ func TestSessionsStartFreshWithoutAWorkingKeeper(t *testing.T) {
 			signal(t, kept.PreheatPID, syscall.SIGKILL)
 			testkit.Gone(t, kept.PreheatPID)
 			e.visit()
-			next := e.kept(health.Ready, kept.PID)
+			next := e.kept(server.Ready, kept.PID)
 			signal(t, next.PreheatPID, syscall.SIGTERM)
 			testkit.Gone(t, next.PID, next.PreheatPID)
 			equal(t, "its socket is left", e.hasKeeper(), false)
@@ -208,7 +208,7 @@ func TestNoSecretReachesTheDisk(t *testing.T) {
 	e := newEntry(t, "spare", "--stderr", "signing in with "+token)
 	e.env = []string{"DB_TOKEN=" + token}
 	e.visit()
-	spare := e.kept(health.Ready)
+	spare := e.kept(server.Ready)
 	if environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", spare.PreheatPID)); err == nil {
 		equal(t, "the keeper's environment has it", bytes.Contains(environment, []byte(token)), false)
 	}
@@ -243,7 +243,7 @@ func TestStatusShowsAndStopEnds(t *testing.T) {
 	spare, shared := e.warm(), other.warm()
 
 	var shown []string
-	for row := range wire.Value(bytes.TrimSpace([]byte(testkit.Run(t, e.home, "status", "--json").Stdout))).Get("servers").Items() {
+	for row := range jsonrpc.Value(bytes.TrimSpace([]byte(testkit.Run(t, e.home, "status", "--json").Stdout))).Get("servers").Items() {
 		memory, _ := row.Get("memory_bytes").Int()
 		shown = append(shown, fmt.Sprint(row.Get("server").Text(), " ", row.Get("start").Text(), " ", row.Get("kept").IsTrue(), memory > 1<<20))
 	}

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/proc"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 func realServer(t *testing.T, name string, args ...string) []string {
@@ -27,7 +27,7 @@ func TestRealSpareWorksInItsTakersRoots(t *testing.T) {
 		defer s.Close()
 		testkit.Eventually(t, "the server has this session's root", func() bool {
 			for range s.Unread() {
-				if m := s.Next(); m.Method == protocol.ListRoots {
+				if m := s.Next(); m.Method == mcp.ListRoots {
 					s.Answer(m, `{"roots":[{"uri":"file://`+root+`"}]}`)
 				}
 			}
@@ -35,7 +35,7 @@ func TestRealSpareWorksInItsTakersRoots(t *testing.T) {
 		})
 	}
 	visit()
-	e.kept(health.Ready)
+	e.kept(server.Ready)
 	visit()
 	equal(t, "spares taken", strings.Count(e.log(), "took the spare"), 1)
 }
@@ -49,7 +49,7 @@ func TestTenSessionsShareOneRealServer(t *testing.T) {
 		equal(t, "the echo", testkit.Text(s.Call("echo", `{"message":"`+word+`"}`)), "Echo: "+word)
 		shims += proc.Memory(s.Cmd.Process.Pid)
 	}
-	kept := e.kept(health.Ready)
+	kept := e.kept(server.Ready)
 	equal(t, "processes", strings.Count(e.log(), "the keeper started"), 1)
 	t.Logf("the server uses %s, with the keeper %s; the shims at most %s",
 		text.Bytes(proc.Memory(kept.PID)), text.Bytes(proc.Memory(kept.PreheatPID)), text.Bytes(shims))

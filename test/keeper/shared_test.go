@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestSharedSessionsNeverCross(t *testing.T) {
@@ -30,7 +30,7 @@ func TestSharedSessionsNeverCross(t *testing.T) {
 			// All use the same id and the same token.
 			var id string
 			for i, s := range sessions {
-				id = s.Post(protocol.CallTool, fmt.Sprintf(
+				id = s.Post(mcp.CallTool, fmt.Sprintf(
 					`{"name":"db_query","arguments":{"echo":"for %d","progress":%d,"sleep_ms":200},"_meta":{"progressToken":"p"}}`, i, i+1))
 			}
 			for i, s := range sessions {
@@ -48,23 +48,23 @@ func TestSharedSessionsNeverCross(t *testing.T) {
 func TestSharedCancellationsAndSubscriptionsStayWithTheirSession(t *testing.T) {
 	e := newEntry(t, "shared", "--full")
 	a, b := e.open(), e.open()
-	a.Result(protocol.Subscribe, `{"uri":"mock://db/readme"}`)
+	a.Result(mcp.Subscribe, `{"uri":"mock://db/readme"}`)
 	b.query(`{"notify":"notifications/resources/updated","params":{"uri":"mock://db/readme"}}`)
-	a.Expect(protocol.ResourceUpdated)
+	a.Expect(mcp.ResourceUpdated)
 	equal(t, "messages to the other session", len(b.Unread()), 0)
 
 	id := a.post(`{"hang":true}`)
-	e.awaitReceived(protocol.CallTool, 2)
+	e.awaitReceived(mcp.CallTool, 2)
 	b.post(`{"hang":true}`)
-	calls := e.awaitReceived(protocol.CallTool, 3)
-	b.Notify(protocol.Cancelled, `{"requestId":`+id+`}`)
-	equal(t, "the cancelled call", string(e.awaitReceived(protocol.Cancelled, 1)[0].Body.Get("requestId")), string(calls[2].ID))
+	calls := e.awaitReceived(mcp.CallTool, 3)
+	b.Notify(mcp.Cancelled, `{"requestId":`+id+`}`)
+	equal(t, "the cancelled call", string(e.awaitReceived(mcp.Cancelled, 1)[0].Body.Get("requestId")), string(calls[2].ID))
 
 	a.Kill()
-	equal(t, "the dead session's call", string(e.awaitReceived(protocol.Cancelled, 2)[1].Body.Get("requestId")), string(calls[1].ID))
-	e.awaitReceived(protocol.Unsubscribe, 1)
+	equal(t, "the dead session's call", string(e.awaitReceived(mcp.Cancelled, 2)[1].Body.Get("requestId")), string(calls[1].ID))
+	e.awaitReceived(mcp.Unsubscribe, 1)
 	equal(t, "the process", b.pid(), e.record.Starts()[0])
-	equal(t, "initialize requests", len(e.record.Received(protocol.Initialize)), 1)
+	equal(t, "initialize requests", len(e.record.Received(mcp.Initialize)), 1)
 }
 
 func TestSharedServerAsksOnlyWhoIsCertain(t *testing.T) {
@@ -72,7 +72,7 @@ func TestSharedServerAsksOnlyWhoIsCertain(t *testing.T) {
 	a, b := e.open("elicitation"), e.open("elicitation")
 	a.pid()
 	id := b.post(`{"ask":"elicitation/create"}`)
-	question := b.Expect(protocol.Elicit)
+	question := b.Expect(mcp.Elicit)
 
 	if refused := testkit.Text(a.query(`{"ask":"elicitation/create"}`)); !strings.Contains(refused, "not certain") {
 		t.Errorf("with two callers the server got %q", refused)
@@ -89,7 +89,7 @@ func TestSlowSessionDelaysNoOther(t *testing.T) {
 	for range 4 {
 		ids = append(ids, slow.post(`{"sleep_ms":200,"size":2000000}`))
 	}
-	e.awaitReceived(protocol.CallTool, len(ids))
+	e.awaitReceived(mcp.CallTool, len(ids))
 	thaw := freeze(t, slow.Cmd.Process.Pid)
 	equal(t, "the other session's answer", testkit.Text(quick.query(`{"sleep_ms":400,"echo":"through"}`)), "through")
 	thaw()
@@ -117,10 +117,10 @@ func TestHungSharedServerIsReplaced(t *testing.T) {
 	e.flags = append(e.flags, "--call-timeout", "300ms")
 	s := e.open()
 	s.Tools()
-	hung := e.kept(health.Ready).PID
+	hung := e.kept(server.Ready).PID
 	s.query(`{"freeze":true}`)
 	testkit.Gone(t, hung)
-	next := e.kept(health.Ready, hung).PID
+	next := e.kept(server.Ready, hung).PID
 	testkit.Eventually(t, "the new process answers", func() bool { return testkit.Text(s.query(`{"pid":true}`)) == fmt.Sprint(next) })
 }
 
@@ -138,7 +138,7 @@ func TestStaleSharedProcessGoesWithItsLastSession(t *testing.T) {
 func TestProbedSharedServerLeavesOneProcess(t *testing.T) {
 	e := newEntry(t, "shared")
 	s := e.start()
-	equal(t, "the probe's answer", s.Discover().Kind, wire.Error)
+	equal(t, "the probe's answer", s.Discover().Kind, jsonrpc.Error)
 	s.Initialize()
 	serving := s.pid()
 	for _, pid := range e.record.Starts() {
@@ -153,8 +153,8 @@ func TestSharedSessionOutlivesItsKeeper(t *testing.T) {
 	e := newEntry(t, "shared")
 	s := e.open()
 	id := s.post(`{"hang":true}`)
-	e.awaitReceived(protocol.CallTool, 1)
-	old := e.kept(health.Ready)
+	e.awaitReceived(mcp.CallTool, 1)
+	old := e.kept(server.Ready)
 	signal(t, old.PreheatPID, syscall.SIGKILL)
 	if lost := testkit.Text(s.Reply(id).Body); !strings.Contains(lost, "keeper") {
 		t.Errorf("the call got %q", lost)

@@ -10,22 +10,22 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/health"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestSpareIsOneSessionsAloneAndReplacedAfterTheLast(t *testing.T) {
 	e := newEntry(t, "spare")
 	spare := e.warm()
 	boots := len(e.record.Starts())
-	e.awaitReceived(protocol.Initialized, boots)
+	e.awaitReceived(mcp.Initialized, boots)
 
 	first := e.open()
 	equal(t, "the first session's process", first.pid(), spare.PID)
-	equal(t, "initialize requests", len(e.record.Received(protocol.Initialize)), boots)
-	equal(t, "initialized notifications", len(e.record.Received(protocol.Initialized)), boots)
+	equal(t, "initialize requests", len(e.record.Received(mcp.Initialize)), boots)
+	equal(t, "initialized notifications", len(e.record.Received(mcp.Initialized)), boots)
 
 	second := e.open()
 	fresh := second.pid()
@@ -37,7 +37,7 @@ func TestSpareIsOneSessionsAloneAndReplacedAfterTheLast(t *testing.T) {
 	equal(t, "a replacement was started early", strings.Count(e.log(), "the keeper started"), 1)
 
 	second.Close()
-	next := e.kept(health.Ready, spare.PID)
+	next := e.kept(server.Ready, spare.PID)
 	equal(t, "the next session's process", e.visit(), next.PID)
 }
 
@@ -71,7 +71,7 @@ func TestReplacementWaitsForAKilledSessionsServer(t *testing.T) {
 			must(t, err)
 			testkit.Eventually(t, "there is a keeper", func() bool { return strings.Contains(e.log(), "spare") })
 			s.Kill()
-			e.kept(health.Ready, leader)
+			e.kept(server.Ready, leader)
 			equal(t, "the old server runs beside its replacement", testkit.Alive(leader), false)
 		})
 	}
@@ -86,33 +86,33 @@ func TestSpareIsTakenWhileItBoots(t *testing.T) {
 	first.pid()
 	must(t, os.Remove(gate))
 	first.Close()
-	booting := e.kept(health.Starting)
+	booting := e.kept(server.Starting)
 
 	s := e.open()
 	testkit.Eventually(t, "the spare is taken", func() bool { return strings.Contains(e.log(), "took the spare") })
 	must(t, os.WriteFile(gate, nil, 0o600))
 	equal(t, "the process", s.pid(), booting.PID)
-	equal(t, "initialize requests", len(e.record.Received(protocol.Initialize)), 2)
-	equal(t, "initialized notifications", len(e.record.Received(protocol.Initialized)), 2)
+	equal(t, "initialize requests", len(e.record.Received(mcp.Initialize)), 2)
+	equal(t, "initialized notifications", len(e.record.Received(mcp.Initialized)), 2)
 }
 
 func TestEarlyRequestForRootsReachesTheTaker(t *testing.T) {
-	for fault, state := range map[string]health.State{"late-roots": health.Ready, "roots": health.Starting} {
+	for fault, state := range map[string]server.State{"late-roots": server.Ready, "roots": server.Starting} {
 		t.Run(fault, func(t *testing.T) {
 			e := newEntry(t, "spare", "--fault", fault)
 			visit := func(root string) int {
 				s, roots := e.start(), `{"roots":[{"uri":"file:///`+root+`"}]}`
 				defer s.Close()
-				opening := s.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy, "roots").Params))
+				opening := s.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy, "roots").Params))
 				var greeted bool
 				// preheat may ask as well, to choose a catalogue.
 				testkit.Eventually(t, "the server has the roots", func() bool {
 					for range s.Unread() {
 						switch m := s.Next(); {
-						case m.Method == protocol.ListRoots:
+						case m.Method == mcp.ListRoots:
 							s.Answer(m, roots)
 						case string(m.ID) == opening:
-							s.Notify(protocol.Initialized, "")
+							s.Notify(mcp.Initialized, "")
 							greeted = true
 						}
 					}
@@ -123,7 +123,7 @@ func TestEarlyRequestForRootsReachesTheTaker(t *testing.T) {
 			}
 			visit("one")
 			spare := e.kept(state)
-			e.awaitReceived(protocol.Initialize, 2)
+			e.awaitReceived(mcp.Initialize, 2)
 			equal(t, "the process", visit("two"), spare.PID)
 		})
 	}
@@ -131,7 +131,7 @@ func TestEarlyRequestForRootsReachesTheTaker(t *testing.T) {
 
 func TestSpareIsOpenedAsTheNextSessionWillBe(t *testing.T) {
 	probe := func(s session) {
-		if s.Discover().Kind != wire.Result {
+		if s.Discover().Kind != jsonrpc.Result {
 			s.Initialize()
 		}
 	}
@@ -150,7 +150,7 @@ func TestSpareIsOpenedAsTheNextSessionWillBe(t *testing.T) {
 			first.Tools()
 			first.pid()
 			first.Close()
-			spare := e.kept(health.Ready)
+			spare := e.kept(server.Ready)
 			second := e.start()
 			c.open(second)
 			equal(t, "the process", second.pid(), spare.PID)
@@ -170,7 +170,7 @@ func TestServerThatCannotStartGetsNoSpare(t *testing.T) {
 	e := newEntry(t, "spare", "--exit", "3")
 	e.flags = append(e.flags, "--required")
 	s := e.start()
-	s.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params))
+	s.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
 	equal(t, "the exit status", s.Wait(), 3)
 	testkit.Eventually(t, "the keeper has left", func() bool { return !e.hasKeeper() })
 	equal(t, "a spare was started", strings.Contains(e.log(), "the keeper started"), false)
@@ -204,7 +204,7 @@ func TestFoldersOrClientsUsedInTurnGetTheSpare(t *testing.T) {
 			for i := range 5 {
 				var spare int
 				if i > 0 {
-					spare = e.kept(health.Ready, seen...).PID
+					spare = e.kept(server.Ready, seen...).PID
 				}
 				served := visit(e, dirs, i%2)
 				equal(t, "session "+strconv.Itoa(i)+" got the spare", served == spare, i >= 3)

@@ -13,9 +13,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func start(t *testing.T, flags ...string) *testkit.Client {
@@ -57,25 +57,25 @@ func TestEras(t *testing.T) {
 	t.Parallel()
 	for era, codes := range map[string][2]int64{"legacy": {-32601, 0}, "modern": {0, -32601}, "both": {0, 0}} {
 		equal(t, era+": discover", start(t, "--era", era).Discover().Code(), codes[0])
-		equal(t, era+": initialize", start(t, "--era", era).Request(protocol.Initialize, "{}").Code(), codes[1])
+		equal(t, era+": initialize", start(t, "--era", era).Request(mcp.Initialize, "{}").Code(), codes[1])
 	}
 	c := start(t, "--era", "modern")
-	equal(t, "a request without _meta", c.Request("tools/list", "").Code(), wire.CodeInvalidParams)
-	equal(t, "an unknown version", c.Request(protocol.Discover, string(testkit.Opening("2099-01-01").Params)).Code(), protocol.CodeUnsupportedVersion)
+	equal(t, "a request without _meta", c.Request("tools/list", "").Code(), jsonrpc.CodeInvalidParams)
+	equal(t, "an unknown version", c.Request(mcp.Discover, string(testkit.Opening("2099-01-01").Params)).Code(), mcp.CodeUnsupportedVersion)
 }
 
 func TestCallsRunSideBySideAndCanBeCancelled(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	c.Initialize("sampling")
-	c.Post(protocol.CallTool, testkit.CallParams("m_query", `{"hang":true}`))
-	asking := c.Post(protocol.CallTool, testkit.CallParams("m_query", `{"ask":"sampling/createMessage"}`))
-	question := c.Expect(protocol.Sample)
+	c.Post(mcp.CallTool, testkit.CallParams("m_query", `{"hang":true}`))
+	asking := c.Post(mcp.CallTool, testkit.CallParams("m_query", `{"ask":"sampling/createMessage"}`))
+	question := c.Expect(mcp.Sample)
 	equal(t, "a big number", string(c.Call("m_query", `{"echo":9007199254740993}`).Get("structuredContent", "echo")), "9007199254740993")
 
-	c.Notify(protocol.Cancelled, `{"requestId":`+asking+`}`)
-	equal(t, "the withdrawn question", string(c.Expect(protocol.Cancelled).Body.Get("requestId")), string(question.ID))
-	c.Result(protocol.Ping, "")
+	c.Notify(mcp.Cancelled, `{"requestId":`+asking+`}`)
+	equal(t, "the withdrawn question", string(c.Expect(mcp.Cancelled).Body.Get("requestId")), string(question.ID))
+	c.Result(mcp.Ping, "")
 	equal(t, "the exit status", c.Close(), 0)
 	equal(t, "replies to the hung and the cancelled call", len(c.Unread()), 0)
 }
@@ -86,14 +86,14 @@ func TestArguments(t *testing.T) {
 	c.Initialize()
 	equal(t, "pid", testkit.Text(c.Call("m_query", `{"pid":true}`)), strconv.Itoa(c.Cmd.Process.Pid))
 	equal(t, "env", testkit.Text(c.Call("m_query", `{"env":"PATH"}`)), os.Getenv("PATH"))
-	equal(t, "an unknown tool", c.Request(protocol.CallTool, testkit.CallParams("other", "")).Code(), wire.CodeInvalidParams)
+	equal(t, "an unknown tool", c.Request(mcp.CallTool, testkit.CallParams("other", "")).Code(), jsonrpc.CodeInvalidParams)
 
-	c.Result(protocol.CallTool, `{"name":"m_query","arguments":{"progress":2},"_meta":{"progressToken":"p"}}`)
+	c.Result(mcp.CallTool, `{"name":"m_query","arguments":{"progress":2},"_meta":{"progressToken":"p"}}`)
 	equal(t, "the first progress", string(c.Next().Body), `{"progressToken":"p","progress":1,"total":2}`)
 	equal(t, "the second progress", string(c.Next().Body), `{"progressToken":"p","progress":2,"total":2}`)
 
-	asking := c.Post(protocol.CallTool, testkit.CallParams("m_query", `{"ask":"roots/list"}`))
-	c.Answer(c.Expect(protocol.ListRoots), `{"roots":[]}`)
+	asking := c.Post(mcp.CallTool, testkit.CallParams("m_query", `{"ask":"roots/list"}`))
+	c.Answer(c.Expect(mcp.ListRoots), `{"roots":[]}`)
 	equal(t, "the answer", testkit.Text(c.Reply(asking).Body), `{"roots":[]}`)
 
 	for _, fill := range []string{"plain", "escaped", "json"} {
@@ -102,7 +102,7 @@ func TestArguments(t *testing.T) {
 			t.Errorf("a %s result of size 100001 has %d bytes", fill, len(result))
 		}
 	}
-	c.Post(protocol.CallTool, testkit.CallParams("m_query", `{"crash":7}`))
+	c.Post(mcp.CallTool, testkit.CallParams("m_query", `{"crash":7}`))
 	equal(t, "the exit status", c.Wait(), 7)
 }
 
@@ -113,10 +113,10 @@ func TestModernChangesGoToListenersOnly(t *testing.T) {
 	c.Discover()
 	c.Call("m_query", change)
 	equal(t, "messages before a listen", len(c.Unread()), 0)
-	listen := c.Post(protocol.Listen, `{"notifications":{"toolsListChanged":true}}`)
+	listen := c.Post(mcp.Listen, `{"notifications":{"toolsListChanged":true}}`)
 	c.Call("m_query", change)
-	equal(t, "the first message", c.Next().Method, protocol.Acknowledged)
-	equal(t, "the change's listen", string(c.Next().Body.Get(protocol.Meta, protocol.MetaSubscription)), listen)
+	equal(t, "the first message", c.Next().Method, mcp.Acknowledged)
+	equal(t, "the change's listen", string(c.Next().Body.Get(mcp.Meta, mcp.MetaSubscription)), listen)
 	equal(t, "a question", c.Call("m_query", `{"ask":"roots/list"}`).Get("resultType").Text(), "input_required")
 }
 
@@ -126,8 +126,8 @@ func TestLists(t *testing.T) {
 	c.Initialize()
 	equal(t, "the first cursor", string(c.Result("tools/list", "").Get("nextCursor")), `""`)
 	equal(t, "the tools", strings.Join(c.Tools(), " "), "m_query m_query2 m_query3 m_query4 m_query5")
-	equal(t, "a bad cursor", c.Request("tools/list", `{"cursor":"99"}`).Code(), wire.CodeInvalidParams)
-	for list := protocol.Prompts; list < protocol.Lists; list++ {
+	equal(t, "a bad cursor", c.Request("tools/list", `{"cursor":"99"}`).Code(), jsonrpc.CodeInvalidParams)
+	for list := mcp.Prompts; list < mcp.Lists; list++ {
 		equal(t, list.Method(), len(slices.Collect(c.List(list).Get(list.Field()).Items())), 1)
 	}
 
@@ -167,20 +167,20 @@ func TestStartUpFaults(t *testing.T) {
 	equal(t, "escapes", testkit.RunCommand(t, escapes).Stdout, "\x1b]0;mock\a\x1b[0m"+`{"jsonrpc":"2.0","id":1,"result":{}}`+"\n")
 
 	c := start(t, "--fault", "mute-ping,mute-discover")
-	c.Post(protocol.Ping, "")
-	c.Post(protocol.Discover, "")
+	c.Post(mcp.Ping, "")
+	c.Post(mcp.Discover, "")
 	c.Initialize()
 	equal(t, "replies to ping and discover", len(c.Unread()), 0)
 
 	c = start(t, "--fault", "exit-on-discover")
-	c.Post(protocol.Discover, "")
+	c.Post(mcp.Discover, "")
 	equal(t, "the status after discover", c.Wait(), 1)
 
 	record := testkit.NewRecord(t)
 	c = start(t, "--fault", "buffered", "--record", record.Path)
-	first := c.Post(protocol.Ping, "")
-	c.Post(protocol.Ping, "")
-	testkit.Eventually(t, "both pings have arrived", func() bool { return len(record.Received(protocol.Ping)) == 2 })
+	first := c.Post(mcp.Ping, "")
+	c.Post(mcp.Ping, "")
+	testkit.Eventually(t, "both pings have arrived", func() bool { return len(record.Received(mcp.Ping)) == 2 })
 	equal(t, "replies while stdin is open", len(c.Unread()), 0)
 	c.CloseInput()
 	c.Reply(first)
@@ -189,16 +189,16 @@ func TestStartUpFaults(t *testing.T) {
 func TestRootsDuringBoot(t *testing.T) {
 	t.Parallel()
 	c := start(t, "--fault", "roots")
-	opening := c.Post(protocol.Initialize, "{}")
+	opening := c.Post(mcp.Initialize, "{}")
 	question := c.Next()
-	equal(t, "the first message", question.Method, protocol.ListRoots)
+	equal(t, "the first message", question.Method, mcp.ListRoots)
 	c.Answer(question, `{"roots":[]}`)
 	c.Reply(opening)
 
 	c = start(t, "--fault", "late-roots")
 	c.Initialize("roots")
 	list := c.Post("tools/list", "")
-	c.Answer(c.Expect(protocol.ListRoots), `{"roots":[{"uri":"file:///project"}]}`)
+	c.Answer(c.Expect(mcp.ListRoots), `{"roots":[{"uri":"file:///project"}]}`)
 	equal(t, "the list names the root", strings.Contains(string(c.Reply(list).Body), "file:///project"), true)
 }
 

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // What every client answers when it is asked; testdata/client.mjs says the same.
@@ -26,13 +26,13 @@ func TestSDKsSeeTheSameEveryWay(t *testing.T) {
 		tool("trigger-sampling-request", `{"prompt":"a word"}`, sampled),
 		tool("trigger-elicitation-request", `{}`, elicited),
 		tool("get-roots-list", `{}`, root),
-		{"trigger-long-running-operation", wire.Value(`{"duration":0.03,"steps":3}`), 3, "completed"},
+		{"trigger-long-running-operation", jsonrpc.Value(`{"duration":0.03,"steps":3}`), 3, "completed"},
 	}}
 	bothEras := server{"server of both eras", goServer(t), []call{
 		tool("test_input_required_result_sampling", `{}`, sampled),
 		tool("test_input_required_result_elicitation", `{}`, elicited),
 		tool("test_input_required_result_list_roots", `{}`, root),
-		{"test_tool_with_progress", wire.EmptyObject, 3, "the-token"},
+		{"test_tool_with_progress", jsonrpc.EmptyObject, 3, "the-token"},
 	}}
 	// Each start of Node costs a third of a second, so a client meets only the servers that tell something new.
 	for _, pair := range []struct {
@@ -41,12 +41,12 @@ func TestSDKsSeeTheSameEveryWay(t *testing.T) {
 		server   server
 		version  string
 	}{
-		{"go legacy", goClient(protocol.LatestLegacy), bothEras, protocol.LatestLegacy},
-		{"go modern", goClient(protocol.LatestModern), bothEras, protocol.LatestModern},
-		{"go modern", goClient(protocol.LatestModern), legacyOnly, protocol.LatestLegacy},
-		{"typescript v1", typeScriptClient("v1"), bothEras, protocol.LatestLegacy},
-		{"typescript v2", typeScriptClient("v2"), bothEras, protocol.LatestModern},
-		{"typescript v2", typeScriptClient("v2"), legacyOnly, protocol.LatestLegacy},
+		{"go legacy", goClient(mcp.LatestLegacy), bothEras, mcp.LatestLegacy},
+		{"go modern", goClient(mcp.LatestModern), bothEras, mcp.LatestModern},
+		{"go modern", goClient(mcp.LatestModern), legacyOnly, mcp.LatestLegacy},
+		{"typescript v1", typeScriptClient("v1"), bothEras, mcp.LatestLegacy},
+		{"typescript v2", typeScriptClient("v2"), bothEras, mcp.LatestModern},
+		{"typescript v2", typeScriptClient("v2"), legacyOnly, mcp.LatestLegacy},
 	} {
 		t.Run(pair.client+"/"+pair.server.name, func(t *testing.T) {
 			t.Parallel()
@@ -94,37 +94,37 @@ func goClient(version string) func(*testing.T, way, []call) transcript {
 	return func(t *testing.T, w way, calls []call) transcript {
 		ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 		defer cancel()
-		progress := make(chan wire.Value, 100)
-		client := mcp.NewClient(&mcp.Implementation{Name: "go-sdk", Version: "1"}, &mcp.ClientOptions{
-			CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
-				return &mcp.CreateMessageResult{Role: "assistant", Model: "none", Content: &mcp.TextContent{Text: sampled}}, nil
+		progress := make(chan jsonrpc.Value, 100)
+		client := sdk.NewClient(&sdk.Implementation{Name: "go-sdk", Version: "1"}, &sdk.ClientOptions{
+			CreateMessageHandler: func(context.Context, *sdk.CreateMessageRequest) (*sdk.CreateMessageResult, error) {
+				return &sdk.CreateMessageResult{Role: "assistant", Model: "none", Content: &sdk.TextContent{Text: sampled}}, nil
 			},
-			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": elicited}}, nil
+			ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+				return &sdk.ElicitResult{Action: "accept", Content: map[string]any{"name": elicited}}, nil
 			},
-			ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+			ProgressNotificationHandler: func(_ context.Context, r *sdk.ProgressNotificationClientRequest) {
 				progress <- marshal(t, r.Params)
 			},
 		})
-		client.AddRoots(&mcp.Root{URI: root})
+		client.AddRoots(&sdk.Root{URI: root})
 		cmd := exec.Command(w.Command[0], w.Command[1:]...)
 		cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
-		session, err := client.Connect(ctx, &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+		session, err := client.Connect(ctx, &sdk.CommandTransport{Command: cmd}, &sdk.ClientSessionOptions{ProtocolVersion: version})
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer session.Close()
 
 		opening := session.InitializeResult()
-		seen := transcript{"version": wire.String(opening.ProtocolVersion), "server": marshal(t, opening.ServerInfo)}
+		seen := transcript{"version": jsonrpc.String(opening.ProtocolVersion), "server": marshal(t, opening.ServerInfo)}
 		seen["tools"] = marshal(t, must(session.ListTools(ctx, nil))(t).Tools)
 		seen["prompts"] = marshal(t, must(session.ListPrompts(ctx, nil))(t).Prompts)
 		seen["resources"] = marshal(t, must(session.ListResources(ctx, nil))(t).Resources)
 		seen["templates"] = marshal(t, must(session.ListResourceTemplates(ctx, nil))(t).ResourceTemplates)
 		w.openGate(t)
-		var reports []wire.Value
+		var reports []jsonrpc.Value
 		for _, c := range calls {
-			params := &mcp.CallToolParams{Name: c.Name, Arguments: c.Arguments}
+			params := &sdk.CallToolParams{Name: c.Name, Arguments: c.Arguments}
 			if c.Progress > 0 {
 				params.SetProgressToken("the-token")
 			}
@@ -138,7 +138,7 @@ func goClient(version string) func(*testing.T, way, []call) transcript {
 				}
 			}
 		}
-		seen["progress"] = wire.Array(reports...)
+		seen["progress"] = jsonrpc.Array(reports...)
 		return seen
 	}
 }
@@ -153,7 +153,7 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-func marshal[T any](t *testing.T, value T) wire.Value {
+func marshal[T any](t *testing.T, value T) jsonrpc.Value {
 	encoded, err := json.Marshal(value)
 	if err != nil {
 		t.Error(err)

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/doctor"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/inspect/doctor"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 type server struct {
@@ -21,7 +21,7 @@ type server struct {
 }
 
 func tool(name, arguments, want string) call {
-	return call{Name: name, Arguments: wire.Value(arguments), want: want}
+	return call{Name: name, Arguments: jsonrpc.Value(arguments), want: want}
 }
 
 func node(t *testing.T, pkg, entry string, args ...string) []string {
@@ -41,7 +41,7 @@ func realServers(t *testing.T, dir string) []server {
 	if err := os.WriteFile(note, []byte(strings.Repeat("café ☕ \"quoted\"\n", 20_000)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	path := `{"path":` + string(wire.String(note)) + `}`
+	path := `{"path":` + string(jsonrpc.String(note)) + `}`
 	memory := "MEMORY_FILE_PATH=" + filepath.Join(dir, "memory.jsonl")
 	return []server{
 		{"everything", everything(t), []call{
@@ -77,8 +77,8 @@ func TestRealServersAnswerAlikeEveryWay(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			seen := everyWay(t, s.command, func(w way) transcript { return rawSession(t, w, dir, s.calls) })
-			if len(seen[protocol.Tools.Method()].Get("tools")) < 100 {
-				t.Errorf("the tools are %s", seen[protocol.Tools.Method()])
+			if len(seen[mcp.Tools.Method()].Get("tools")) < 100 {
+				t.Errorf("the tools are %s", seen[mcp.Tools.Method()])
 			}
 		})
 	}
@@ -92,11 +92,11 @@ func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
 	defer c.Close()
 
 	discover := c.Discover()
-	seen := transcript{"discover's code": wire.Int(discover.Code()), "opening": discover.Body}
-	if discover.Kind == wire.Error {
+	seen := transcript{"discover's code": jsonrpc.Int(discover.Code()), "opening": discover.Body}
+	if discover.Kind == jsonrpc.Error {
 		seen["opening"] = c.Initialize()
 	}
-	for list := range protocol.Lists {
+	for list := range mcp.Lists {
 		if seen["opening"].Get("capabilities", list.Capability()).Present() {
 			seen[list.Method()] = c.List(list)
 			// The one intended difference: preheat may always announce a change.
@@ -105,7 +105,7 @@ func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
 	}
 	w.openGate(t)
 	for _, call := range calls {
-		reply := c.Request(protocol.CallTool, testkit.CallParams(call.Name, string(call.Arguments)))
+		reply := c.Request(mcp.CallTool, testkit.CallParams(call.Name, string(call.Arguments)))
 		if seen[call.Name+string(call.Arguments)] = reply.Body; !strings.Contains(string(reply.Body), call.want) {
 			t.Errorf("%s gave %.300s, want %q in it", call.Name, reply.Body, call.want)
 		}

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestMain(m *testing.M) {
@@ -36,7 +36,7 @@ func (w way) openGate(t *testing.T) {
 }
 
 // A transcript is what a client saw, by the step that it took.
-type transcript map[string]wire.Value
+type transcript map[string]jsonrpc.Value
 
 // everyWay holds the same conversation direct, through a cold shim and through a warm one, and
 // returns the first. In the last the server cannot start until the lists are in, so they are the cache's.
@@ -72,8 +72,8 @@ func compare(t *testing.T, how string, got, want transcript) {
 
 // A call is a tool call, and a part of what its result must hold.
 type call struct {
-	Name      string     `json:"name"`
-	Arguments wire.Value `json:"arguments"`
-	Progress  int        `json:"progress"` // how many reports to ask for and await
+	Name      string        `json:"name"`
+	Arguments jsonrpc.Value `json:"arguments"`
+	Progress  int           `json:"progress"` // how many reports to ask for and await
 	want      string
 }

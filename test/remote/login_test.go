@@ -10,13 +10,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/oauth/oauthtest"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth/oauthtest"
 )
 
-func login(t *testing.T, h home.Dir, args ...string) {
+func login(t *testing.T, h state.Dir, args ...string) {
 	t.Helper()
 	output, err := oauthtest.SignIn(testkit.Command(t, h, append([]string{"login"}, args...)...))
 	if err != nil {
@@ -33,12 +33,12 @@ func TestRunningShimFollowsLoginAndLogout(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		command = server.URL
 	}
-	want(t, string(c.List(protocol.Tools)), "needs a login", command)
+	want(t, string(c.List(mcp.Tools)), "needs a login", command)
 	want(t, string(c.Call("count", "{}")), `"state":"needs-login"`)
 
 	login(t, h, server.URL)
 	want(t, count(c), "call 1")
-	c.Expect(protocol.Tools.Changed())
+	c.Expect(mcp.Tools.Changed())
 	wantTools(t, c, "count", "only_ann")
 
 	server.Revoke()
@@ -61,7 +61,7 @@ func TestCatalogueBelongsToItsLogin(t *testing.T) {
 	login(t, h, server.URL)
 	server.Expire()
 	want(t, count(first), "call 1")
-	first.Expect(protocol.Tools.Changed())
+	first.Expect(mcp.Tools.Changed())
 	first.Close()
 
 	server.Revoke()
@@ -89,7 +89,7 @@ func TestManyShimsSpendARefreshTokenOnce(t *testing.T) {
 	ids := make([][]string, len(shims))
 	for range 5 {
 		for i, c := range shims {
-			ids[i] = append(ids[i], c.Post(protocol.CallTool, testkit.CallParams("count", "{}")))
+			ids[i] = append(ids[i], c.Post(mcp.CallTool, testkit.CallParams("count", "{}")))
 		}
 	}
 	var said string

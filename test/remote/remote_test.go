@@ -20,32 +20,32 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // A counter is a server's tools: count, which has an effect, and one named after the caller.
 type counter struct{ calls atomic.Int64 }
 
-func (c *counter) server(r *http.Request) *mcp.Server {
-	s := mcp.NewServer(&mcp.Implementation{Name: "counter", Version: "1"}, nil)
-	schema := wire.Value(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)
+func (c *counter) server(r *http.Request) *sdk.Server {
+	s := sdk.NewServer(&sdk.Implementation{Name: "counter", Version: "1"}, nil)
+	schema := jsonrpc.Value(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)
 	for _, name := range []string{"count", "only_" + r.Header.Get("X-User")} {
-		s.AddTool(&mcp.Tool{Name: name, InputSchema: schema}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint("call ", c.calls.Add(1))}}}, nil
+		s.AddTool(&sdk.Tool{Name: name, InputSchema: schema}, func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: fmt.Sprint("call ", c.calls.Add(1))}}}, nil
 		})
 	}
 	return s
 }
 
-func (c *counter) legacy() http.Handler { return mcp.NewStreamableHTTPHandler(c.server, nil) }
+func (c *counter) legacy() http.Handler { return sdk.NewStreamableHTTPHandler(c.server, nil) }
 
 func (c *counter) modern() http.Handler {
-	return mcp.NewStreamableHTTPHandler(c.server, &mcp.StreamableHTTPOptions{Stateless: true})
+	return sdk.NewStreamableHTTPHandler(c.server, &sdk.StreamableHTTPOptions{Stateless: true})
 }
 
 // A site serves whichever handler it was given last.
@@ -71,13 +71,13 @@ var silent = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 	<-r.Context().Done()
 })
 
-func shim(t *testing.T, h home.Dir, url string, flags ...string) *testkit.Client {
+func shim(t *testing.T, h state.Dir, url string, flags ...string) *testkit.Client {
 	return testkit.Start(t, testkit.Command(t, h, append([]string{"run", "--url", url}, flags...)...))
 }
 
 // open opens as a client of both eras does.
 func open(c *testkit.Client) *testkit.Client {
-	if reply := c.Discover(); reply.Kind == wire.Error {
+	if reply := c.Discover(); reply.Kind == jsonrpc.Error {
 		c.Initialize()
 	}
 	return c
@@ -107,7 +107,7 @@ func wantTools(t *testing.T, c *testkit.Client, names ...string) {
 }
 
 // stored returns all that a state folder holds outside its logins.
-func stored(t *testing.T, h home.Dir) string {
+func stored(t *testing.T, h state.Dir) string {
 	var all strings.Builder
 	err := filepath.WalkDir(string(h), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() && filepath.Dir(path) != h.Path("logins") {
@@ -129,7 +129,7 @@ func TestEveryTransportHasACatalogue(t *testing.T) {
 	}{
 		"legacy":       {(*counter).legacy, legacy},
 		"modern":       {(*counter).modern, open},
-		"old HTTP+SSE": {func(c *counter) http.Handler { return mcp.NewSSEHandler(c.server, nil) }, open},
+		"old HTTP+SSE": {func(c *counter) http.Handler { return sdk.NewSSEHandler(c.server, nil) }, open},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -153,7 +153,7 @@ func TestLegacyClientReachesAModernOnlyServer(t *testing.T) {
 	t.Parallel()
 	modern := new(counter).modern()
 	site := newSite(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Mcp-Protocol-Version") != protocol.LatestModern {
+		if r.Header.Get("Mcp-Protocol-Version") != mcp.LatestModern {
 			http.Error(w, "modern clients only", http.StatusBadRequest)
 			return
 		}
@@ -215,7 +215,7 @@ func TestFailureShowsNoSecret(t *testing.T) {
 	}))
 	h, url := testkit.Home(t), strings.Replace(site.URL, "//", "//me:"+password+"@", 1)+"?api_key="+key
 	c := legacy(shim(t, h, url, "--name", "vault"))
-	said := string(c.List(protocol.Tools))
+	said := string(c.List(mcp.Tools))
 	want(t, said, "vault", "HTTP 500", "cannot serve /mcp?api_key=[redacted]")
 	c.Close()
 	warm := testkit.Run(t, h, "warm", "--url", url)
@@ -273,7 +273,7 @@ func TestConfigEntries(t *testing.T) {
 	t.Parallel()
 	server, h := new(counter), testkit.Home(t)
 	file := config(t, fmt.Sprintf(`"new":{"type":"http","url":%q,"headers":{"X-User":"ann"}},"old":{"type":"sse","url":%q}`,
-		newSite(t, server.legacy()).URL, newSite(t, mcp.NewSSEHandler(server.server, nil)).URL))
+		newSite(t, server.legacy()).URL, newSite(t, sdk.NewSSEHandler(server.server, nil)).URL))
 	for _, command := range []string{"warm", "wait"} {
 		if out := testkit.Run(t, h, command, "-c", file); out.Status != 0 {
 			t.Errorf("%s: %+v", command, out)

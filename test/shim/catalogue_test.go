@@ -6,17 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestOpeningAndAllListsComeFromDisk(t *testing.T) {
 	e := gated(t, "--full", "--tools", "5", "--page-size", "2")
 	cold := e.start()
 	refusal, welcome := cold.Discover(), cold.Initialize()
-	var lists [protocol.Lists]wire.Value
-	for list := range protocol.Lists {
+	var lists [mcp.Lists]jsonrpc.Value
+	for list := range mcp.Lists {
 		lists[list] = cold.List(list)
 	}
 	cold.Close()
@@ -27,11 +27,11 @@ func TestOpeningAndAllListsComeFromDisk(t *testing.T) {
 	c := e.start()
 	testkit.Equal(t, "refusal", string(c.Discover().Body), string(refusal.Body))
 	testkit.Equal(t, "opening", string(c.Initialize()), string(welcome))
-	for list := range protocol.Lists {
+	for list := range mcp.Lists {
 		testkit.Equal(t, list.Method(), string(c.List(list)), string(lists[list]))
 	}
 	testkit.Equal(t, "tools over three pages", len(c.Tools()), 5)
-	held := c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"echo":"held"}`))
+	held := c.Post(mcp.CallTool, testkit.CallParams("s_query", `{"echo":"held"}`))
 	e.open()
 	testkit.Has(t, c.Reply(held).Body, "held")
 	c.Close()
@@ -54,7 +54,7 @@ func TestWarmLearnsBothEras(t *testing.T) {
 	e.shut()
 	c := e.start()
 	c.Discover()
-	testkit.Has(t, c.Result(protocol.Tools.Method(), "{}"), "s_query", `"ttlMs":0`, `"resultType":"complete"`)
+	testkit.Has(t, c.Result(mcp.Tools.Method(), "{}"), "s_query", `"ttlMs":0`, `"resultType":"complete"`)
 	e.open()
 	testkit.Has(t, c.Call("s_query", `{"echo":"modern"}`), "modern")
 }
@@ -64,15 +64,15 @@ func TestServerThatExitsOnDiscoverOrIgnoresIt(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			e := gated(t, "--fault", fault)
 			c := e.start()
-			probe := c.Post(protocol.Discover, string(testkit.Opening(protocol.LatestModern).Params))
+			probe := c.Post(mcp.Discover, string(testkit.Opening(mcp.LatestModern).Params))
 			c.Initialize() // as a client does that has waited long enough
-			testkit.Equal(t, "refusal", c.Reply(probe).Code(), wire.CodeMethodNotFound)
+			testkit.Equal(t, "refusal", c.Reply(probe).Code(), jsonrpc.CodeMethodNotFound)
 			testkit.Has(t, c.Call("s_query", `{"echo":"works"}`), "works")
 			c.Close()
 			testkit.Equal(t, "incidents", e.stored("logs/failures.jsonl"), "")
 
 			e.shut()
-			testkit.Equal(t, "cached refusal", e.start().Discover().Code(), wire.CodeMethodNotFound)
+			testkit.Equal(t, "cached refusal", e.start().Discover().Code(), jsonrpc.CodeMethodNotFound)
 		})
 	}
 }
@@ -82,19 +82,19 @@ func TestClientThatFallsBackIsNotKeptWaitingByItsProbe(t *testing.T) {
 	e.live()
 	e.shut()
 	c := e.start()
-	claude := protocol.NewOpening(protocol.LatestModern, wire.EmptyObject, wire.Value(`{"name":"claude-code"}`))
-	testkit.Equal(t, "refusal", c.Request(protocol.Discover, string(claude.Params)).Code(), wire.CodeMethodNotFound)
+	claude := mcp.NewOpening(mcp.LatestModern, jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"claude-code"}`))
+	testkit.Equal(t, "refusal", c.Request(mcp.Discover, string(claude.Params)).Code(), jsonrpc.CodeMethodNotFound)
 }
 
 func TestOnlyAVersionThatTheServerGaveIsPromised(t *testing.T) {
 	e := gated(t).warm()
 	older := string(testkit.Opening("2025-03-26").Params)
-	testkit.Has(t, e.start().Result(protocol.Initialize, older), `"protocolVersion":"2025-03-26"`)
+	testkit.Has(t, e.start().Result(mcp.Initialize, older), `"protocolVersion":"2025-03-26"`)
 
 	// Codex is known to take the newer one, so it need not wait.
 	e.shut()
-	codex := protocol.NewOpening("2025-06-18", wire.EmptyObject, wire.Value(`{"name":"codex-mcp-client"}`))
-	testkit.Has(t, e.start().Result(protocol.Initialize, string(codex.Params)), `"protocolVersion":"2025-`, `"version":"1.0.0"`)
+	codex := mcp.NewOpening("2025-06-18", jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"codex-mcp-client"}`))
+	testkit.Has(t, e.start().Result(mcp.Initialize, string(codex.Params)), `"protocolVersion":"2025-`, `"version":"1.0.0"`)
 }
 
 func upgradable(t *testing.T, first string) (e *entry, upgrade func(string)) {
@@ -117,12 +117,12 @@ func TestUpgradeIsAnnouncedAndStaleCallsAreNotSent(t *testing.T) {
 		{"name":"reworded","description":"new","inputSchema":{"required":["b","a"],"type":"object"}}]`)
 	c := e.session()
 	c.Tools()
-	post := func(tool string) string { return c.Post(protocol.CallTool, testkit.CallParams(tool, "{}")) }
+	post := func(tool string) string { return c.Post(mcp.CallTool, testkit.CallParams(tool, "{}")) }
 	changed, twice, reworded := post("changed"), post("changed"), post("reworded")
-	c.Result(protocol.Ping, "{}")
+	c.Result(mcp.Ping, "{}")
 	e.open()
 
-	c.Expect(protocol.Tools.Changed())
+	c.Expect(mcp.Tools.Changed())
 	testkit.Has(t, testkit.Text(c.Reply(changed).Body), "not sent", `"type":"number"`)
 	testkit.Has(t, c.Reply(twice).Body, "not sent")
 	testkit.Lacks(t, c.Reply(reworded).Body, "isError")
@@ -145,9 +145,9 @@ func TestModernClientHearsOfAChangeOnceItListens(t *testing.T) {
 	e.open()
 	c.Call("kept", "{}")
 	testkit.Equal(t, "messages unasked", len(c.Unread()), 0)
-	listen := c.Post(protocol.Listen, `{"notifications":{"toolsListChanged":true}}`)
-	testkit.Equal(t, "first message", c.Next().Method, protocol.Acknowledged)
-	testkit.Has(t, c.Expect(protocol.Tools.Changed()).Body, `subscriptionId":`+listen)
+	listen := c.Post(mcp.Listen, `{"notifications":{"toolsListChanged":true}}`)
+	testkit.Equal(t, "first message", c.Next().Method, mcp.Acknowledged)
+	testkit.Has(t, c.Expect(mcp.Tools.Changed()).Body, `subscriptionId":`+listen)
 }
 
 func TestOneEmptyListErasesNothing(t *testing.T) {
@@ -184,7 +184,7 @@ func TestCatalogueStaysInItsFolderUnlessLearnedAnywhere(t *testing.T) {
 	e.warm("--anywhere")
 	testkit.Equal(t, "tools from anywhere", e.cached(), "s_query")
 	e.shut()
-	testkit.Has(t, e.session().List(protocol.Resources), `"resources":[]`)
+	testkit.Has(t, e.session().List(mcp.Resources), `"resources":[]`)
 }
 
 func TestRootsCountAsPartOfTheFolder(t *testing.T) {
@@ -192,8 +192,8 @@ func TestRootsCountAsPartOfTheFolder(t *testing.T) {
 	listWith := func(root string) string {
 		c := e.start("--stand-in", "2s")
 		c.Initialize("roots")
-		list := c.Post(protocol.Tools.Method(), "{}")
-		c.Answer(c.Expect(protocol.ListRoots), `{"roots":[{"uri":"file:///`+root+`"}]}`)
+		list := c.Post(mcp.Tools.Method(), "{}")
+		c.Answer(c.Expect(mcp.ListRoots), `{"roots":[{"uri":"file:///`+root+`"}]}`)
 		defer c.Close()
 		return string(c.Reply(list).Body)
 	}
@@ -207,14 +207,14 @@ func TestResourcesAreOnlyForTheSameSecrets(t *testing.T) {
 	e := gated(t, "--full")
 	e.env = []string{"API_TOKEN=first-persons-token"}
 	e.warm().shut()
-	testkit.Has(t, e.session().List(protocol.Resources), `"uri"`)
+	testkit.Has(t, e.session().List(mcp.Resources), `"uri"`)
 	e.env = []string{"API_TOKEN=second-persons-token"}
 	c := e.session()
 	testkit.Equal(t, "tools", len(c.Tools()), 1)
-	testkit.Has(t, c.List(protocol.Resources), `"resources":[]`)
+	testkit.Has(t, c.List(mcp.Resources), `"resources":[]`)
 	e.open()
-	c.Expect(protocol.Resources.Changed())
-	testkit.Has(t, c.List(protocol.Resources), `"uri"`)
+	c.Expect(mcp.Resources.Changed())
+	testkit.Has(t, c.List(mcp.Resources), `"uri"`)
 }
 
 func TestAnswerThatHoldsASecretIsRelayedAndNotCached(t *testing.T) {
@@ -222,7 +222,7 @@ func TestAnswerThatHoldsASecretIsRelayedAndNotCached(t *testing.T) {
 	e, _ := upgradable(t, `[{"name":"t","description":"uses `+secret+`","inputSchema":{"type":"object"}}]`)
 	e.env = []string{"DB_PASSWORD=" + secret}
 	c := e.session()
-	testkit.Has(t, c.List(protocol.Tools), secret)
+	testkit.Has(t, c.List(mcp.Tools), secret)
 	c.Close()
 	testkit.Lacks(t, e.stored("."), secret)
 }
@@ -234,7 +234,7 @@ func TestRepairsOnlyWhatAStrictClientWouldRefuse(t *testing.T) {
 	c := e.start()
 	testkit.Equal(t, "opening", string(c.Initialize()),
 		`{"protocolVersion":"2025-11-25","serverInfo":{"name":"x","version":"0"},"own":1.50,"capabilities":{"tools":{"listChanged":true}}}`)
-	testkit.Equal(t, "tools", string(c.Result(protocol.Tools.Method(), "{}")), `{"tools":[{"name":"bare","inputSchema":{"type":"object"}}]}`)
+	testkit.Equal(t, "tools", string(c.Result(mcp.Tools.Method(), "{}")), `{"tools":[{"name":"bare","inputSchema":{"type":"object"}}]}`)
 	c.Close()
 	testkit.Has(t, e.stored("logs"), "missing capabilities", "unknown protocolVersion", "inputSchema to tools that had none: bare")
 }
@@ -275,8 +275,8 @@ func TestManyShimsShareOneHome(t *testing.T) {
 		clients = append(clients, e.start())
 	}
 	for _, c := range clients {
-		c.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params))
-		c.Notify(protocol.Initialized, "{}")
+		c.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
+		c.Notify(mcp.Initialized, "{}")
 	}
 	for _, c := range clients {
 		testkit.Equal(t, "tools", len(c.Tools()), 200)

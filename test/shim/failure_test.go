@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func TestFailedStartSaysWhyWithSecretsRedacted(t *testing.T) {
@@ -15,7 +15,7 @@ func TestFailedStartSaysWhyWithSecretsRedacted(t *testing.T) {
 	e := mock(t, "--stderr", "bad credentials: "+token, "--stdout", "usage: server PACKAGE", "--exit", "3")
 	e.env = []string{"GITHUB_TOKEN=" + token}
 	c := e.session()
-	testkit.Has(t, c.List(protocol.Tools), "preheat_status", "exited with status 3")
+	testkit.Has(t, c.List(mcp.Tools), "preheat_status", "exited with status 3")
 	for _, tool := range []string{"preheat_status", "s_query"} {
 		result := c.Call(tool, "{}")
 		testkit.Has(t, result, "exited with status 3", "bad credentials", "usage: server PACKAGE", "preheat/missing")
@@ -42,7 +42,7 @@ func TestMendedServerStartsAfresh(t *testing.T) {
 	write(t, e.dir+"/mended", "")
 	testkit.Equal(t, "tools of a new session", e.live(), "s_query")
 	c.Call("preheat_status", "{}")
-	c.Expect(protocol.Tools.Changed())
+	c.Expect(mcp.Tools.Changed())
 	testkit.Equal(t, "tools of the old one", c.Tools()[0], "s_query")
 }
 
@@ -50,7 +50,7 @@ func TestRequiredServerFailsAsItWouldDirect(t *testing.T) {
 	e := mock(t).behind(`[ -e broken ] || exec "$@"; echo no database >&2; exit 7`).warm()
 	write(t, e.dir+"/broken", "")
 	c := e.start("--required")
-	c.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy).Params))
+	c.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
 	testkit.Equal(t, "status", c.Wait(), 7)
 	testkit.Equal(t, "answers", len(c.Unread()), 0)
 	testkit.Has(t, c.Stderr(), "no database")
@@ -68,7 +68,7 @@ func TestCrashInACallIsNeverReplayed(t *testing.T) {
 	testkit.Has(t, c.Call("s_query", `{"stderr":"panic: half done","crash":2}`), "outcome is unknown", "exited with status 2", "panic: half done")
 	testkit.Has(t, c.Call("s_query", `{"echo":"again"}`), "again")
 	testkit.Equal(t, "calls", e.calls(), 2)
-	testkit.Equal(t, "handshakes", len(e.record.Received(protocol.Initialize)), 2)
+	testkit.Equal(t, "handshakes", len(e.record.Received(mcp.Initialize)), 2)
 }
 
 func TestServerKilledWhileIdleComesBack(t *testing.T) {
@@ -93,11 +93,11 @@ func TestServerKilledWhileIdleComesBack(t *testing.T) {
 func TestListenOutlastsARestart(t *testing.T) {
 	c := mock(t, "--era", "modern", "--full").start()
 	c.Discover()
-	listen := c.Post(protocol.Listen, `{"notifications":{"resourceSubscriptions":["x:y"]}}`)
+	listen := c.Post(mcp.Listen, `{"notifications":{"resourceSubscriptions":["x:y"]}}`)
 	c.Call("s_query", `{"crash":1}`)
 	c.Call("s_query", `{"notify":"notifications/resources/updated","params":{"uri":"x:y"}}`)
-	testkit.Has(t, c.Expect(protocol.ResourceUpdated).Body, `subscriptionId":`+listen)
-	c.Expect(protocol.Acknowledged)
+	testkit.Has(t, c.Expect(mcp.ResourceUpdated).Body, `subscriptionId":`+listen)
+	c.Expect(mcp.Acknowledged)
 	testkit.Equal(t, "other messages", len(c.Unread()), 0)
 }
 
@@ -163,9 +163,9 @@ func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
 	e := mock(t)
 	c := e.session()
 	c.Tools()
-	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"freeze":true}`))
-	c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"echo":"`+strings.Repeat("x", 33<<20)+`"}`))
-	c.Result(protocol.Ping, "{}")
+	c.Post(mcp.CallTool, testkit.CallParams("s_query", `{"freeze":true}`))
+	c.Post(mcp.CallTool, testkit.CallParams("s_query", `{"echo":"`+strings.Repeat("x", 33<<20)+`"}`))
+	c.Result(mcp.Ping, "{}")
 	c.Close()
 
 	unread, stdout, err := os.Pipe()
@@ -175,7 +175,7 @@ func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
 	defer unread.Close()
 	defer stdout.Close()
 	cmd := e.cmd("run")
-	cmd.Stdout, cmd.Stdin = stdout, strings.NewReader(string(testkit.Opening(protocol.LatestLegacy).Request(wire.Int(1)).Bytes())+"\n"+
+	cmd.Stdout, cmd.Stdin = stdout, strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1)).Bytes())+"\n"+
 		call("2", `{"size":500000}`)+"\n"+call("3", `{"hang":true}`)+"\n")
 	if err := cmd.Run(); err != nil {
 		t.Error(err)
@@ -199,9 +199,9 @@ func TestRefusalIsDroppedOnceTheServerProvesModern(t *testing.T) {
 	e := mock(t).behind(`[ -e upgraded ] && exec "$@" --era modern; exec "$@"`).warm()
 	write(t, e.dir+"/upgraded", "")
 	c := e.start()
-	testkit.Equal(t, "cached refusal", c.Discover().Kind, wire.Error)
+	testkit.Equal(t, "cached refusal", c.Discover().Kind, jsonrpc.Error)
 	c.Initialize()
 	testkit.Has(t, c.Call("s_query", `{"echo":"bridged"}`), "bridged")
 	c.Close()
-	testkit.Equal(t, "discover", e.start().Discover().Kind, wire.Result)
+	testkit.Equal(t, "discover", e.start().Discover().Kind, jsonrpc.Result)
 }

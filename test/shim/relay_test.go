@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 func call(id, arguments string) string {
@@ -22,7 +22,7 @@ func TestIDsNumbersAndUnknownPartsSurvive(t *testing.T) {
 		testkit.Has(t, c.Reply(id).Body, "[18446744073709551617,1.10,1e400]")
 	}
 	c.Send(`{"x-before": 1.0, "params":{"a": 1}, "method":"vendor/unknown","jsonrpc":"2.0","id":"u","x-after":[]}`)
-	testkit.Equal(t, "the server's answer", c.Reply(`"u"`).Code(), wire.CodeMethodNotFound)
+	testkit.Equal(t, "the server's answer", c.Reply(`"u"`).Code(), jsonrpc.CodeMethodNotFound)
 	testkit.Has(t, e.record.Received("vendor/unknown")[0].Bytes(),
 		`{"x-before": 1.0, "params":{"a": 1}, "method":"vendor/unknown","jsonrpc":"2.0","id":`, `,"x-after":[]}`)
 	c.Notify("vendor/notice", `{"n":1}`)
@@ -35,9 +35,9 @@ func TestBatchGetsOneArray(t *testing.T) {
 	c := mock(t).session()
 	c.Send(`[` + call("1", `{"sleep_ms":30,"echo":"slow"}`) + `,{"jsonrpc":"2.0","method":"vendor/notice"},7,` +
 		call(`"dropped"`, `{"hang":true}`) + `,{"jsonrpc":"2.0","id":2,"method":"ping"}]`)
-	c.Notify(protocol.Cancelled, `{"requestId":"dropped"}`)
+	c.Notify(mcp.Cancelled, `{"requestId":"dropped"}`)
 	replies := c.Next()
-	testkit.Equal(t, "kind", replies.Kind, wire.Batch)
+	testkit.Equal(t, "kind", replies.Kind, jsonrpc.Batch)
 	testkit.Has(t, replies.Body, `"id":1,`, "slow", `"id":2,`, `-32600`)
 	testkit.Lacks(t, replies.Body, "dropped")
 }
@@ -46,28 +46,28 @@ func TestSlowCallBlocksNoOtherAndCanBeCancelled(t *testing.T) {
 	e := mock(t, "--fault", "mute-ping")
 	c := e.session()
 	c.Send(call(`"slow"`, `{"hang":true}`))
-	progressing := c.Post(protocol.CallTool, `{"name":"s_query","arguments":{"progress":3,"sleep_ms":3},"_meta":{"progressToken":"p"}}`)
+	progressing := c.Post(mcp.CallTool, `{"name":"s_query","arguments":{"progress":3,"sleep_ms":3},"_meta":{"progressToken":"p"}}`)
 	c.Reply(progressing)
-	testkit.Has(t, c.Await("the last progress", func(m wire.Message) bool { return m.Body.Get("progress").Equal(wire.Int(3)) }).Body, `"p"`)
-	c.Result(protocol.Ping, "{}")
-	c.Notify(protocol.Cancelled, `{"requestId":"slow","reason":"Esc"}`)
-	c.Notify(protocol.Cancelled, `{"requestId":`+progressing+`}`) // it has been answered
+	testkit.Has(t, c.Await("the last progress", func(m jsonrpc.Message) bool { return m.Body.Get("progress").Equal(jsonrpc.Int(3)) }).Body, `"p"`)
+	c.Result(mcp.Ping, "{}")
+	c.Notify(mcp.Cancelled, `{"requestId":"slow","reason":"Esc"}`)
+	c.Notify(mcp.Cancelled, `{"requestId":`+progressing+`}`) // it has been answered
 	c.Call("s_query", "{}")
-	cancels := e.record.Received(protocol.Cancelled)
+	cancels := e.record.Received(mcp.Cancelled)
 	testkit.Equal(t, "cancellations", len(cancels), 1)
 	testkit.Equal(t, "cancellation", string(cancels[0].Body),
-		`{"requestId":`+string(e.record.Received(protocol.CallTool)[0].ID)+`,"reason":"Esc"}`)
+		`{"requestId":`+string(e.record.Received(mcp.CallTool)[0].ID)+`,"reason":"Esc"}`)
 	testkit.Equal(t, "boots", len(e.record.Starts()), 1)
 }
 
 func TestServersOwnRequests(t *testing.T) {
 	e := mock(t, "--fault", "roots")
 	c := e.start()
-	opening := c.Post(protocol.Initialize, string(testkit.Opening(protocol.LatestLegacy, "roots", "sampling", "elicitation").Params))
-	c.Answer(c.Expect(protocol.ListRoots), `{"roots":[]}`)
+	opening := c.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy, "roots", "sampling", "elicitation").Params))
+	c.Answer(c.Expect(mcp.ListRoots), `{"roots":[]}`)
 	c.Reply(opening)
-	for _, method := range []string{protocol.Sample, protocol.Elicit, "vendor/question"} {
-		asking := c.Post(protocol.CallTool, testkit.CallParams("s_query", `{"ask":"`+method+`","params":{"n":1.0}}`))
+	for _, method := range []string{mcp.Sample, mcp.Elicit, "vendor/question"} {
+		asking := c.Post(mcp.CallTool, testkit.CallParams("s_query", `{"ask":"`+method+`","params":{"n":1.0}}`))
 		question := c.Expect(method)
 		testkit.Equal(t, "question", string(question.Body), `{"n":1.0}`)
 		c.Answer(question, `{"answer":12345678901234567890}`)
@@ -80,7 +80,7 @@ func TestServersOwnRequests(t *testing.T) {
 func TestServersListChangedIsPassedOn(t *testing.T) {
 	c := mock(t).session()
 	c.Call("s_query", `{"notify":"notifications/tools/list_changed"}`)
-	c.Expect(protocol.Tools.Changed())
+	c.Expect(mcp.Tools.Changed())
 }
 
 func TestLargeMessagesBothWays(t *testing.T) {
@@ -99,8 +99,8 @@ func TestPastTheLimitOnlyThatRequestFails(t *testing.T) {
 	e := mock(t)
 	e.command = testkit.Mock(t, "s")
 	c := e.session()
-	testkit.Has(t, c.Call("s_query", fmt.Sprintf(`{"size":%d}`, wire.MaxMessage+1)), "limit of 128 MiB", `"isError":true`)
-	c.Send(call(`"big"`, `{"echo":"`+strings.Repeat("x", wire.MaxMessage)+`"}`))
+	testkit.Has(t, c.Call("s_query", fmt.Sprintf(`{"size":%d}`, jsonrpc.MaxMessage+1)), "limit of 128 MiB", `"isError":true`)
+	c.Send(call(`"big"`, `{"echo":"`+strings.Repeat("x", jsonrpc.MaxMessage)+`"}`))
 	testkit.Has(t, c.Reply(`"big"`).Body, "limit of 128 MiB")
 	testkit.Has(t, c.Call("s_query", `{"echo":"goes on"}`), "goes on")
 }
@@ -108,10 +108,10 @@ func TestPastTheLimitOnlyThatRequestFails(t *testing.T) {
 func TestMalformedInputGetsAnErrorAndTheSessionGoesOn(t *testing.T) {
 	c := mock(t).start()
 	c.Send("\ufeff" + `{"jsonrpc":"2.0","id":"bom","method":"ping"}` + "\r")
-	testkit.Equal(t, "kind", c.Reply(`"bom"`).Kind, wire.Result)
+	testkit.Equal(t, "kind", c.Reply(`"bom"`).Kind, jsonrpc.Result)
 	for line, code := range map[string]int64{
-		`hello`: wire.CodeParse, `{"jsonrpc":"2.0","id":5,"method":"x","params":{`: wire.CodeParse,
-		`[]`: wire.CodeInvalidRequest, `{"id":6,"method":"x"}`: wire.CodeInvalidRequest,
+		`hello`: jsonrpc.CodeParse, `{"jsonrpc":"2.0","id":5,"method":"x","params":{`: jsonrpc.CodeParse,
+		`[]`: jsonrpc.CodeInvalidRequest, `{"id":6,"method":"x"}`: jsonrpc.CodeInvalidRequest,
 	} {
 		c.Send(line)
 		testkit.Equal(t, line, c.Next().Code(), code)
@@ -138,7 +138,7 @@ func TestUnreadableReplyFailsItsRequest(t *testing.T) {
 
 func TestPipedScriptGetsAllItsAnswers(t *testing.T) {
 	cmd := mock(t, "--boot", "2500ms").cmd("run")
-	cmd.Stdin = strings.NewReader(string(testkit.Opening(protocol.LatestLegacy).Request(wire.Int(1)).Bytes()) + "\n" +
+	cmd.Stdin = strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1)).Bytes()) + "\n" +
 		`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n" + call("2", `{"echo":"last"}`))
 	outcome := testkit.RunCommand(t, cmd)
 	testkit.Has(t, outcome.Stdout, "serverInfo", "last")
@@ -154,8 +154,8 @@ func TestAllowAndDenyHoldForListsAndCalls(t *testing.T) {
 		`{"name":"read_secret"}`, `{"name":"write/a"}`, `{"name":"read_secre\u0074"}`,
 		`{"name":"write/a","name":"read_a"}`, `{"name":"read_a","Name":"write/a"}`,
 	} {
-		testkit.Has(t, c.Request(protocol.CallTool, params).Body, "withheld")
-		c.Notify(protocol.CallTool, params)
+		testkit.Has(t, c.Request(mcp.CallTool, params).Body, "withheld")
+		c.Notify(mcp.CallTool, params)
 	}
 	c.Call("read_a", "{}")
 	testkit.Equal(t, "calls sent", e.calls(), 1)

@@ -11,16 +11,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/home"
-	"github.com/preheat-mcp/preheat/internal/protocol"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
-	"github.com/preheat-mcp/preheat/internal/wire"
 )
 
 // An entry is one server as a client's config would have it, named "s".
 type entry struct {
 	t       *testing.T
-	home    home.Dir
+	home    state.Dir
 	dir     string
 	env     []string
 	flags   []string
@@ -116,7 +116,7 @@ func (e *entry) stored(folder string) string {
 	return string(all)
 }
 
-func (e *entry) calls() int { return len(e.record.Received(protocol.CallTool)) }
+func (e *entry) calls() int { return len(e.record.Received(mcp.CallTool)) }
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
@@ -126,9 +126,9 @@ func write(t *testing.T, path, content string) {
 }
 
 func tools(names ...string) string {
-	var list []wire.Value
+	var list []jsonrpc.Value
 	for _, name := range names {
-		list = append(list, wire.Value(`{"name":"`+name+`","inputSchema":{"type":"object"}}`))
+		list = append(list, jsonrpc.Value(`{"name":"`+name+`","inputSchema":{"type":"object"}}`))
 	}
-	return string(wire.Array(list...))
+	return string(jsonrpc.Array(list...))
 }

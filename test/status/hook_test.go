@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -18,7 +18,7 @@ type hookReply struct {
 }
 
 // runHook runs the hook as if this test were Claude Code, with a shim named db and a plain server in its config.
-func runHook(t *testing.T, h home.Dir, client int, args ...string) (reply hookReply) {
+func runHook(t *testing.T, h state.Dir, client int, args ...string) (reply hookReply) {
 	t.Helper()
 	user := t.TempDir()
 	for name, content := range map[string]string{

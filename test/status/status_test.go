@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/home"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -32,7 +32,7 @@ type report struct {
 }
 
 // awaitStatus returns the first report that satisfies holds.
-func awaitStatus(t *testing.T, h home.Dir, what string, holds func(report) bool) (r report) {
+func awaitStatus(t *testing.T, h state.Dir, what string, holds func(report) bool) (r report) {
 	t.Helper()
 	testkit.Eventually(t, what, func() bool {
 		out := testkit.Run(t, h, "status", "--json")
@@ -45,7 +45,7 @@ func awaitStatus(t *testing.T, h home.Dir, what string, holds func(report) bool)
 }
 
 // shim starts preheat with these flags in front of a mock server.
-func shim(t *testing.T, h home.Dir, name string, flags []string, mockFlags ...string) *testkit.Client {
+func shim(t *testing.T, h state.Dir, name string, flags []string, mockFlags ...string) *testkit.Client {
 	t.Helper()
 	args := slices.Concat([]string{"run", "--name", name}, flags, []string{"--"}, testkit.Mock(t, name, mockFlags...))
 	return testkit.Start(t, testkit.Command(t, h, args...))
@@ -61,7 +61,7 @@ func mustMatch(t *testing.T, got string, patterns ...string) {
 }
 
 // follow starts a command that runs until the test ends, and returns a wait for a line of its output.
-func follow(t *testing.T, h home.Dir, args ...string) func(want string) {
+func follow(t *testing.T, h state.Dir, args ...string) func(want string) {
 	command := testkit.Command(t, h, args...)
 	stdout, err := command.StdoutPipe()
 	if err != nil || command.Start() != nil {
@@ -178,7 +178,7 @@ func TestUnusableHomeLeavesAPlainRelay(t *testing.T) {
 	if err := os.WriteFile(file, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	c := shim(t, home.Dir(file), "db", nil)
+	c := shim(t, state.Dir(file), "db", nil)
 	c.Initialize()
 	c.Tools()
 	if got := testkit.Text(c.Call("db_query", `{"echo":"still here"}`)); !strings.Contains(got, "still here") {

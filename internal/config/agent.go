@@ -1,0 +1,264 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/preheat-mcp/preheat/internal/config/document"
+)
+
+// AgentServers reads an agent's or a skill's definition and returns, sorted, the servers that it needs.
+// Those that it defines itself are in inline too. Configured names the servers that exist beside it,
+// which is what an agent that inherits or uses a wildcard gets. An agent inside opencode's config
+// is given as FILE#NAME.
+func AgentServers(path string, configured []string) (need []string, inline []Entry, err error) {
+	if path, err = filepath.Abs(expandHome(path)); err != nil {
+		return nil, nil, err
+	}
+	var member string
+	if i := strings.LastIndex(path, "#"); i >= 0 && strings.HasPrefix(filepath.Ext(path[:i]), ".json") {
+		path, member = path[:i], path[i+1:]
+	}
+	doc, err := readAgent(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	root := doc.Root
+	if agents := root.Get("agent"); member != "" || agents.Kind() == document.Map {
+		if root = agents.Get(member); root == nil {
+			return nil, nil, fmt.Errorf("%s: give one of its agents as FILE#NAME", path)
+		}
+	}
+	if root.Kind() != document.Map {
+		return nil, nil, fmt.Errorf("%s: this is no agent definition: it has no front matter or keys", path)
+	}
+	file := &File{Path: path, Client: &unknown, Guessed: true, Scope: Elsewhere, Document: doc}
+	own := root.First("mcpServers", "mcp_servers", "mcp-servers")
+	file.addEntries(own, Elsewhere, "")
+	file.Entries = slices.DeleteFunc(file.Entries, func(e Entry) bool { return e.Name == "" || e.Node.Len() == 0 })
+	for _, item := range own.Items() { // a name, or a map from a name to an entry
+		if item.Kind() == document.String {
+			need = append(need, item.Text())
+		} else if item.Get("name") == nil {
+			file.addEntries(item, Elsewhere, "")
+		}
+	}
+	for _, item := range append(own.Members(), own.Items()...) { // even if all it holds is a name or a switch
+		if name := cmp.Or(item.Name, item.Get("name").Text()); name != "" && !item.Get("enabled").Is(false) {
+			need = append(need, name)
+		}
+	}
+	for _, e := range file.Entries {
+		need = append(need, e.Name)
+	}
+	a := agent{root, slices.Concat(configured, need)}
+	need = append(need, a.named()...)
+	if member != "" || a.inherits(path) {
+		need = append(need, configured...)
+	}
+	need = slices.DeleteFunc(need, func(name string) bool {
+		return a.denies(name) || slices.ContainsFunc(file.Entries, func(e Entry) bool { return e.Name == name && e.Disabled })
+	})
+	slices.Sort(need)
+	return slices.Compact(need), slices.DeleteFunc(file.Entries, func(e Entry) bool { return !slices.Contains(need, e.Name) }), nil
+}
+
+// readAgent parses a definition. Of a Markdown file only the front matter counts.
+func readAgent(path string) (*document.Document, error) {
+	if !strings.EqualFold(filepath.Ext(path), ".md") {
+		return ReadDocument(path, document.YAML)
+	}
+	raw, err := ReadBytes(path)
+	if err != nil {
+		return nil, err
+	}
+	var doc *document.Document
+	if raw, err = document.Decode(raw); err == nil {
+		doc, err = document.Parse(frontMatter(raw), document.YAML)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return doc, nil
+}
+
+// frontMatter returns the YAML at the top of a Markdown file, each line where it was. It keeps only the keys
+// that bear on servers: in the others, clients accept prose that YAML does not, as in "argument-hint: [a] [b]".
+func frontMatter(markdown []byte) []byte {
+	var matter strings.Builder
+	opened, keep := false, true
+	for line := range strings.Lines(string(markdown)) {
+		trimmed := strings.TrimSpace(line)
+		key, value, _ := strings.Cut(trimmed, ":")
+		switch {
+		case trimmed == "":
+		case trimmed == "---" && line[0] == '-':
+			if opened {
+				return []byte(matter.String())
+			}
+			opened = true
+		case !opened:
+			return nil
+		case strings.ContainsAny(line[:1], " \t#-[]{}"): // it goes on with the last key
+			if !keep {
+				line = "\n"
+			}
+		default:
+			if keep = bearsOnServers(strings.Trim(key, `"' `)); !keep {
+				line = "other:\n"
+			} else if strings.TrimSpace(value) == "*" {
+				line = key + ": '*'\n"
+			}
+		}
+		matter.WriteString(line)
+	}
+	return nil
+}
+
+func bearsOnServers(key string) bool {
+	key = strings.ToLower(key)
+	return strings.Contains(key, "mcp") && !strings.Contains(key, " ") ||
+		slices.Contains([]string{"tools", "allowed-tools", "disallowedtools", "permission"}, key)
+}
+
+// An agent is a definition, with the names of all servers that it could mean.
+type agent struct {
+	*document.Node
+	known []string
+}
+
+// inherits reports whether the agent gets every configured server without naming one.
+func (a agent) inherits(path string) bool {
+	if inherit := a.Get("inheritMcp"); inherit != nil {
+		return inherit.Is(true)
+	}
+	// Only the Markdown agents of Claude Code, Gemini CLI, Copilot and opencode inherit by default.
+	_, antigravity := cutEnding(path, ".agents/agents/*")
+	skill := a.Get("allowed-tools") != nil || strings.EqualFold(filepath.Base(path), "SKILL.md")
+	tools := a.Get("tools").Kind()
+	return strings.EqualFold(filepath.Ext(path), ".md") && !antigravity && !skill && (tools == document.Null || tools == document.Map)
+}
+
+// named returns the servers that the agent's tools belong to.
+func (a agent) named() []string {
+	var servers []string
+	for _, tool := range append(words(a.Get("tools")), words(a.Get("allowed-tools"))...) {
+		servers = append(servers, a.owners(tool)...)
+	}
+	for _, dependency := range a.Get("dependencies", "tools").Items() { // a Codex skill
+		if dependency.Get("type").Text() == "mcp" {
+			servers = append(servers, dependency.Get("value").Text())
+		}
+	}
+	return servers
+}
+
+// owners returns the servers that one item of a list of tools stands for, in any client's spelling.
+func (a agent) owners(tool string) []string {
+	switch {
+	case tool == "*" && a.First("includeMcpJson", "useLegacyMcpJson").Is(false):
+		return nil
+	case tool == "*" || tool == "mcp_*" || tool == "mcp__*":
+		return a.known
+	case strings.HasPrefix(tool, "mcp__plugin_"): // a plugin brings its own server, which no config lists
+		return a.longestOwner(tool, "mcp__", "__")
+	case strings.HasPrefix(tool, "mcp__"):
+		server, _, _ := strings.Cut(tool[len("mcp__"):], "__")
+		return orElse(a.longestOwner(tool, "mcp__", "__"), server)
+	case strings.HasPrefix(tool, "mcp_"):
+		server, _, _ := strings.Cut(tool[len("mcp_"):], "_")
+		if whole, found := strings.CutSuffix(tool[len("mcp_"):], "_*"); found {
+			server = whole
+		}
+		return orElse(a.longestOwner(tool, "mcp_", "_"), server)
+	case strings.HasPrefix(tool, "@") && !strings.HasPrefix(tool, "@builtin"):
+		server, _, _ := strings.Cut(tool[1:], "/")
+		return orElse(a.longestOwner(tool, "@", "/"), server)
+	}
+	if slices.Contains(a.known, tool) && strings.Contains(tool, "/") {
+		return []string{tool}
+	}
+	server := tool[:max(strings.LastIndex(tool, "/"), 0)]
+	builtIn := slices.Contains([]string{"", "@builtin", "agent", "browser", "edit", "execute", "read", "search", "todo", "vscode", "web"}, server)
+	extension := strings.Contains(server, ".") && !strings.Contains(server, "/") // publisher.name
+	if (builtIn || extension) && !slices.Contains(a.known, server) {
+		return nil
+	}
+	return []string{server}
+}
+
+// longestOwner returns the known server whose name, as written or as clients clean it, follows prefix in tool.
+func (a agent) longestOwner(tool, prefix, separator string) []string {
+	var owner []string
+	for _, server := range a.known {
+		fits := func(name string) bool { return strings.HasPrefix(tool+separator, prefix+name+separator) }
+		if (fits(server) || fits(cleanName(server))) && (owner == nil || len(server) > len(owner[0])) {
+			owner = []string{server}
+		}
+	}
+	return owner
+}
+
+func orElse(found []string, fallback string) []string {
+	if found == nil {
+		return []string{fallback}
+	}
+	return found
+}
+
+// denies reports whether the agent is refused all of a server's tools.
+func (a agent) denies(server string) bool {
+	name := cleanName(server)
+	for _, tool := range words(a.Get("disallowedTools")) {
+		if tool == "mcp__*" || strings.TrimSuffix(tool, "__*") == "mcp__"+name {
+			return true
+		}
+	}
+	var denied bool // opencode has globs, of which the last that matches counts
+	for _, rule := range append(a.Get("tools").Members(), a.Get("permission").Members()...) {
+		refuses := rule.Is(false) || rule.Text() == "deny"
+		if whole, _ := path.Match(rule.Name, name+"_\x00"); whole {
+			denied = refuses
+		} else if strings.HasPrefix(rule.Name, name+"_") && !refuses {
+			denied = false
+		}
+	}
+	return denied
+}
+
+// cleanName returns a server's name as it appears in the names of its tools.
+func cleanName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// words reads a list, or a string whose items are set apart by commas or spaces. It drops the
+// patterns in parentheses, as in Bash(git add a/b).
+func words(list *document.Node) []string {
+	var depth int
+	outside := func(r rune) rune {
+		switch {
+		case r == '(':
+			depth++
+		case r == ')':
+			depth = max(depth-1, 0)
+		case depth == 0:
+			return r
+		}
+		return -1
+	}
+	items := strings.FieldsFunc(strings.Map(outside, list.Text()), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, item := range list.Texts() {
+		items = append(items, strings.TrimSpace(strings.Map(outside, item)))
+	}
+	return items
+}

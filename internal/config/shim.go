@@ -1,0 +1,69 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/server"
+)
+
+// A Shim is the `preheat run` that an entry is wrapped in.
+type Shim struct {
+	Binary        string // as written: a path, or a name to find on PATH
+	server.Server        // what its flags and its command say, as written
+}
+
+// parseShim returns nil for a command line that is not `preheat run`.
+func parseShim(argv []string) (*Shim, error) {
+	command, args := Subcommand(argv)
+	if command != "run" {
+		return nil, nil //nolint:nilnil // not being wrapped is no error
+	}
+	server, err := server.ParseRun(args)
+	if err != nil {
+		return nil, fmt.Errorf("preheat run: %w", err)
+	}
+	return &Shim{argv[0], server}, nil
+}
+
+// Subcommand returns the preheat command that argv runs and all its other arguments, or "" for another program.
+func Subcommand(argv []string) (command string, args []string) {
+	if len(argv) == 0 || !IsPreheat(argv[0]) {
+		return "", nil
+	}
+	for i := 1; i < len(argv); i++ {
+		if argv[i] == "--home" {
+			i++
+		} else if !strings.HasPrefix(argv[i], "-") {
+			return argv[i], slices.Concat(argv[1:i], argv[i+1:])
+		}
+	}
+	return "", nil
+}
+
+// IsPreheat reports whether a path names preheat, as it is installed, downloaded or published.
+// A version or a platform may follow the name; any other word makes it another program.
+func IsPreheat(path string) bool {
+	name := strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:])
+	name, _, _ = strings.Cut(name, "@")
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '.' || r == '-' || r == '_' })
+	return len(words) > 0 && words[0] == "preheat" && !slices.ContainsFunc(words[1:], func(word string) bool {
+		return strings.Trim(word, "v0123456789") != "" &&
+			!slices.Contains([]string{"mcp", "exe", "cmd", "linux", "darwin", "windows", "amd64", "arm64"}, word)
+	})
+}
+
+// Runs reports whether a command line runs the given preheat command, also by way of a launcher or a shell.
+func Runs(argv []string, command string) bool {
+	words := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(strings.Join(argv, " ")))
+	for i := range words {
+		if found, _ := Subcommand(words[i:]); found == command {
+			return true
+		}
+	}
+	return false
+}
+
+// IsGateway reports whether a command line runs `preheat serve`.
+func IsGateway(argv []string) bool { return Runs(argv, "serve") }

@@ -1,0 +1,128 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
+)
+
+// wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the
+// start timeout stays: a comparison must not run a user's --on-failure, nor hide a tool.
+func (r *run) wrap(command string, h state.Dir, s server.Server, mode server.StartMode, flags ...string) server.Server {
+	options := server.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s)}
+	if mode.Kept() {
+		options.Idle = patience(s) // in case this process is killed before it can stop them
+	}
+	s.Command = slices.Concat(
+		[]string{r.Binary, command, "--home", string(h), "--name", s.Name}, options.Args(), flags, []string{"--"}, s.Command)
+	return s
+}
+
+// patience bounds each wait for a server.
+func patience(s server.Server) time.Duration { return s.Over(server.Defaults()).StartTimeout }
+
+// warm warms the servers side by side, and returns for each why it failed, or nil.
+func (r *run) warm(ctx context.Context, h state.Dir, mode server.StartMode) []error {
+	causes := make([]error, len(r.Servers))
+	var warming sync.WaitGroup
+	for i, s := range r.Servers {
+		if s.URL != "" {
+			causes[i] = errors.New("a remote server has no process to start")
+			continue
+		}
+		warming.Go(func() {
+			var output []byte
+			output, causes[i] = execute(ctx, r.wrap("warm", h, s, mode, "--json"))
+			for outcome := range jsonrpc.Value(output).Get("servers").Items() {
+				if cause := outcome.Get("cause").Text(); cause != "" {
+					causes[i] = errors.New(text.Line(cause))
+				}
+			}
+		})
+	}
+	warming.Wait()
+	return causes
+}
+
+// execute runs a preheat command and returns its stdout. An error quotes its stderr.
+func execute(ctx context.Context, s server.Server) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
+	// A spare goes only to a session with its environment, so this is the one that a session gets.
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, proc.Environment(s), &stdout, &stderr
+	// Asked politely, it stops its servers before it exits. Where it cannot be asked, the delay ends in a kill.
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
+	err := cmd.Run()
+	if err == nil {
+		return stdout.Bytes(), nil
+	}
+	if said := strings.TrimSpace(secret.Of(s).Line(stderr.String())); said != "" {
+		err = errors.New(text.Clip(said, 400))
+	}
+	return stdout.Bytes(), err
+}
+
+// Config returns a client's config file that holds these servers' commands.
+func Config(servers []server.Server) []byte {
+	type entry struct {
+		Command string   `json:"command"`
+		Args    []string `json:"args"`
+	}
+	entries := map[string]entry{}
+	for _, s := range servers {
+		entries[s.Name] = entry{s.Command[0], s.Command[1:]}
+	}
+	config, _ := json.Marshal(map[string]map[string]entry{"mcpServers": entries}) // strings always encode
+	return config
+}
+
+// Args returns the arguments of the `preheat wait` that gates on n.
+func (n Need) Args(config string) []string {
+	args := []string{"wait", "--json", "-c", config, "--need", strings.Join(n.Servers, ",")}
+	if n.Deadline > 0 {
+		args = append(args, "--deadline", n.Deadline.String())
+	}
+	return args
+}
+
+func (r *run) wait(ctx context.Context, need Need) (Gate, error) {
+	gate := Gate{Need: need.Servers, DeadlineMS: text.Millis(need.Deadline)}
+	output, err := execute(ctx, r.self(r.home, need.Args(r.home.Path(configName))...))
+	// A server that is missing at the deadline sets the exit status, and is a result all the same.
+	if json.Unmarshal(output, &gate.Result) != nil {
+		return gate, fmt.Errorf("preheat wait gave no result: %w", err)
+	}
+	return gate, nil
+}
+
+func (r *run) stopSpares() error {
+	var stopping errgroup.Group
+	for _, h := range r.keepers {
+		stopping.Go(func() error {
+			_, err := execute(context.Background(), r.self(h, "stop"))
+			return err
+		})
+	}
+	return stopping.Wait()
+}
+
+func (r *run) self(h state.Dir, args ...string) server.Server {
+	return server.Server{Command: slices.Concat([]string{r.Binary, "--home", string(h)}, args)}
+}

@@ -1,0 +1,100 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/text"
+)
+
+// Heaviest is the server that sets t_ready when all start side by side.
+type Heaviest struct {
+	Name           string  `json:"name"`
+	ReadyMS        float64 `json:"t_ready_ms"`
+	ReadyWithoutMS float64 `json:"t_ready_without_ms"`
+}
+
+// conclude turns the samples into figures and advice.
+func (s *subject) conclude() *Server {
+	for _, b := range []*Boundary{s.Connect, s.List, s.Call} {
+		if b != nil {
+			b.summarize()
+		}
+	}
+	later := s.Connect.Samples
+	if s.FirstStartMS > 0 {
+		later = later[1:]
+	}
+	s.LaterStartMS, s.ReadyMS, s.LauncherMS = median(later), median(s.ready), median(s.preludes)
+	s.ToolsMeasured = len(s.measured)
+	s.Recommended = Recommended{StartupMS: wholeMillis(s.startCeiling()), ListMS: wholeMillis(s.List.Ceiling()), CallMS: wholeMillis(s.Call.Ceiling())}
+	s.Advice = []string{}
+	s.adviseOnStart()
+	s.adviseOnCeilings()
+	if s.MemoryBytes > 0 {
+		var why string
+		s.Recommended.Start, why = inspect.SuggestMode(Duration(s.ReadyMS), s.MemoryBytes)
+		s.advise("%s.", why)
+	}
+	return &s.Server
+}
+
+func (s *Server) startCeiling() time.Duration { return max(s.Connect.Ceiling(), s.List.Ceiling()) }
+
+func wholeMillis(d time.Duration) *int64 {
+	if d == 0 {
+		return nil
+	}
+	return new(d.Milliseconds())
+}
+
+func (s *Server) advise(format string, args ...any) {
+	s.Advice = append(s.Advice, fmt.Sprintf(format, args...))
+}
+
+func (s *Server) adviseOnStart() {
+	first, later := Duration(s.FirstStartMS), Duration(s.LaterStartMS)
+	if later > 0 && first > 2*later && first-later > 100*time.Millisecond {
+		s.advise("The first start took %s and later ones %s, as after an install or with a cold disk cache. The ceiling allows for it.",
+			text.Duration(first), text.Duration(later))
+	}
+	const remedy = "Install the package and run its program directly to save that."
+	switch {
+	case s.Launcher == "" || s.Connect.N == 0:
+	case s.LauncherMS >= s.Connect.P50/10:
+		s.advise("%s of the %s to connect go to %s, before the server starts. %s",
+			text.Duration(Duration(s.LauncherMS)), text.Duration(Duration(s.Connect.P50)), s.Launcher, remedy)
+	case s.LauncherMS == 0:
+		s.advise("The time to connect includes what %s takes before the server starts. %s", s.Launcher, remedy)
+	}
+}
+
+func (s *Server) adviseOnCeilings() {
+	for _, step := range s.Steps() {
+		if step.Hangs > 0 && step.N > 0 {
+			s.advise("The %s ceiling leaves out %s of unknown length. If the server was only slow, profile again with a longer --timeout.",
+				step.Name, text.Count(step.Hangs, "hang"))
+		}
+	}
+	if s.ToolsMeasured > 0 && s.ToolsMeasured < s.Tools {
+		s.advise("The call ceiling rests on %d of %s; the others may take longer.", s.ToolsMeasured, text.Count(s.Tools, "tool"))
+	}
+}
+
+func (r *Report) conclude() {
+	r.Advice = []string{}
+	up := slices.DeleteFunc(slices.Clone(r.Servers), func(s *Server) bool { return s.List.N == 0 })
+	slices.SortStableFunc(up, func(a, b *Server) int { return cmp.Compare(b.ReadyMS, a.ReadyMS) })
+	if len(up) > 1 {
+		r.Heaviest = &Heaviest{up[0].Name, up[0].ReadyMS, up[1].ReadyMS}
+		r.Advice = append(r.Advice, fmt.Sprintf("The heaviest server is %q. It puts t_ready, when every server can take a call, at %s; without it that would be %s.",
+			up[0].Name, text.Duration(Duration(up[0].ReadyMS)), text.Duration(Duration(up[1].ReadyMS))))
+	}
+	if slices.ContainsFunc(up, func(s *Server) bool { return s.Call == nil && s.Tools > 0 }) {
+		r.Advice = append(r.Advice, "There are no call figures for a server with no tool named, since a call may change your data. "+
+			"Name a harmless one with --call 'SERVER/TOOL={…}'.")
+	}
+}

@@ -1,0 +1,73 @@
+package jsonrpc
+
+import "bytes"
+
+// Salvage finds the id of the message that a bad line was meant to be, so that whoever waits
+// for it can be told. It looks at the members before the damage and at the very last one,
+// which is where encoders put the id. The id is nil if there is none.
+func (b BadLine) Salvage() (id Value, isReply bool) {
+	line := bytes.TrimSpace(b.Line)
+	if at(line, 0) != '{' {
+		return nil, false
+	}
+	var isCall bool
+	for i := skipSpace(line, 1); ; {
+		nameEnd, start := skipName(line, i)
+		if start == invalid {
+			break
+		}
+		name := Value(line[i:nameEnd])
+		isCall = isCall || name.Is("method") || name.Is("params")
+		isReply = isReply || name.Is("result") || name.Is("error")
+		end := skipValue(line, start)
+		if end == invalid {
+			break
+		}
+		if name.Is("id") {
+			id = line[start:end]
+		}
+		if i = skipSpace(line, end); at(line, i) != ',' {
+			break
+		}
+		i = skipSpace(line, i+1)
+	}
+	if id == nil {
+		id = trailingID(line)
+	}
+	if !id.IsString() && !id.IsNumber() {
+		return nil, false
+	}
+	return id, isReply && !isCall
+}
+
+// trailingID reads the members from the last "id" on, if they are the end of the outermost object.
+func trailingID(line []byte) Value {
+	i := bytes.LastIndex(line, []byte(`"id"`))
+	if i < 0 {
+		return nil
+	}
+	rest := append(Value{'{'}, line[i:]...)
+	if !Valid(rest) {
+		return nil
+	}
+	return rest.Get("id")
+}
+
+// Behind finds a message that shares its line with text that was printed without a newline.
+func (b BadLine) Behind() (prefix []byte, m Message, ok bool) {
+	const attempts = 4 // each one scans the line again
+	if bytes.HasPrefix(bytes.TrimSpace(b.Line), []byte(`{"`)) {
+		return nil, Message{}, false
+	}
+	for i, tried := 0, 0; tried < attempts; i, tried = i+1, tried+1 {
+		brace := bytes.IndexByte(b.Line[i:], '{')
+		if brace < 0 {
+			break
+		}
+		i += brace
+		if m, err := Parse(b.Line[i:]); err == nil {
+			return b.Line[:i], m, true
+		}
+	}
+	return nil, Message{}, false
+}

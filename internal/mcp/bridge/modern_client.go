@@ -1,0 +1,259 @@
+package bridge
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/version"
+)
+
+// ForModernClient returns the bridge to a legacy server that has not been initialized. The client
+// must begin with server/discover, and wait for the answer.
+func ForModernClient(toServer, toClient func(jsonrpc.Message)) Bridge {
+	return &modernClient{
+		ends:        ends{toServer: toServer, toClient: toClient},
+		open:        map[string]request{},
+		subscribers: map[string]int{},
+	}
+}
+
+// A modernClient holds a legacy server's session for a client that has none.
+type modernClient struct {
+	ends
+
+	discovered jsonrpc.Value // the answer to discover; nil until the server is initialized
+	info       jsonrpc.Value
+	open       map[string]request
+
+	level   int               // the severity from which the server was told to log; 0 before that
+	levelID jsonrpc.Value     // of the setLevel that it has yet to answer
+	held    []jsonrpc.Message // requests that wait for that answer, lest their first logs be lost
+
+	listeners   []mcp.Listener
+	subscribers map[string]int // by URI
+}
+
+// A request is what its reply and its logs depend on.
+type request struct {
+	method    string
+	level     int
+	opensURLs bool
+}
+
+func (b *modernClient) FromClient(m jsonrpc.Message) {
+	switch {
+	case m.Kind == jsonrpc.Request:
+		b.request(m)
+	case m.Method == mcp.Cancelled:
+		b.cancel(m)
+	case m.Kind == jsonrpc.Notification:
+		b.toServer(m)
+	}
+}
+
+func (b *modernClient) request(m jsonrpc.Message) {
+	meta := m.Body.Get(mcp.Meta)
+	for _, check := range [...]func(jsonrpc.Message, jsonrpc.Value) (jsonrpc.Message, bool){CheckMeta, CheckServed} {
+		if refusal, ok := check(m, meta); !ok {
+			b.toClient(refusal)
+			return
+		}
+	}
+	switch {
+	case m.Method == mcp.Discover:
+		b.discover(m)
+	case m.Method == mcp.Listen:
+		b.listen(m)
+	case declined(m.Body.Get(inputResponses)):
+		b.refuse(m.ID, jsonrpc.CodeInternal, "the server needs the user to open a page first, and that was declined")
+	default:
+		b.forward(m, meta)
+	}
+}
+
+func (b *modernClient) discover(m jsonrpc.Message) {
+	if b.discovered != nil {
+		b.toClient(jsonrpc.NewResult(m.ID, b.discovered))
+		return
+	}
+	asked := mcp.OpeningOf(m)
+	capabilities := withoutTasks(asked.Capabilities()).Set(nil, "roots").Set(nil, "sampling").Set(nil, "elicitation")
+	info := asked.ClientInfo()
+	if !info.IsObject() { // optional in the modern era only
+		info = version.Info()
+	}
+	b.open[string(m.ID)] = request{method: m.Method}
+	b.toServer(mcp.NewOpening(mcp.LatestLegacy, capabilities, info).Request(m.ID))
+}
+
+func (b *modernClient) forward(m jsonrpc.Message, meta jsonrpc.Value) {
+	r := request{
+		method:    m.Method,
+		level:     severity(meta.Get(mcp.MetaLogLevel)),
+		opensURLs: meta.Get(mcp.MetaCapabilities, "elicitation", "url").Present(),
+	}
+	b.open[string(m.ID)] = r
+	if r.level > 0 && (b.level == 0 || r.level < b.level) && b.discovered.Get("capabilities", "logging").Present() {
+		b.level, b.levelID = r.level, b.newID()
+		b.toServer(jsonrpc.NewRequest(b.levelID, mcp.SetLevel, jsonrpc.Object(jsonrpc.F("level", meta.Get(mcp.MetaLogLevel)))))
+	}
+	m.Body = withoutMeta(m.Body, mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClientInfo, mcp.MetaLogLevel).
+		Set(nil, inputResponses).Set(nil, requestState)
+	if b.levelID != nil {
+		b.held = append(b.held, m.Clone())
+	} else {
+		b.toServer(m)
+	}
+}
+
+func (b *modernClient) cancel(m jsonrpc.Message) {
+	id := m.Body.Get("requestId")
+	if _, open := b.open[string(id)]; !open {
+		b.endListen(id)
+		return
+	}
+	delete(b.open, string(id))
+	if i := slices.IndexFunc(b.held, func(held jsonrpc.Message) bool { return held.ID.Equal(id) }); i >= 0 {
+		b.held = slices.Delete(b.held, i, i+1)
+	} else {
+		b.toServer(m)
+	}
+}
+
+func (b *modernClient) listen(m jsonrpc.Message) {
+	l := mcp.NewListener(m, b.discovered.Get("capabilities"))
+	b.listeners = append(b.listeners, l)
+	for uri := range l.Filter.Get(mcp.ResourceSubscriptions).Items() {
+		if b.subscribers[uri.Text()]++; b.subscribers[uri.Text()] == 1 {
+			b.toServer(jsonrpc.NewRequest(b.newID(), mcp.Subscribe, jsonrpc.Object(jsonrpc.F("uri", uri))))
+		}
+	}
+	b.toClient(l.Acknowledge())
+}
+
+func (b *modernClient) endListen(id jsonrpc.Value) {
+	i := slices.IndexFunc(b.listeners, func(l mcp.Listener) bool { return l.ID.Equal(id) })
+	if i < 0 {
+		return
+	}
+	for uri := range b.listeners[i].Filter.Get(mcp.ResourceSubscriptions).Items() {
+		if b.subscribers[uri.Text()]--; b.subscribers[uri.Text()] == 0 {
+			delete(b.subscribers, uri.Text())
+			b.toServer(jsonrpc.NewRequest(b.newID(), mcp.Unsubscribe, jsonrpc.Object(jsonrpc.F("uri", uri))))
+		}
+	}
+	b.listeners = slices.Delete(b.listeners, i, i+1)
+}
+
+func (b *modernClient) FromServer(m jsonrpc.Message) {
+	switch {
+	case m.IsReply():
+		b.replied(m)
+	case m.Kind == jsonrpc.Request && m.Method == mcp.Ping:
+		b.toServer(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))
+	case m.Kind == jsonrpc.Request:
+		b.toServer(jsonrpc.NewError(m.ID, jsonrpc.CodeMethodNotFound, fmt.Sprintf(
+			"%s is not available: the client speaks only protocol version %s, in which a server cannot send requests",
+			m.Method, mcp.LatestModern), nil))
+	case m.Method == mcp.Progress, m.Method == mcp.LogMessage && b.wantsLog(severity(m.Body.Get("level"))):
+		b.toClient(m)
+	default:
+		for _, l := range b.listeners {
+			if l.Wants(m) {
+				b.toClient(l.Tag(m))
+			}
+		}
+	}
+}
+
+func (b *modernClient) wantsLog(level int) bool {
+	for _, r := range b.open {
+		if r.level > 0 && r.level <= level {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *modernClient) replied(m jsonrpc.Message) {
+	r, open := b.open[string(m.ID)]
+	delete(b.open, string(m.ID))
+	switch {
+	case m.ID == nil:
+		b.toClient(m)
+	case m.ID.Equal(b.levelID):
+		held := b.held
+		b.levelID, b.held = nil, nil
+		for _, request := range held {
+			b.toServer(request)
+		}
+	case open:
+		b.toClient(b.upgrade(r, m))
+	}
+}
+
+// upgrade turns a legacy reply into a modern one.
+func (b *modernClient) upgrade(r request, m jsonrpc.Message) jsonrpc.Message {
+	_, isList := mcp.ListOf(r.method)
+	switch {
+	case m.Code() == mcp.CodeUnknownResource:
+		m.Body = m.Body.Set(jsonrpc.Int(jsonrpc.CodeInvalidParams), "code")
+	case m.Code() == mcp.CodeURLElicitation:
+		m = askForPages(r, m)
+	case m.Kind == jsonrpc.Error:
+	case r.method == mcp.Discover:
+		b.initialized(m.Body)
+		m.Body = b.discovered
+	case isList || r.method == mcp.ReadResource:
+		m.Body = b.sign(mcp.Modern.Unconfirmed(m.Body))
+	default:
+		m.Body = b.sign(mcp.Modern.Finish(m.Body))
+	}
+	return m
+}
+
+func (b *modernClient) initialized(result jsonrpc.Value) {
+	b.info = mcp.ServerInfo(result).Clone()
+	b.discovered = b.sign(mcp.Modern.Unconfirmed(jsonrpc.Object(
+		jsonrpc.F("supportedVersions", supportedVersions()),
+		jsonrpc.F("capabilities", withoutTasks(result.Get("capabilities"))),
+		jsonrpc.F("instructions", result.Get("instructions")))))
+	b.toServer(jsonrpc.NewNotification(mcp.Initialized, nil))
+}
+
+func (b *modernClient) sign(result jsonrpc.Value) jsonrpc.Value {
+	return result.Set(b.info, mcp.Meta, mcp.MetaServerInfo)
+}
+
+// askForPages turns the error "the user must open these pages first" into a result that asks for it.
+// The retry needs no state: it is the same request again, as it would be from a legacy client.
+func askForPages(r request, m jsonrpc.Message) jsonrpc.Message {
+	var pages []jsonrpc.Field
+	for page := range m.Body.Get("data", "elicitations").Items() {
+		pages = append(pages, jsonrpc.F("page-"+strconv.Itoa(len(pages)+1), jsonrpc.Object(
+			jsonrpc.F("method", jsonrpc.String(mcp.Elicit)), jsonrpc.F("params", page.Set(nil, "elicitationId")))))
+	}
+	switch {
+	case pages == nil || !mayAsk(r.method):
+		m.Body = m.Body.Set(jsonrpc.Int(jsonrpc.CodeInternal), "code")
+	case !r.opensURLs:
+		m.Body = m.Body.Set(jsonrpc.Int(mcp.CodeMissingCapability), "code").
+			Set(jsonrpc.EmptyObject, "data", "requiredCapabilities", "elicitation", "url")
+	default:
+		return jsonrpc.NewResult(m.ID, jsonrpc.Object(jsonrpc.F("resultType", jsonrpc.String(inputRequired)), jsonrpc.F(inputRequests, jsonrpc.Object(pages...))))
+	}
+	return m
+}
+
+// declined reports whether the user turned down any of the pages of [askForPages].
+func declined(responses jsonrpc.Value) bool {
+	for _, response := range responses.Members() {
+		if action := response.Get("action"); action.Is("decline") || action.Is("cancel") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,99 @@
+// Package proxy puts a session together: for each server the way to reach it, its catalogue and its journal.
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
+	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
+	"github.com/preheat-mcp/preheat/internal/transport"
+	"github.com/preheat-mcp/preheat/internal/transport/keeper"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
+	"github.com/preheat-mcp/preheat/internal/transport/remote"
+)
+
+// A Host is the surroundings that servers run in.
+type Host struct {
+	Home   state.Dir
+	Stderr io.Writer    // takes the servers' stderr; may be nil
+	Meter  server.Meter // may be nil
+
+	// Executable is the preheat binary, for the keeper. Without it every server starts fresh.
+	Executable string
+
+	// Checking is for a session that finds out about its servers: see [upstream.Parts].
+	Checking bool
+}
+
+// Shim returns a session over one server, which talks to its client through out.
+func (h Host) Shim(s server.Server, out jsonrpc.Sink) *session.Session {
+	return session.Shim(h.parts(s), out)
+}
+
+// Gateway returns a session over many servers, which talks to its client through out.
+func (h Host) Gateway(servers []server.Server, options session.Options, out jsonrpc.Sink) *session.Session {
+	parts := make([]upstream.Parts, len(servers))
+	for i, s := range servers {
+		parts[i] = h.parts(s)
+	}
+	return session.Gateway(parts, options, out)
+}
+
+// Direct returns the way to the real server, past catalogue and keeper.
+func (h Host) Direct(s server.Server, out transport.Output) transport.Dialer {
+	return h.direct(s, secret.Of(s), out)
+}
+
+func (h Host) direct(s server.Server, secrets *secret.Set, out transport.Output) transport.Dialer {
+	if s.URL != "" && s.Broken == nil {
+		return remote.Dialer(s, h.homeOf(s), secrets, out)
+	}
+	return func(context.Context, mcp.Opening) (transport.Link, error) {
+		if s.Broken != nil {
+			return nil, fmt.Errorf("%w: %w", transport.ErrCannotStart, s.Broken)
+		}
+		process, err := proc.Start(s, out)
+		if err != nil {
+			return nil, err
+		}
+		return process, nil
+	}
+}
+
+func (h Host) parts(s server.Server) upstream.Parts {
+	secrets := secret.Of(s)
+	record := journal.Open(h.homeOf(s), s, secrets, h.Stderr)
+	return upstream.Parts{
+		Server: s, Dial: h.keeper(s).Dialer(s, record, h.direct(s, secrets, record)), Shelf: h.shelf(s),
+		Journal: record, Secrets: secrets, Meter: h.Meter, Checking: h.Checking,
+	}
+}
+
+func (h Host) keeper(s server.Server) keeper.Client {
+	return keeper.Client{Home: h.homeOf(s), Executable: h.Executable}
+}
+
+func (h Host) shelf(s server.Server) *catalog.Shelf {
+	place := catalog.Place{Home: h.homeOf(s), Server: s}
+	if s.URL != "" {
+		place.Identify = func() string { return remote.Identity(s, place.Home) }
+	}
+	return catalog.NewShelf(place)
+}
+
+// homeOf returns the folder that the server's own shim would use.
+func (h Host) homeOf(s server.Server) state.Dir {
+	if s.Home != "" {
+		return state.Find(s.Home)
+	}
+	return h.Home
+}

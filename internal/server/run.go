@@ -1,0 +1,64 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// Bind adds the flags that name and locate one server. Its options have their own [Options.Bind].
+func (s *Server) Bind(flags *pflag.FlagSet) {
+	flags.StringVar(&s.Name, "name", "", "the server's `name` in messages, logs and the catalogue (default: from its command)")
+	flags.StringVar(&s.URL, "url", "", "reach a remote server at this `URL` instead of running a command")
+	flags.StringArrayVar(&s.headerLines, "header", nil, "send this `'Name: value'` with every request to --url")
+}
+
+// Finish completes a server whose flags were parsed, with the command that followed them.
+// Its errors never quote a header or the URL, which may hold a secret.
+func (s *Server) Finish(command []string) error {
+	s.Command = command
+	for _, line := range s.headerLines {
+		name, value, found := strings.Cut(line, ":")
+		if !found || strings.TrimSpace(name) == "" {
+			return errors.New("--header takes 'Name: value'")
+		}
+		s.Headers = append(s.Headers, Header{strings.TrimSpace(name), strings.TrimSpace(value)})
+	}
+	s.headerLines = nil
+	switch {
+	case s.URL == "" && len(command) == 0:
+		return errors.New("give the server's command after --, or its address with --url")
+	case s.URL != "" && len(command) > 0:
+		return errors.New("give a command or --url, not both")
+	case s.URL == "" && len(s.Headers) > 0:
+		return errors.New("--header needs --url")
+	case s.URL != "" && !IsWebURL(s.URL):
+		return errors.New("--url must be an http:// or https:// address")
+	case s.Name == "":
+		s.Name = s.DefaultName()
+	}
+	return nil
+}
+
+// IsWebURL reports whether s is an HTTP or HTTPS address.
+func IsWebURL(s string) bool {
+	address, err := url.Parse(s)
+	return err == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
+}
+
+// ParseRun reads the arguments that follow `preheat run` in a wrapped entry.
+func ParseRun(args []string) (s Server, err error) {
+	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SetInterspersed(false)
+	flags.StringVar(&s.Home, "home", "", "")
+	s.Bind(flags)
+	s.Options.Bind(flags)
+	if err = flags.Parse(args); err == nil {
+		err = s.Finish(flags.Args())
+	}
+	return s, err
+}

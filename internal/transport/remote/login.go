@@ -1,0 +1,64 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
+	"github.com/preheat-mcp/preheat/internal/version"
+)
+
+// Login has the user sign in to a server. Its errors are redacted, and worded to follow the server's name.
+func Login(ctx context.Context, s server.Server, h state.Dir, o oauth.Options) (oauth.Receipt, error) {
+	c, err := newEndpoint(s, h, secret.Of(s), nil).connect()
+	if err != nil {
+		return oauth.Receipt{}, err
+	}
+	defer c.Close()
+	if c.tokens == nil {
+		return oauth.Receipt{}, errors.New("has credentials of its own in its Authorization header or URL, so a login would not be used")
+	}
+	c.tokens = nil // ask as a stranger, to be told where to sign in
+	challenge, err := c.challenge(ctx)
+	if err != nil {
+		return oauth.Receipt{}, c.redacted(err)
+	}
+	receipt, err := oauth.At(h, s.URL).Login(ctx, c.pool, c.secrets, challenge, o)
+	if err != nil {
+		return oauth.Receipt{}, c.redacted(err)
+	}
+	return receipt, nil
+}
+
+// challenge returns the header of the 401 with which the server meets an opening, or nil if it does not.
+func (c *conn) challenge(ctx context.Context) (http.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	opening := mcp.NewOpening(mcp.LatestLegacy, jsonrpc.EmptyObject, version.Info())
+	x := newExchange(ctx, opening.Request(jsonrpc.Int(1)))
+	defer x.cancel()
+	response, err := c.submit(x)
+	if suggestsOther(err, x) {
+		response, err = c.get(ctx, "") // the old transport opens with this
+	}
+	refused, isRefusal := errors.AsType[*refusal](err)
+	switch {
+	case err == nil:
+		c.joinSession(response) // for Close to end
+		return nil, response.Body.Close()
+	case isRefusal && (refused.elsewhere || refused.status/100 != 4 || refused.busy()):
+		return nil, err
+	case isRefusal && refused.status == http.StatusUnauthorized:
+		return refused.header, nil
+	case isRefusal || errors.Is(err, errNoStream):
+		return nil, nil
+	}
+	return nil, c.unreachable(err)
+}

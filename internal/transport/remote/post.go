@@ -1,0 +1,195 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
+)
+
+// A request that may be sent again is sent so often, and waits so long in all.
+const (
+	maxRetries  = 3
+	retryBudget = 20 * time.Second
+)
+
+var errWithdrawn = errors.New("was not sent a cancelled request")
+
+// post takes one message to the server and sees it through.
+func (c *conn) post(x *exchange) {
+	defer x.cancel()
+	defer x.received.open()
+	defer x.written.open()
+	var err error
+	switch x.Method {
+	case mcp.Initialize:
+		err = c.initialize(x)
+	case mcp.Discover:
+		err = c.discover(x)
+	case mcp.Initialized:
+		await(c.listen().done, headStart) // the server may ask for roots at once, on that stream
+		err = c.converse(x)
+	case mcp.Listen:
+		err = c.subscribe(x)
+	case mcp.CallTool:
+		err = c.call(x)
+	default:
+		err = c.converse(x)
+	}
+	if err != nil && x.ctx.Err() == nil && !x.settled.isOpen() {
+		c.judge(x, err)
+	}
+}
+
+// converse posts x and delivers what comes back.
+func (c *conn) converse(x *exchange) error {
+	response, err := c.submit(x)
+	if err != nil {
+		return err
+	}
+	if x.Method == mcp.Initialize {
+		c.joinSession(response)
+	}
+	return c.read(x, response, c.deliver)
+}
+
+// submit posts x until the server takes it, for as long as no harm can come of that.
+func (c *conn) submit(x *exchange) (*http.Response, error) {
+	ctx := httptrace.WithClientTrace(x.ctx, &httptrace.ClientTrace{
+		GetConn:      func(string) { x.mayHaveRun.Store(false) },
+		GotConn:      func(httptrace.GotConnInfo) { x.mayHaveRun.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) { x.written.open() },
+	})
+	r := c.postRequest(x)
+	deadline := time.Now().Add(retryBudget)
+	for retries := 0; !x.settled.isOpen(); retries++ {
+		response, err := c.do(ctx, r)
+		if err == nil {
+			x.received.open()
+			return response, nil
+		}
+		refused, ok := errors.AsType[*refusal](err)
+		if _, unsent := errors.AsType[loginError](err); unsent || ok && refused.didNotRun() {
+			x.mayHaveRun.Store(false)
+		}
+		wait, again := retryIn(x, err, retries)
+		if !again || retries == maxRetries || time.Until(deadline) < wait {
+			return nil, err
+		}
+		x.written.open()
+		select {
+		case <-time.After(wait):
+		case <-x.settled.done:
+		case <-c.live.Done():
+			return nil, err
+		}
+	}
+	return nil, errWithdrawn
+}
+
+// retryIn says whether x may be sent again after err, and when. That is so if the server turned it
+// away for now, or if x changes nothing and met what may be a passing fault.
+func retryIn(x *exchange, err error, retries int) (wait time.Duration, again bool) {
+	wait = 100 * time.Millisecond << retries // short, since the fault may be here to stay
+	refused, isRefusal := errors.AsType[*refusal](err)
+	harmless := describesServer(x.Method) || x.Method == mcp.Initialized
+	switch {
+	case !isRefusal:
+		return wait, harmless && x.mayHaveRun.Load() && x.ctx.Err() == nil
+	case refused.busy():
+		wait *= 5
+	case !harmless || !refused.faulty(x.ID):
+		return 0, false
+	}
+	if asked, given := refused.retryAfter(); given {
+		wait = asked
+	}
+	return wait, true
+}
+
+// describesServer reports whether a method only asks what the server is and offers.
+func describesServer(method string) bool {
+	_, isList := mcp.ListOf(method)
+	return isList || isOpening(method)
+}
+
+// judge decides what a message's failure means: an answer, the end of that message, or of the link.
+func (c *conn) judge(x *exchange, err error) {
+	refused, isRefusal := errors.AsType[*refusal](err)
+	_, isLogin := errors.AsType[loginError](err)
+	_, isBroken := errors.AsType[replyError](err)
+	switch {
+	case isRefusal && !isBroken:
+		c.judgeRefusal(x, refused)
+	case isBroken:
+		c.fail(x, err)
+	case errors.Is(err, oauth.ErrChanged):
+		c.end(sessionLost(err))
+	case errors.Is(err, oauth.ErrUnusable):
+		c.end(c.needsLogin(err))
+	case isLogin:
+		c.fail(x, fmt.Errorf("was not asked, because %w", err))
+	case x.mayHaveRun.Load():
+		c.fail(x, dropped(err))
+	case c.worthKeeping():
+		c.fail(x, c.unreachable(err))
+	default:
+		c.end(c.unreachable(err))
+	}
+}
+
+// worthKeeping reports whether ending the link over a failed connection would lose anything:
+// a session that may outlast the outage, or a reply on its way.
+func (c *conn) worthKeeping() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, x := range c.open {
+		if x.mayHaveRun.Load() && x.Method != mcp.Listen {
+			return true
+		}
+	}
+	return c.inSession()
+}
+
+func (c *conn) judgeRefusal(x *exchange, r *refusal) {
+	reply, hasReply := r.reply()
+	switch {
+	case r.elsewhere && r.status == http.StatusUnauthorized:
+		c.fail(x, r)
+	case r.status == http.StatusUnauthorized:
+		c.unauthorized(x, r)
+	case r.status == http.StatusForbidden && c.tokens != nil && !r.elsewhere && oauth.ChallengeIn(r.header).Error == "insufficient_scope":
+		c.stepUp(x, r)
+	case r.forgotSession(x.ID):
+		c.loseSession(x.Method, r)
+	case isOpening(x.Method) && !r.misaddressed():
+		if wait, given := r.retryAfter(); given {
+			c.holdOff(wait)
+		}
+		c.fail(x, r)
+	case x.Kind == jsonrpc.Request && hasReply && (reply.ID.Equal(x.ID) || reply.ID == nil && r.misaddressed()):
+		c.deliver(reply.WithID(x.ID))
+	default:
+		c.fail(x, r)
+	}
+}
+
+func (e *endpoint) holdOff(wait time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.notBefore = time.Now().Add(wait)
+}
+
+// A replyError is a response that began well and brought no reply.
+type replyError struct{ error }
+
+func (e replyError) Unwrap() error { return e.error }
+
+var errDropped = errors.New("dropped the connection before it replied")
+
+func dropped(err error) error { return replyError{fmt.Errorf("%w (%w)", errDropped, err)} }

@@ -1,0 +1,200 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
+	"github.com/preheat-mcp/preheat/internal/transport"
+)
+
+// remoteState is what a link has learned about its server.
+type remoteState struct {
+	version string   // for messages that do not name one
+	session string   // the Mcp-Session-Id
+	issuer  string   // the origin that gave it
+	postTo  *url.URL // set if the server speaks the old HTTP+SSE transport
+
+	listening      bool
+	streamRefusals int
+	otherEra       bool // an opening was refused in a way that suggests the other one
+}
+
+func (s remoteState) inSession() bool { return s.session != "" || s.postTo != nil }
+
+func (c *conn) snapshot() remoteState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.remoteState
+}
+
+func isOpening(method string) bool {
+	return method == mcp.Initialize || method == mcp.Discover
+}
+
+// discover probes for a modern server.
+func (c *conn) discover(x *exchange) error {
+	if s := c.snapshot(); s.postTo != nil || c.server.SSE && !s.otherEra {
+		c.deliver(mcp.NoSuchMethod(x.ID))
+		return nil
+	}
+	err := c.converse(x)
+	if _, noReply := errors.AsType[replyError](err); noReply && !errors.Is(err, errDropped) || suggestsOther(err, x) {
+		return c.suggestOtherEra(x, err)
+	}
+	return err
+}
+
+// initialize opens a legacy session, over whichever transport the URL turns out to speak.
+func (c *conn) initialize(x *exchange) error {
+	c.update(func() { c.version, c.session = "", "" })
+	if c.server.SSE {
+		if err := c.openOldTransport(); err != nil && !suggestsOther(err, x) {
+			return err
+		}
+	}
+	err := c.converse(x)
+	if !suggestsOther(err, x) || c.snapshot().postTo != nil {
+		return err
+	}
+	if oldErr := c.openOldTransport(); suggestsOther(oldErr, x) {
+		return c.suggestOtherEra(x, err)
+	} else if oldErr != nil {
+		return oldErr
+	}
+	return c.converse(x)
+}
+
+func (c *conn) joinSession(response *http.Response) {
+	c.update(func() { c.session, c.issuer = response.Header.Get(mcphttp.Session), origin(response.Request.URL) })
+}
+
+// suggestsOther reports whether err refuses an opening without answering it.
+func suggestsOther(err error, opening *exchange) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return errors.Is(err, errNoStream)
+	}
+	reply, _ := refused.reply()
+	return refused.misaddressed() && !isModernError(reply) && !refused.answers(opening.ID)
+}
+
+// suggestOtherEra answers the first opening that HTTP refuses as a process of the other era would.
+// If both are refused, the URL is no MCP server.
+func (c *conn) suggestOtherEra(x *exchange, why error) error {
+	var again bool
+	c.update(func() { again, c.otherEra = c.otherEra, true })
+	if again {
+		return replyError{fmt.Errorf("%w; is the URL right?", why)}
+	}
+	c.deliver(jsonrpc.NewError(x.ID, jsonrpc.CodeMethodNotFound, "the server "+c.redacted(why).Error(), nil))
+	return nil
+}
+
+// openOldTransport opens the stream of the HTTP+SSE transport, which begins with the address to post to.
+func (c *conn) openOldTransport() error {
+	ctx, hangUp := context.WithCancel(c.live)
+	silent := time.AfterFunc(settledIn, hangUp)
+	response, err := c.get(ctx, "")
+	var events *mcphttp.Reader
+	var postTo *url.URL
+	if err == nil {
+		events = mcphttp.NewReader(response.Body, c.limit)
+		postTo, err = c.readEndpoint(events, response.Request.URL)
+	}
+	if !silent.Stop() {
+		err = errNoStream
+	}
+	if err != nil {
+		hangUp()
+		return err
+	}
+	c.update(func() { c.postTo = postTo })
+	c.workers.Go(func() {
+		defer hangUp()
+		defer response.Body.Close()
+		_, err := c.pump(events, c.deliver)
+		c.loseSession("", fmt.Errorf("closed its event stream (%w)", err))
+	})
+	return nil
+}
+
+func (c *conn) readEndpoint(events *mcphttp.Reader, base *url.URL) (*url.URL, error) {
+	event, err := events.Next()
+	if err != nil || event.Type != "endpoint" {
+		return nil, errNoStream
+	}
+	postTo, err := base.Parse(string(event.Data))
+	if err != nil || !c.trusts(postTo) {
+		return nil, replyError{errors.New("asked for messages at another origin than its own, which is refused")}
+	}
+	return postTo, nil
+}
+
+// A loss is the end of a session that the server brought about.
+type loss struct {
+	method string // of the message that met it
+	cause  error
+}
+
+func sessionLost(cause error) error { return fmt.Errorf("%w: %w", transport.ErrSessionLost, cause) }
+
+// loseSession ends the link so that a new session is tried, unless this one was that try.
+func (c *conn) loseSession(method string, cause error) {
+	if c.live.Err() != nil {
+		return
+	}
+	if c.secondTry() != nil {
+		c.end(fmt.Errorf("%w, in a new session too", cause))
+		return
+	}
+	c.endpoint.mu.Lock()
+	defer c.endpoint.mu.Unlock()
+	if c.live.Err() == nil {
+		c.lost = &loss{method, cause}
+		c.end(sessionLost(fmt.Errorf("it %w", cause)))
+	}
+}
+
+// secondTry returns the loss that this link was made to mend, if it has yet to do so.
+func (c *conn) secondTry() *loss {
+	c.endpoint.mu.Lock()
+	defer c.endpoint.mu.Unlock()
+	if c.live.Err() != nil || time.Since(c.born) > settledIn {
+		return nil
+	}
+	return c.lost
+}
+
+// served notes that the server has answered x, so it is within reach and the session holds.
+func (c *conn) served(x *exchange) {
+	if isOpening(x.Method) {
+		return
+	}
+	c.endpoint.mu.Lock()
+	if c.lost != nil && c.lost.method == x.Method && c.live.Err() == nil {
+		c.lost = nil
+	}
+	c.endpoint.mu.Unlock()
+	if !x.modern {
+		c.listen()
+	}
+}
+
+// endSession lets the server free what it holds for us.
+func (c *conn) endSession(token string) {
+	if c.snapshot().session == "" || errors.Is(context.Cause(c.live), transport.ErrSessionLost) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if response, err := c.roundTrip(ctx, c.sessionRequest(http.MethodDelete), token); err == nil {
+		_ = response.Body.Close()
+	}
+}
