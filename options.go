@@ -57,7 +57,7 @@ type Server struct {
 	Allow, Deny  []string      // globs over tool names
 }
 
-func (o Options) resolve() (servers []server.Server, err error) {
+func (o Options) resolve() (servers []server.Spec, err error) {
 	if o.Config != "" {
 		file, err := config.Read(o.Config, nil)
 		if err != nil {
@@ -78,8 +78,8 @@ func (o Options) resolve() (servers []server.Server, err error) {
 	return servers, session.CheckNames(o.Need, server.Names(servers))
 }
 
-func (s Server) resolve() (srv server.Server, err error) {
-	srv = server.Server{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: server.Options{
+func (s Server) resolve() (srv server.Spec, err error) {
+	srv = server.Spec{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: server.Options{
 		Deadline: s.Deadline, StartTimeout: s.StartTimeout, CallTimeout: s.CallTimeout, Idle: s.Idle, Allow: s.Allow, Deny: s.Deny,
 	}}
 	if s.Lazy {

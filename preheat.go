@@ -54,7 +54,7 @@ var ErrMissing = errors.New("missing MCP servers")
 // A Gateway is a set of supervised servers. It is safe for concurrent use.
 type Gateway struct {
 	host    proxy.Host
-	servers []server.Server
+	servers []server.Spec
 	options session.Options
 	changes feed
 

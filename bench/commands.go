@@ -16,7 +16,7 @@ func commandRows(l *lab) {
 		state.Variable + "=" + string(l.home), "HOME=" + l.dir, "USERPROFILE=" + l.dir,
 		"PATH=" + os.Getenv("PATH"), "SystemRoot=" + os.Getenv("SystemRoot"),
 	}
-	servers := []server.Server{l.mock("a"), l.mock("b"), l.mock("c"), l.mock("d"), l.mock("e")}
+	servers := []server.Spec{l.mock("a"), l.mock("b"), l.mock("c"), l.mock("d"), l.mock("e")}
 	l.open(l.shims(server.Fresh, servers...))
 	config := l.config(servers...)
 

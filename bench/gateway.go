@@ -12,7 +12,7 @@ import (
 )
 
 // crowd is ten times the usual size: 50 servers with 100 tools each.
-func (l *lab) crowd() (servers []server.Server) {
+func (l *lab) crowd() (servers []server.Spec) {
 	for i := range 50 {
 		servers = append(servers, l.mock(fmt.Sprintf("s%02d", i), "--tools", "100", "--boot", "200ms"))
 	}
@@ -55,7 +55,7 @@ func gateRows(l *lab) {
 				atMost(ms(need.Deadline)+10, "deadline + 10 ms; search is missing"))
 			continue
 		}
-		needed := slices.DeleteFunc(slices.Clone(lineup), func(s server.Server) bool { return !slices.Contains(need.Servers, s.Name) })
+		needed := slices.DeleteFunc(slices.Clone(lineup), func(s server.Spec) bool { return !slices.Contains(need.Servers, s.Name) })
 		m := l.interleave(3, every(3, l.listing(direct(needed...), len(needed))), l.waiting(need, config))
 		l.report(row{Name: name, Unit: millis, Direct: m[0], Preheat: m[1]}.atMost(m[0]+10, "direct + 10 ms"))
 	}

@@ -122,7 +122,7 @@ func (l *lab) dialHTTP(address, token string, era mcp.Era) *httpClient {
 		c.params = c.params.Set(opening.Params.Get(mcp.Meta), mcp.Meta)
 		c.head += "Mcp-Method: tools/call\r\nMcp-Name: echo_query\r\n"
 	} else {
-		c.head += "Mcp-Session-Id: " + c.post(opening.Request(jsonrpc.Int(0))).Get("Mcp-Session-Id") + "\r\n"
+		c.head += "Mcp-Session-Id: " + c.post(opening.Message(jsonrpc.Int(0))).Get("Mcp-Session-Id") + "\r\n"
 		c.post(jsonrpc.NewNotification(mcp.Initialized, nil))
 	}
 	c.head += "MCP-Protocol-Version: " + opening.Version() + "\r\n"

@@ -156,13 +156,13 @@ func (l *lab) run(args ...string) {
 }
 
 // mock describes a mock server.
-func (l *lab) mock(name string, flags ...string) server.Server {
-	return server.Server{Name: name, Command: append([]string{l.mocks, "mock", name}, flags...)}
+func (l *lab) mock(name string, flags ...string) server.Spec {
+	return server.Spec{Name: name, Command: append([]string{l.mocks, "mock", name}, flags...)}
 }
 
-func (l *lab) lineup() (servers []server.Server) {
+func (l *lab) lineup() (servers []server.Spec) {
 	for _, m := range demo.Lineup() {
-		servers = append(servers, server.Server{Name: m.Name, Command: m.Command(l.mocks)})
+		servers = append(servers, server.Spec{Name: m.Name, Command: m.Command(l.mocks)})
 	}
 	return servers
 }
@@ -170,14 +170,14 @@ func (l *lab) lineup() (servers []server.Server) {
 // A route is a way to reach some servers: the command lines that a client would start.
 type route [][]string
 
-func direct(servers ...server.Server) (r route) {
+func direct(servers ...server.Spec) (r route) {
 	for _, s := range servers {
 		r = append(r, s.Command)
 	}
 	return r
 }
 
-func (l *lab) relayed(servers ...server.Server) (r route) {
+func (l *lab) relayed(servers ...server.Spec) (r route) {
 	for _, s := range servers {
 		r = append(r, append([]string{l.relay}, s.Command...))
 	}
@@ -185,7 +185,7 @@ func (l *lab) relayed(servers ...server.Server) (r route) {
 }
 
 // shims warms the servers, and returns the route through a shim for each.
-func (l *lab) shims(mode server.StartMode, servers ...server.Server) (r route) {
+func (l *lab) shims(mode server.StartMode, servers ...server.Spec) (r route) {
 	l.warm(mode, servers...)
 	for _, s := range servers {
 		r = append(r, l.wrap("run", mode, s))
@@ -193,12 +193,12 @@ func (l *lab) shims(mode server.StartMode, servers ...server.Server) (r route) {
 	return r
 }
 
-func (l *lab) wrap(command string, mode server.StartMode, s server.Server) []string {
+func (l *lab) wrap(command string, mode server.StartMode, s server.Spec) []string {
 	return slices.Concat([]string{l.preheat, command, "--name", s.Name, "--start", string(mode), "--"}, s.Command)
 }
 
 // warm learns the servers' catalogues side by side, and has the keeper boot them if the mode says so.
-func (l *lab) warm(mode server.StartMode, servers ...server.Server) {
+func (l *lab) warm(mode server.StartMode, servers ...server.Spec) {
 	if mode.Kept() {
 		l.cleanup(l.stopKept)
 	}
@@ -218,7 +218,7 @@ func (l *lab) stopKept() {
 }
 
 // config writes a client's config file that holds the servers.
-func (l *lab) config(servers ...server.Server) string {
+func (l *lab) config(servers ...server.Spec) string {
 	file := must(os.CreateTemp(l.dir, "mcp-*.json"))
 	defer file.Close()
 	must(file.Write(demo.Config(servers)))
@@ -226,7 +226,7 @@ func (l *lab) config(servers ...server.Server) string {
 }
 
 // gateway warms the servers, and returns the route through one `preheat serve`.
-func (l *lab) gateway(servers ...server.Server) route {
+func (l *lab) gateway(servers ...server.Spec) route {
 	l.warm(server.Fresh, servers...)
 	return route{{l.preheat, "serve", "-c", l.config(servers...)}}
 }

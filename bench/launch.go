@@ -37,7 +37,7 @@ func (l *lab) emptyRuns(n int) trial {
 }
 
 // quick is a server that is slow enough for its catalogue to matter, and quick to go.
-func (l *lab) quick(name string) server.Server { return l.mock(name, "--boot", "20ms") }
+func (l *lab) quick(name string) server.Spec { return l.mock(name, "--boot", "20ms") }
 
 func launchRows(l *lab) {
 	one := l.quick("one")

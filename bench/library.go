@@ -11,7 +11,7 @@ import (
 )
 
 // dial opens the library, in this process, and lists every tool over a connection to it.
-func (l *lab) dial(servers ...server.Server) (*session, *preheat.Gateway) {
+func (l *lab) dial(servers ...server.Spec) (*session, *preheat.Gateway) {
 	options := preheat.Options{Home: string(l.home), Capabilities: []string{}}
 	for _, s := range servers {
 		options.Servers = append(options.Servers, preheat.Server{Name: s.Name, Command: s.Command, Dir: l.dir})

@@ -39,11 +39,11 @@ func gatewayMemoryRows(l *lab) {
 	l.report(row{Name: "PSS, 50 servers with 5,000 tools", Unit: mebibytes, Preheat: large}.atMost(10*usual.Preheat, "10 × over five"))
 }
 
-func query(s server.Server) string         { return s.Name + "_query" }
-func prefixedQuery(s server.Server) string { return s.Name + "__" + query(s) }
+func query(s server.Spec) string         { return s.Name + "_query" }
+func prefixedQuery(s server.Spec) string { return s.Name + "__" + query(s) }
 
 // inUse opens a route, calls each server once, and returns the processes that stand before the mocks.
-func (l *lab) inUse(r route, servers []server.Server, tool func(server.Server) string) []int {
+func (l *lab) inUse(r route, servers []server.Spec, tool func(server.Spec) string) []int {
 	s := l.open(r)
 	for i, server := range servers {
 		s.clients[i%len(s.clients)].call(callParams(tool(server), small))

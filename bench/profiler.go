@@ -9,6 +9,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect/profile"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -24,10 +25,10 @@ func profilerRows(l *lab) {
 		Sessions: 1, Calls: calls, Timeout: time.Minute, Progress: func(string) {},
 		Tools: []profile.Call{{Server: s.Name, Tool: "echo_query", Arguments: jsonrpc.Value(small)}},
 	}
-	profiling := func(reach func(server.Server, transport.Output) transport.Dialer) trial {
+	profiling := func(reach func(server.Spec, transport.Output) transport.Dialer) trial {
 		return func() float64 {
 			start := time.Now()
-			measured := profile.Run(l.ctx, reach, []server.Server{s}, options).Servers[0]
+			measured := profile.Run(l.ctx, reach, []server.Spec{s}, options).Servers[0]
 			if measured.Call.N != calls {
 				check(errors.New("the profile failed: " + measured.Failure))
 			}
@@ -52,8 +53,8 @@ type mirror struct {
 	replies        chan []byte
 }
 
-func dialMirror(server.Server, transport.Output) transport.Dialer {
-	return func(context.Context, mcp.Opening) (transport.Link, error) {
+func dialMirror(server.Spec, transport.Output) transport.Dialer {
+	return func(context.Context, handshake.Request) (transport.Link, error) {
 		return mirror{replies: make(chan []byte, 1)}, nil
 	}
 }

@@ -16,7 +16,7 @@ func realServerRows(l *lab) {
 	if _, absent := os.Stat(filepath.Join(packages, "node_modules", "@modelcontextprotocol", "server-everything")); err != nil || absent != nil {
 		check(skipError("it needs npx, and `npm install` in test/npm"))
 	}
-	srv := server.Server{Name: "everything", Command: []string{npx, "--offline", "--prefix", packages, "mcp-server-everything"}}
+	srv := server.Spec{Name: "everything", Command: []string{npx, "--offline", "--prefix", packages, "mcp-server-everything"}}
 	echo := callParams("echo", `{"message":"hello"}`)
 
 	// The first start fills the system's caches, and tells how long the keeper needs for its next spare.

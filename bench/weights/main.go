@@ -40,10 +40,10 @@ func run(flags []string, stdout io.Writer) (err error) {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
 
-	var servers []server.Server
+	var servers []server.Spec
 	args := []string{"profile", "-c", config, "--sessions", "30", "--calls", "100"}
 	for _, weight := range []string{"light", "medium", "heavy"} {
-		servers = append(servers, server.Server{Name: weight, Command: []string{binary, "mock", weight, "--weight", weight, "--root", root}})
+		servers = append(servers, server.Spec{Name: weight, Command: []string{binary, "mock", weight, "--weight", weight, "--root", root}})
 		args = append(args, "--call", weight+`/hash_file={"path":"0.txt"}`, "--call", weight+`/count_lines={"path":"1.txt"}`)
 	}
 	if err := os.WriteFile(config, demo.Config(servers), 0o600); err != nil {

@@ -19,7 +19,7 @@ import (
 // A target is what doctor and profile look at: config files, or one server from the command line.
 type target struct {
 	selection
-	server server.Server
+	server server.Spec
 }
 
 func (t *target) bind(flags *pflag.FlagSet) {

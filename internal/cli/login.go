@@ -115,9 +115,9 @@ func (a *app) logout(ctx context.Context, account oauth.Account, name string) er
 }
 
 // remoteServer returns the server at a URL, or the configured one of that name.
-func (a *app) remoteServer(sel selection, target string) (server.Server, error) {
+func (a *app) remoteServer(sel selection, target string) (server.Spec, error) {
 	if strings.Contains(target, "://") {
-		srv := server.Server{URL: target}
+		srv := server.Spec{URL: target}
 		if srv.Finish(nil) != nil {
 			return srv, badInput(errors.New("the URL must be an http:// or https:// address"))
 		}
@@ -125,14 +125,14 @@ func (a *app) remoteServer(sel selection, target string) (server.Server, error) 
 	}
 	servers, err := a.servers(sel)
 	if err != nil {
-		return server.Server{}, err
+		return server.Spec{}, err
 	}
-	i := slices.IndexFunc(servers, func(s server.Server) bool { return s.Name == target })
+	i := slices.IndexFunc(servers, func(s server.Spec) bool { return s.Name == target })
 	switch {
 	case i < 0:
-		return server.Server{}, badInput(fmt.Errorf("no server is named %q; give its URL, or its config with -c or --project", secret.Mask(target)))
+		return server.Spec{}, badInput(fmt.Errorf("no server is named %q; give its URL, or its config with -c or --project", secret.Mask(target)))
 	case servers[i].URL == "":
-		return server.Server{}, badInput(fmt.Errorf("%s is a local server, which takes its credentials from its environment", target))
+		return server.Spec{}, badInput(fmt.Errorf("%s is a local server, which takes its credentials from its environment", target))
 	}
 	return servers[i], nil
 }

@@ -24,7 +24,7 @@ func (n *need) bind(flags *pflag.FlagSet) {
 
 // resolve returns the required names, which are nil if none was given, and servers with those
 // that the agent's definition brings along.
-func (n need) resolve(servers []server.Server) (all []server.Server, required []string, err error) {
+func (n need) resolve(servers []server.Spec) (all []server.Spec, required []string, err error) {
 	if required = n.names; n.agent != "" {
 		if n.names != nil {
 			return nil, nil, badInput(errors.New("give --need or --agent, not both"))
@@ -35,7 +35,7 @@ func (n need) resolve(servers []server.Server) (all []server.Server, required []
 		}
 		required = append([]string{}, required...)
 		for _, own := range config.Servers(inline) {
-			servers = append(slices.DeleteFunc(servers, func(s server.Server) bool { return s.Name == own.Name }), own)
+			servers = append(slices.DeleteFunc(servers, func(s server.Spec) bool { return s.Name == own.Name }), own)
 		}
 	}
 	if err := session.CheckNames(required, server.Names(servers)); err != nil {
@@ -45,7 +45,7 @@ func (n need) resolve(servers []server.Server) (all []server.Server, required []
 }
 
 // gatedServers returns the selected servers under these default options, and the names of the required ones.
-func (a *app) gatedServers(sel selection, n need, defaults server.Options) ([]server.Server, []string, error) {
+func (a *app) gatedServers(sel selection, n need, defaults server.Options) ([]server.Spec, []string, error) {
 	entries, err := a.entries(sel)
 	if err != nil {
 		return nil, nil, err

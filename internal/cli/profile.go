@@ -117,14 +117,14 @@ func isBroken(e config.Entry) bool {
 }
 
 // profileTargets returns the servers to measure, and the entries that they come from.
-func (a *app) profileTargets(o *profileOptions, command []string) (servers []server.Server, entries []config.Entry, err error) {
+func (a *app) profileTargets(o *profileOptions, command []string) (servers []server.Spec, entries []config.Entry, err error) {
 	switch single, err := o.single(command); {
 	case err != nil:
 		return nil, nil, err
 	case single && o.write:
 		return nil, nil, badInput(errors.New("--write needs a config file to write to"))
 	case single:
-		servers = []server.Server{o.server}
+		servers = []server.Spec{o.server}
 	default:
 		if entries, err = a.entries(o.selection); err != nil {
 			return nil, nil, err
@@ -135,7 +135,7 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []ser
 	if i := slices.IndexFunc(entries, func(e config.Entry) bool { return e.File.Guessed }); i >= 0 && o.write {
 		return nil, nil, badInput(fmt.Errorf("%s: clients whose files look alike count timeouts in different units; name this one with --client", entries[i].File.Path))
 	}
-	servers = slices.DeleteFunc(servers, func(s server.Server) bool {
+	servers = slices.DeleteFunc(servers, func(s server.Spec) bool {
 		cached := inspect.IsCached(s)
 		if cached {
 			a.warnf("%s is left out: it runs preheat, whose answers may come from its cache; profile what is behind it", s.Name)
@@ -149,7 +149,7 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []ser
 }
 
 // measure takes the profile and, if asked, the comparison. The error is the comparison's.
-func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Server) (result profileResult, err error) {
+func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Spec) (result profileResult, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	o.measure.Progress = a.progress()

@@ -14,7 +14,7 @@ import (
 )
 
 // writeTimeouts puts the ceilings of a profile into the entries of its servers.
-func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers []server.Server, entries []config.Entry) error {
+func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers []server.Spec, entries []config.Entry) error {
 	if measured.Interrupted {
 		return errors.New("nothing was written, since the profile was interrupted")
 	}
@@ -50,9 +50,9 @@ func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers [
 }
 
 // measuredAs returns the index of the server whose figures hold for an entry's own, or -1.
-func measuredAs(own server.Server, name string, servers []server.Server) int {
-	same := func(s server.Server) bool { return inspect.Key(s) == inspect.Key(own) }
-	if i := slices.IndexFunc(servers, func(s server.Server) bool { return same(s) && s.Name == name }); i >= 0 {
+func measuredAs(own server.Spec, name string, servers []server.Spec) int {
+	same := func(s server.Spec) bool { return inspect.Key(s) == inspect.Key(own) }
+	if i := slices.IndexFunc(servers, func(s server.Spec) bool { return same(s) && s.Name == name }); i >= 0 {
 		return i
 	}
 	return slices.IndexFunc(servers, same) // a name that was taken got a number

@@ -19,7 +19,7 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	var server server.Server
+	var server server.Spec
 	command := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Stand in front of one MCP server, on stdio",
@@ -41,7 +41,7 @@ boots the server meanwhile, holds calls until it is ready, and restarts it if it
 }
 
 // finishHere completes a server from the command line, to run in this folder and environment.
-func finishHere(server *server.Server, command []string) error {
+func finishHere(server *server.Spec, command []string) error {
 	if err := server.Finish(command); err != nil {
 		return badInput(err)
 	}

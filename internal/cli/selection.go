@@ -62,15 +62,15 @@ func (a *app) entries(sel selection) ([]config.Entry, error) {
 }
 
 // servers returns the selected servers that are switched on and apply in the working folder.
-func (a *app) servers(sel selection) ([]server.Server, error) {
+func (a *app) servers(sel selection) ([]server.Spec, error) {
 	entries, err := a.entries(sel)
 	return a.resolve(config.Effective(entries)), err
 }
 
 // resolve turns entries into servers with unique names, and warns about those that are broken.
 // A server that several clients share is there once.
-func (a *app) resolve(entries []config.Entry) []server.Server {
-	return slices.DeleteFunc(config.Servers(entries), func(s server.Server) bool {
+func (a *app) resolve(entries []config.Entry) []server.Spec {
+	return slices.DeleteFunc(config.Servers(entries), func(s server.Spec) bool {
 		if s.Broken != nil {
 			a.warnf("%v", s.Broken)
 		}

@@ -68,7 +68,7 @@ func (a *app) serve(ctx context.Context, o serveOptions) error {
 
 // markServing tells the servers which gateways they run under. It ends a loop that no entry
 // shows by itself, through a script or a second file, before it fills the machine with processes.
-func markServing(servers []server.Server, sel selection) error {
+func markServing(servers []server.Spec, sel selection) error {
 	files := []string{sel.client}
 	for _, path := range sel.configs {
 		path, _ = filepath.Abs(path)

@@ -43,7 +43,7 @@ func (o *httpOptions) bind(flags *pflag.FlagSet) {
 
 func (o *httpOptions) enabled() bool { return o.address != "" }
 
-func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Server, gateway session.Options) error {
+func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spec, gateway session.Options) error {
 	address, err := httpfront.ParseAddress(o.address)
 	switch {
 	case err != nil:
@@ -65,7 +65,7 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Ser
 		return err
 	}
 
-	servers = slices.DeleteFunc(servers, func(s server.Server) bool {
+	servers = slices.DeleteFunc(servers, func(s server.Spec) bool {
 		own := isOwnAddress(s.URL, listener.Addr())
 		if own {
 			a.warnf("skipping %q, which is this gateway's own address", s.Name)

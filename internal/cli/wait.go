@@ -56,7 +56,7 @@ func (a *app) wait(ctx context.Context, o waitOptions, command []string) error {
 	case err != nil:
 		return err
 	case required != nil:
-		servers = slices.DeleteFunc(servers, func(s server.Server) bool { return !slices.Contains(required, s.Name) })
+		servers = slices.DeleteFunc(servers, func(s server.Spec) bool { return !slices.Contains(required, s.Name) })
 	case len(servers) == 0 && o.selection.configs == nil:
 		return badInput(errors.New("found no configured servers to wait for; name a file with -c"))
 	}
@@ -76,7 +76,7 @@ func (a *app) wait(ctx context.Context, o waitOptions, command []string) error {
 }
 
 // gate reports on the servers, and returns once they are gone again, with their ports and locks free.
-func (a *app) gate(ctx context.Context, servers []server.Server, o waitOptions, out io.Writer) error {
+func (a *app) gate(ctx context.Context, servers []server.Spec, o waitOptions, out io.Writer) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	host, show := a.host(), a.progress()

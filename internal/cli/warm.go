@@ -19,7 +19,7 @@ import (
 )
 
 type warmOptions struct {
-	server    server.Server
+	server    server.Spec
 	selection selection
 	anywhere  bool
 	json      bool
@@ -105,7 +105,7 @@ func warmJobFor(entry config.Entry) warmJob {
 
 // A warmJob is one server to warm.
 type warmJob struct {
-	server  server.Server
+	server  server.Spec
 	options proxy.WarmOptions
 }
 

@@ -14,9 +14,9 @@ import (
 
 // Server returns what the entry's client would start or reach, with variables filled in from this
 // process's environment. It sees through `preheat run` and takes its flags, the name included.
-func (e Entry) Server() (server.Server, error) {
+func (e Entry) Server() (server.Spec, error) {
 	if e.Err != nil {
-		return server.Server{}, e.Err
+		return server.Spec{}, e.Err
 	}
 	srv, x := e.resolve()
 	switch {
@@ -36,18 +36,18 @@ func (e Entry) Unset() []string {
 	return x.unset
 }
 
-func (e Entry) resolve() (server.Server, *expander) {
+func (e Entry) resolve() (server.Spec, *expander) {
 	project := e.Project
 	if project == "" {
 		project, _ = os.Getwd()
 	}
 	x := &expander{dialect: e.Client.variables, project: project, folder: filepath.Dir(e.File.Path)}
-	server := server.Server{Name: e.Name, URL: x.expand(e.URL), SSE: e.Transport == SSE}
+	server := server.Spec{Name: e.Name, URL: x.expand(e.URL), SSE: e.Transport == SSE}
 	for _, word := range e.Argv {
 		server.Command = append(server.Command, x.expand(word))
 	}
 	if shim, err := parseShim(server.Command); shim != nil {
-		server = shim.Server
+		server = shim.Spec
 	} else {
 		x.err = cmp.Or(x.err, err)
 	}

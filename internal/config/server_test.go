@@ -13,7 +13,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-func onlyServer(t *testing.T, name, client, text string) server.Server {
+func onlyServer(t *testing.T, name, client, text string) server.Spec {
 	t.Helper()
 	server, err := mustRead(t, put(t, name, text), client).Entries[0].Server()
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 
 // Servers turns entries into servers with unique names. A server that several clients share is
 // there once, and one whose entry makes no sense is there as Broken.
-func Servers(entries []Entry) []server.Server {
-	var servers []server.Server
+func Servers(entries []Entry) []server.Spec {
+	var servers []server.Spec
 	seen, taken := map[string]bool{}, map[string]bool{}
 	for _, entry := range entries {
 		server, err := entry.Server()

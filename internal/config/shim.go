@@ -10,8 +10,8 @@ import (
 
 // A Shim is the `preheat run` that an entry is wrapped in.
 type Shim struct {
-	Binary        string // as written: a path, or a name to find on PATH
-	server.Server        // what its flags and its command say, as written
+	Binary      string // as written: a path, or a name to find on PATH
+	server.Spec        // what its flags and its command say, as written
 }
 
 // parseShim returns nil for a command line that is not `preheat run`.

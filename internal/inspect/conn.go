@@ -122,4 +122,4 @@ func (c *conn) Send(m jsonrpc.Message) {
 
 func (c *conn) Flush() {}
 
-func (c *conn) Failed(f transport.Failure) { c.settle(f.ID, jsonrpc.Message{}, f.Err) }
+func (c *conn) Failed(f jsonrpc.Failure) { c.settle(f.ID, jsonrpc.Message{}, f.Err) }

@@ -71,13 +71,13 @@ func program(command string) string {
 }
 
 // Key returns a key that servers share if a trial of one speaks for the other.
-func Key(s server.Server) string {
+func Key(s server.Spec) string {
 	return server.Digest(append([]string{s.URL, fmt.Sprint(s.Headers, s.SSE), s.Home, s.Dir, server.Fingerprint(s.Env)}, s.Command...)...)
 }
 
 // Lane returns a key that servers share if they must not start at the same time. Two launchers
 // that fetch one package at once can leave its cache half written, whatever the other arguments.
-func Lane(s server.Server) string {
+func Lane(s server.Spec) string {
 	if l := LauncherOf(s.Command); l.Package != "" {
 		return server.Digest(l.Name, l.Package)
 	}

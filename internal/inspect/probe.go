@@ -9,8 +9,8 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/transport"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // discoverPatience is how long silence may follow server/discover before initialize is sent too.
@@ -20,7 +20,7 @@ const discoverPatience = 5 * time.Second
 // Once it is open, it is safe for concurrent use.
 type Client struct {
 	dial    transport.Dialer
-	opening mcp.Opening
+	opening handshake.Request
 	conn    *conn
 }
 
@@ -37,19 +37,19 @@ func (r *Refusal) Error() string {
 }
 
 // Opening returns preheat's own opening in an era.
-func Opening(era mcp.Era) mcp.Opening {
-	return inEra(era, jsonrpc.EmptyObject, version.Info())
+func Opening(era mcp.Era) handshake.Request {
+	return inEra(era, jsonrpc.EmptyObject, mcp.OwnInfo())
 }
 
-func inEra(era mcp.Era, capabilities, info jsonrpc.Value) mcp.Opening {
+func inEra(era mcp.Era, capabilities, info jsonrpc.Value) handshake.Request {
 	if era == mcp.Modern {
-		return mcp.NewOpening(mcp.LatestModern, capabilities, info)
+		return handshake.NewRequest(mcp.LatestModern, capabilities, info)
 	}
-	return mcp.NewOpening(mcp.LatestLegacy, capabilities, info)
+	return handshake.NewRequest(mcp.LatestLegacy, capabilities, info)
 }
 
 // Dial starts or reaches a server and sends it nothing yet. The caller must Close the client.
-func Dial(ctx context.Context, dial transport.Dialer, opening mcp.Opening) (*Client, error) {
+func Dial(ctx context.Context, dial transport.Dialer, opening handshake.Request) (*Client, error) {
 	c := &Client{dial: dial, opening: opening}
 	if err := c.connect(ctx); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (c *Client) Open(ctx context.Context) (jsonrpc.Value, error) {
 	// A legacy server may meet discover with silence, and its refusal is the better report.
 	ctx, cancel := context.WithTimeout(ctx, discoverPatience)
 	defer cancel()
-	if reply, failure := c.conn.exchange(ctx, mcp.Discover, c.opening.Params); failure == nil && mcp.IsModernAnswer(reply) {
+	if reply, failure := c.conn.exchange(ctx, mcp.Discover, c.opening.Params); failure == nil && handshake.IsModernAnswer(reply) {
 		return resultOf(mcp.Discover, reply)
 	}
 	c.opening = legacy
@@ -95,7 +95,7 @@ func (c *Client) openModern(ctx context.Context) (jsonrpc.Value, error) {
 	defer cancel()
 	reply, err := c.conn.await(patience, discover)
 	switch {
-	case err == nil && mcp.IsModernAnswer(reply):
+	case err == nil && handshake.IsModernAnswer(reply):
 		return resultOf(mcp.Discover, reply)
 	case ctx.Err() != nil, errors.Is(err, transport.ErrNeedsLogin):
 		return nil, err
@@ -109,7 +109,7 @@ func (c *Client) openModern(ctx context.Context) (jsonrpc.Value, error) {
 	}
 	result, err := c.initialize(ctx)
 	// The silence may have been a slow boot, and then discover was answered first.
-	if late, ok := discover.peek(); ok && mcp.IsModernAnswer(late) {
+	if late, ok := discover.peek(); ok && handshake.IsModernAnswer(late) {
 		c.opening = modern
 		return resultOf(mcp.Discover, late)
 	}
@@ -129,7 +129,7 @@ func (c *Client) initialize(ctx context.Context) (jsonrpc.Value, error) {
 }
 
 // Opening returns the opening that is in force.
-func (c *Client) Opening() mcp.Opening { return c.opening }
+func (c *Client) Opening() handshake.Request { return c.opening }
 
 // Request sends a request and returns its result. An error reply is a [*Refusal].
 // In the modern era it adds the client's _meta keys to params, which may be nil.

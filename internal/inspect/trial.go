@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/transport"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -22,10 +23,10 @@ import (
 )
 
 // Direct gives the way to the real server, with no cache and no keeper between.
-type Direct func(server.Server, transport.Output) transport.Dialer
+type Direct func(server.Spec, transport.Output) transport.Dialer
 
 // IsCached reports whether s is itself a preheat, so that a trial might time its cache.
-func IsCached(s server.Server) bool {
+func IsCached(s server.Spec) bool {
 	return config.IsGateway(s.Command) || config.Runs(s.Command, "run")
 }
 
@@ -47,9 +48,9 @@ type Trial struct {
 	closed bool
 }
 
-// New prepares a trial. The caller must Close it.
-func New(direct Direct, s server.Server) *Trial {
-	t := &Trial{secrets: secret.Of(s)}
+// NewTrial prepares a trial. The caller must Close it.
+func NewTrial(direct Direct, s server.Spec) *Trial {
+	t := &Trial{secrets: s.Secrets()}
 	t.dial = direct(s, &t.output)
 	return t
 }
@@ -63,7 +64,7 @@ func (t *Trial) Connect(ctx context.Context) (took time.Duration, err error) {
 	return time.Since(began), err
 }
 
-func (t *Trial) keepLink(ctx context.Context, opening mcp.Opening) (transport.Link, error) {
+func (t *Trial) keepLink(ctx context.Context, opening handshake.Request) (transport.Link, error) {
 	l, err := t.dial(ctx, opening)
 	if err != nil {
 		return nil, err
@@ -152,7 +153,7 @@ func Clean(secrets *secret.Set, s string, limit int) string {
 
 // ServerInfo returns the server's own account of itself, with any secret redacted.
 func (t *Trial) ServerInfo() jsonrpc.Value {
-	info := mcp.ServerInfo(t.Answer)
+	info := handshake.ServerInfo(t.Answer)
 	if !t.secrets.Holds(info) {
 		return info
 	}

@@ -41,7 +41,7 @@ func FuzzLauncherOf(f *testing.F) {
 }
 
 func TestOnePackageIsOneLane(t *testing.T) {
-	lane := func(line string) string { return Lane(server.Server{Name: line, Command: strings.Fields(line)}) }
+	lane := func(line string) string { return Lane(server.Spec{Name: line, Command: strings.Fields(line)}) }
 	testkit.Equal(t, "one package", lane("npx -y files /a") == lane("npx files /b"), true)
 	testkit.Equal(t, "two packages", lane("npx -y files") == lane("npx -y memory"), false)
 	testkit.Equal(t, "two scripts", lane("node a.js") == lane("node b.js"), false)
@@ -66,7 +66,7 @@ func TestSuggestMode(t *testing.T) {
 }
 
 func TestEvidenceKeepsTheErrorAndNoSecret(t *testing.T) {
-	trial := New(func(server.Server, transport.Output) transport.Dialer { return nil }, server.Server{Env: []string{"API_KEY=hunter2-hunter2"}})
+	trial := NewTrial(func(server.Spec, transport.Output) transport.Dialer { return nil }, server.Spec{Env: []string{"API_KEY=hunter2-hunter2"}})
 	for _, line := range slices.Concat([]string{"starting", "Error: no key hunter2-\x1b[0mhunter2", ""}, slices.Repeat([]string{"    at inner", "    at outer"}, 10), []string{"Node.js", "Node.js"}) {
 		trial.output.Stderr([]byte(line))
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // Requests that a client sends.
@@ -110,4 +111,9 @@ func ToolError(text string) jsonrpc.Value { return TextResult(text).Set(jsonrpc.
 // NoSuchMethod makes the reply to a request that is not served.
 func NoSuchMethod(id jsonrpc.Value) jsonrpc.Message {
 	return jsonrpc.NewError(id, jsonrpc.CodeMethodNotFound, "Method not found", nil)
+}
+
+// OwnInfo returns preheat's own clientInfo or serverInfo.
+func OwnInfo() jsonrpc.Value {
+	return jsonrpc.Object(jsonrpc.F("name", jsonrpc.String("preheat")), jsonrpc.F("version", jsonrpc.String(version.String())))
 }

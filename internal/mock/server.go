@@ -10,6 +10,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // A server is the [jsonrpc.Sink] for what the client sends.
@@ -100,7 +101,7 @@ func (s *server) notification(m jsonrpc.Message) {
 
 // eraOf returns the era in which a request is served.
 func (s *server) eraOf(m jsonrpc.Message) mcp.Era {
-	if s.Era == "modern" || s.Era == "both" && mcp.OpeningOf(m).Era == mcp.Modern {
+	if s.Era == "modern" || s.Era == "both" && handshake.RequestOf(m).Era == mcp.Modern {
 		return mcp.Modern
 	}
 	return mcp.Legacy

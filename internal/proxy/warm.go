@@ -7,12 +7,11 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // WarmOptions say for whom, and for where, a catalogue is learned.
@@ -26,7 +25,7 @@ type WarmOptions struct {
 // Warm boots a server to learn its catalogue, in each era that it has, and stops it again.
 // One that is spare or shared is then left ready with the keeper, unless w is for anywhere.
 // The error is worded to follow the server's name.
-func (h Host) Warm(ctx context.Context, s server.Server, w WarmOptions) (server.Status, error) {
+func (h Host) Warm(ctx context.Context, s server.Spec, w WarmOptions) (server.Status, error) {
 	if w.Anywhere {
 		scratch, err := os.MkdirTemp("", "preheat-warm-")
 		if err != nil {
@@ -40,26 +39,26 @@ func (h Host) Warm(ctx context.Context, s server.Server, w WarmOptions) (server.
 	if keeper.Keeps(s) {
 		keeper.Clear(ctx, s, "the server is being warmed")
 	}
-	status, err := session.Warm(ctx, func() upstream.Parts {
+	status, err := session.Warm(ctx, func() upstream.Config {
 		fresh := s
 		fresh.Start = server.Fresh
 		parts := h.parts(fresh)
-		parts.Shelf.Anywhere = w.Anywhere
+		parts.Store.Anywhere = w.Anywhere
 		return parts
 	}, probe, fallback)
 	if err == nil && keeper.Keeps(s) && !w.Anywhere {
 		if err = keeper.Prepare(ctx, s, fallback, probe); err != nil {
-			err = errors.New(secret.Of(s).Redact(err.Error()))
+			err = errors.New(s.Secrets().Redact(err.Error()))
 		}
 	}
 	return status, err
 }
 
 // IsWarm reports whether a session would find the server's tools on disk.
-func (h Host) IsWarm(s server.Server) bool {
+func (h Host) IsWarm(s server.Spec) bool {
 	shelf := h.shelf(s)
 	probe, fallback := openingsOf("")
-	for _, opening := range []mcp.Opening{fallback, probe} {
+	for _, opening := range []handshake.Request{fallback, probe} {
 		found, _ := shelf.Find(catalog.Query{Opening: opening, Roots: catalog.AnyRoots, AnyVersion: true})
 		if found.Lists[mcp.Tools].Known() || found.Opening != nil && !found.Opening.Get("capabilities", "tools").Present() {
 			return true
@@ -70,8 +69,8 @@ func (h Host) IsWarm(s server.Server) bool {
 
 // openingsOf returns a client's two openings, since a server's tools may follow its version and capabilities.
 // For a client that is not known they declare nothing, which gets the tools that all clients get.
-func openingsOf(client string) (probe, fallback mcp.Opening) {
-	legacy, capabilities, info := mcp.LatestLegacy, "{}", version.Info()
+func openingsOf(client string) (probe, fallback handshake.Request) {
+	legacy, capabilities, info := mcp.LatestLegacy, "{}", mcp.OwnInfo()
 	switch client {
 	case "claude-code":
 		capabilities, info = `{"roots":{"listChanged":true},"elicitation":{}}`, info.Set(jsonrpc.String(client), "name")
@@ -83,6 +82,6 @@ func openingsOf(client string) (probe, fallback mcp.Opening) {
 	case "opencode":
 		capabilities, info = `{"roots":{}}`, info.Set(jsonrpc.String(client), "name")
 	}
-	return mcp.NewOpening(mcp.LatestModern, jsonrpc.Value(capabilities), info),
-		mcp.NewOpening(legacy, jsonrpc.Value(capabilities), info)
+	return handshake.NewRequest(mcp.LatestModern, jsonrpc.Value(capabilities), info),
+		handshake.NewRequest(legacy, jsonrpc.Value(capabilities), info)
 }

@@ -16,7 +16,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -37,8 +36,16 @@ type Set struct {
 	added forms // replaced, never changed
 }
 
-// Of returns the secrets of s. It looks for them on first use, so a launch pays nothing.
-func Of(s server.Server) *Set {
+// Sources are the places where a server's secrets may stand.
+type Sources struct {
+	Env     []string // as KEY=value
+	Headers []string // as Name=value
+	Command []string
+	Texts   []string // such as a URL or a shell command
+}
+
+// Of returns the secrets in s. It looks for them on first use, so a launch pays nothing.
+func Of(s Sources) *Set {
 	return &Set{given: sync.OnceValue(func() forms { return collect(s) })}
 }
 
@@ -139,14 +146,11 @@ func counts(value string) bool {
 // forms are the ways in which secrets may be spelled.
 type forms []string
 
-func collect(s server.Server) forms {
+func collect(s Sources) forms {
 	var f forms
-	for _, variable := range s.Env {
+	for _, variable := range slices.Concat(s.Env, s.Headers) {
 		name, value, _ := strings.Cut(variable, "=")
 		f.addNamed(name, value)
-	}
-	for _, header := range s.Headers {
-		f.addNamed(header.Name, header.Value)
 	}
 	for i, arg := range s.Command {
 		// An argument is whole, so its value runs to the end, past spaces and quotes.
@@ -158,8 +162,9 @@ func collect(s server.Server) forms {
 		}
 		f.addWithin(arg)
 	}
-	f.addWithin(s.URL)
-	f.addWithin(s.OnFailure)
+	for _, said := range s.Texts {
+		f.addWithin(said)
+	}
 	return f
 }
 

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-
-	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 func TestIsName(t *testing.T) {
@@ -31,9 +29,9 @@ func TestIsName(t *testing.T) {
 
 func TestFindsSecretsWhereverTheyAreGiven(t *testing.T) {
 	const value = "s3cr3t-Value"
-	env := func(v string) server.Server { return server.Server{Env: []string{"HOME=/home/u", v}} }
-	args := func(a ...string) server.Server { return server.Server{Command: append([]string{"server"}, a...)} }
-	for name, s := range map[string]server.Server{
+	env := func(v string) Sources { return Sources{Env: []string{"HOME=/home/u", v}} }
+	args := func(a ...string) Sources { return Sources{Command: append([]string{"server"}, a...)} }
+	for name, s := range map[string]Sources{
 		"variable":             env("API_KEY=" + value),
 		"variable with Bearer": env("AUTH_HEADER=Bearer " + value),
 		"URL in a variable":    env("DATABASE_URL=postgres://app:" + value + "@db:5432/app"),
@@ -49,10 +47,10 @@ func TestFindsSecretsWhereverTheyAreGiven(t *testing.T) {
 		"JSON within JSON":     args("--config", `"{\"apiKey\":\"`+value+`\"}"`),
 		"script":               args("-c", "exec server --token '"+value+"' --quiet"),
 		"query in an argument": args("https://example.com/mcp?a=1&api_key=" + value + "&b=2"),
-		"query":                {URL: "https://example.com/mcp?token=" + value},
-		"URL credentials":      {URL: "https://me:" + value + "@example.com/mcp"},
-		"header":               {Headers: []server.Header{{Name: "Authorization", Value: "Bearer " + value}}},
-		"alarm":                {Options: server.Options{OnFailure: "notify --token " + value}},
+		"query":                {Texts: []string{"https://example.com/mcp?token=" + value}},
+		"URL credentials":      {Texts: []string{"https://me:" + value + "@example.com/mcp"}},
+		"header":               {Headers: []string{"Authorization=Bearer " + value}},
+		"alarm":                {Texts: []string{"notify --token " + value}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			set := Of(s)
@@ -67,7 +65,7 @@ func TestFindsSecretsWhereverTheyAreGiven(t *testing.T) {
 }
 
 func TestLeavesTheRestAlone(t *testing.T) {
-	set := Of(server.Server{
+	set := Of(Sources{
 		Env: []string{
 			"SSH_AUTH_SOCK=/run/user/1/ssh", "GIT_AUTHOR_NAME=Some Person", "PIN_TOKEN=1234567", "PWD=/home/u/project",
 			"PATH=/opt/key:/usr/local/bin", "DATABASE_URL=postgres://postgres:postgres@db/app", "AUTH=disabled",
@@ -83,7 +81,7 @@ func TestLeavesTheRestAlone(t *testing.T) {
 
 func TestEscapedForms(t *testing.T) {
 	const value = `pä"ss/w\rd &<x>`
-	set := Of(server.Server{Env: []string{"PASSWORD=" + value}})
+	set := Of(Sources{Env: []string{"PASSWORD=" + value}})
 	quoted, _ := json.Marshal(value)
 	for _, form := range []string{
 		value, strings.Trim(string(quoted), `"`), url.QueryEscape(value), url.PathEscape(value),
@@ -96,9 +94,9 @@ func TestEscapedForms(t *testing.T) {
 }
 
 func TestRedact(t *testing.T) {
-	set := Of(server.Server{
-		Env: []string{"A_KEY=aaaa-bbbb", "B_KEY=bbbb-cccc", "PRIVATE_KEY=-----BEGIN KEY-----\nMIIEvQIBADANBg\n-----END KEY-----"},
-		URL: "https://me:short@example.com",
+	set := Of(Sources{
+		Env:   []string{"A_KEY=aaaa-bbbb", "B_KEY=bbbb-cccc", "PRIVATE_KEY=-----BEGIN KEY-----\nMIIEvQIBADANBg\n-----END KEY-----"},
+		Texts: []string{"https://me:short@example.com"},
 	})
 	for text, want := range map[string]string{
 		"overlap aaaa-bbbb-cccc.":        "overlap [redacted].",
@@ -116,14 +114,14 @@ func TestRedact(t *testing.T) {
 }
 
 func TestLine(t *testing.T) {
-	set := Of(server.Server{Env: []string{"A_KEY=aaaa-bbbb", "B_KEY=cccc\tdddd"}})
+	set := Of(Sources{Env: []string{"A_KEY=aaaa-bbbb", "B_KEY=cccc\tdddd"}})
 	if got := set.Line("aaaa\r-bbbb\ncccc\tdddd"); got != "[redacted] [redacted]" {
 		t.Errorf("Line = %q", got)
 	}
 }
 
 func TestAddKeepsTheLatest(t *testing.T) {
-	set := Of(server.Server{})
+	set := Of(Sources{})
 	for i := range 10 * maxAdded {
 		set.Add(fmt.Sprintf("access-%05d", i))
 	}
@@ -160,7 +158,7 @@ func FuzzRedact(f *testing.F) {
 	f.Add(`{"key":"\"abcdefgh"} password=`, "Bearer ")
 	f.Fuzz(func(t *testing.T, arg, around string) {
 		const value = "the-0ne-secret"
-		set := Of(server.Server{Command: []string{arg, around}, Env: []string{arg, "TOKEN=" + value}, URL: around})
+		set := Of(Sources{Command: []string{arg, around}, Env: []string{arg, "TOKEN=" + value}, Texts: []string{around}})
 		if got := set.Redact(around + value + arg); strings.Contains(got, value) {
 			t.Errorf("Redact = %q", got)
 		}

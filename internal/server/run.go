@@ -10,7 +10,7 @@ import (
 )
 
 // Bind adds the flags that name and locate one server. Its options have their own [Options.Bind].
-func (s *Server) Bind(flags *pflag.FlagSet) {
+func (s *Spec) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Name, "name", "", "the server's `name` in messages, logs and the catalogue (default: from its command)")
 	flags.StringVar(&s.URL, "url", "", "reach a remote server at this `URL` instead of running a command")
 	flags.StringArrayVar(&s.headerLines, "header", nil, "send this `'Name: value'` with every request to --url")
@@ -18,7 +18,7 @@ func (s *Server) Bind(flags *pflag.FlagSet) {
 
 // Finish completes a server whose flags were parsed, with the command that followed them.
 // Its errors never quote a header or the URL, which may hold a secret.
-func (s *Server) Finish(command []string) error {
+func (s *Spec) Finish(command []string) error {
 	s.Command = command
 	for _, line := range s.headerLines {
 		name, value, found := strings.Cut(line, ":")
@@ -50,7 +50,7 @@ func IsWebURL(s string) bool {
 }
 
 // ParseRun reads the arguments that follow `preheat run` in a wrapped entry.
-func ParseRun(args []string) (s Server, err error) {
+func ParseRun(args []string) (s Spec, err error) {
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SetInterspersed(false)

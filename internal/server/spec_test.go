@@ -34,7 +34,7 @@ func TestDefaultName(t *testing.T) {
 		"uvx --token hunter2hunter2 pkg":                 "uvx",
 		"./bin/index.exe":                                "index",
 	} {
-		if got := (server.Server{Command: strings.Fields(command)}).DefaultName(); got != want {
+		if got := (server.Spec{Command: strings.Fields(command)}).DefaultName(); got != want {
 			t.Errorf("%s is named %q, want %q", command, got, want)
 		}
 	}

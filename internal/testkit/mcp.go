@@ -5,6 +5,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // raw takes JSON as a test writes it, where "" is none.
@@ -57,12 +58,12 @@ func (c *Client) Answer(request jsonrpc.Message, result string) {
 }
 
 // Opening returns the opening of a test client at a version, which declares the named capabilities.
-func Opening(version string, capabilities ...string) mcp.Opening {
+func Opening(version string, capabilities ...string) handshake.Request {
 	declared := jsonrpc.EmptyObject
 	for _, name := range capabilities {
 		declared = declared.Set(jsonrpc.EmptyObject, name)
 	}
-	return mcp.NewOpening(version, declared, jsonrpc.Value(`{"name":"testkit","version":"1"}`))
+	return handshake.NewRequest(version, declared, jsonrpc.Value(`{"name":"testkit","version":"1"}`))
 }
 
 // Initialize does the legacy handshake, declaring capabilities such as "roots", and returns its result.

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // A Dialer starts a new life of one server, which will then be sent this opening.
 // The context bounds the dial alone.
-type Dialer func(ctx context.Context, opening mcp.Opening) (Link, error)
+type Dialer func(ctx context.Context, opening handshake.Request) (Link, error)
 
 // A Link carries messages to and from one server. Neither Send nor Flush ever waits for the
 // server, and neither calls the receiver: callers hold their locks across both.
@@ -50,15 +50,7 @@ type Shared interface {
 type Receiver interface {
 	jsonrpc.Sink
 	// Failed reports a request that will get no reply.
-	Failed(Failure)
-}
-
-// A Failure is the end of one request, without a reply.
-type Failure struct {
-	ID  jsonrpc.Value
-	Err error
-	// Unsent is the request itself, owning its bytes, if it provably did not run.
-	Unsent *jsonrpc.Message
+	Failed(jsonrpc.Failure)
 }
 
 // Vitals tell a slow server from a stuck one. What a link cannot know is zero.

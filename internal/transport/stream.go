@@ -65,7 +65,7 @@ func (s *stream) bad(line jsonrpc.BadLine) {
 		}
 	}
 	if s.noise(line.Line); isReply {
-		s.Failed(Failure{ID: id, Err: fmt.Errorf("sent a reply that is %w", line.Err)})
+		s.Failed(jsonrpc.Failure{ID: id, Err: fmt.Errorf("sent a reply that is %w", line.Err)})
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 
 type transcript []string
 
-func (t *transcript) Send(m jsonrpc.Message)     { *t = append(*t, "message "+string(m.ID)) }
-func (t *transcript) Failed(f transport.Failure) { *t = append(*t, "failed "+string(f.ID)) }
-func (*transcript) Flush()                       {}
+func (t *transcript) Send(m jsonrpc.Message)   { *t = append(*t, "message "+string(m.ID)) }
+func (t *transcript) Failed(f jsonrpc.Failure) { *t = append(*t, "failed "+string(f.ID)) }
+func (*transcript) Flush()                     {}
 
 func TestWhatAServersLinesComeTo(t *testing.T) {
 	const (

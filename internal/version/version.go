@@ -4,8 +4,6 @@ package version
 import (
 	"runtime/debug"
 	"strings"
-
-	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 )
 
 // release is set by the linker in a release build.
@@ -20,9 +18,4 @@ func String() string {
 		return build.Main.Version[1:]
 	}
 	return "dev"
-}
-
-// Info returns preheat's own clientInfo or serverInfo.
-func Info() jsonrpc.Value {
-	return jsonrpc.Object(jsonrpc.F("name", jsonrpc.String("preheat")), jsonrpc.F("version", jsonrpc.String(String())))
 }

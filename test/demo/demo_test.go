@@ -118,14 +118,14 @@ func TestInterruptedDemoCleansUp(t *testing.T) {
 	expectEmpty(t, dir)
 }
 
-func mockServer(t *testing.T, name string, flags ...string) server.Server {
-	return server.Server{Name: name, Command: testkit.Mock(t, name, flags...), Env: append(os.Environ(), "API_TOKEN=hunter2hunter2")}
+func mockServer(t *testing.T, name string, flags ...string) server.Spec {
+	return server.Spec{Name: name, Command: testkit.Mock(t, name, flags...), Env: append(os.Environ(), "API_TOKEN=hunter2hunter2")}
 }
 
 func TestAUsersServersAreOnlyListed(t *testing.T) {
 	t.Parallel()
 	record := testkit.NewRecord(t)
-	report, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Rounds: 1, Servers: []server.Server{
+	report, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Rounds: 1, Servers: []server.Spec{
 		mockServer(t, "old", "--tools", "3", "--record", record.Path),
 		mockServer(t, "new", "--era", "modern", "--record", record.Path),
 		mockServer(t, "broken", "--stderr", "bad token hunter2hunter2", "--exit", "1"),
@@ -160,7 +160,7 @@ func TestACallThatCannotBeMadeIsAnError(t *testing.T) {
 		`no server "b"`: {Server: "b", Tool: "a_query"},
 		"unknown tool":  {Server: "a", Tool: "other"},
 	} {
-		_, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Servers: []server.Server{mockServer(t, "a")}, Call: &call})
+		_, err := demo.Run(t.Context(), demo.Options{Binary: testkit.Binary(t), Servers: []server.Spec{mockServer(t, "a")}, Call: &call})
 		if err == nil || !strings.Contains(err.Error(), complaint) {
 			t.Errorf("calling %+v: %v, want %q", call, err, complaint)
 		}

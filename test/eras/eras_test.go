@@ -12,6 +12,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -109,7 +110,7 @@ func TestSDKClientOfEitherEraAndServerOfTheOther(t *testing.T) {
 
 func TestModernOnlyClientAndLegacyServer(t *testing.T) {
 	coldAndWarm(t, []string{"--modern"}, testkit.Mock(t, "db", "--full"), func(t *testing.T, c *testkit.Client) {
-		if got := c.Discover("sampling"); !mcp.IsModernAnswer(got) {
+		if got := c.Discover("sampling"); !handshake.IsModernAnswer(got) {
 			t.Fatalf("discover = %s", got.Body)
 		}
 		if list := c.List(mcp.Tools); !list.Get("resultType").Is("complete") || list.Get("ttlMs") == nil || !list.Get("cacheScope").Is("private") {

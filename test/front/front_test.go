@@ -129,7 +129,7 @@ func TestAnUnusedSessionEndsWithItsProcesses(t *testing.T) {
 	t.Parallel()
 	record := testkit.NewRecord(t)
 	f := start(t, testkit.Commands{"db": testkit.Mock(t, "db", "--record", record.Path)}, "--session-idle", "500ms")
-	initialize := testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1))
+	initialize := testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1))
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, f.URL, strings.NewReader(string(initialize.Bytes())))
 	request.Header.Set("Content-Type", "application/json")
 	if status, body, err := do(http.DefaultClient, request); status != http.StatusOK {

@@ -59,7 +59,7 @@ func TestHTTPSessionsShareTheShimsProcess(t *testing.T) {
 
 	call := jsonrpc.NewRequest(jsonrpc.Int(2), mcp.CallTool, jsonrpc.Value(testkit.CallParams("db__db_query", `{"pid":true}`)))
 	for range 2 {
-		_, session := post("", testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1)))
+		_, session := post("", testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)))
 		post(session, jsonrpc.NewNotification(mcp.Initialized, nil))
 		result, _ := post(session, call)
 		equal(t, "a legacy session's process", testkit.Text(result), want)

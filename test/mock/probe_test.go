@@ -11,6 +11,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -24,8 +25,8 @@ func (ignored) Noise([]byte)  {}
 
 func openProbe(t *testing.T, era mcp.Era, flags ...string) (*inspect.Client, error) {
 	t.Helper()
-	server := server.Server{Name: "m", Command: testkit.Mock(t, "m", flags...), Env: os.Environ()}
-	c, err := inspect.Dial(t.Context(), func(context.Context, mcp.Opening) (transport.Link, error) {
+	server := server.Spec{Name: "m", Command: testkit.Mock(t, "m", flags...), Env: os.Environ()}
+	c, err := inspect.Dial(t.Context(), func(context.Context, handshake.Request) (transport.Link, error) {
 		return proc.Start(server, ignored{})
 	}, inspect.Opening(era))
 	if err != nil {

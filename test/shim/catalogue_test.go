@@ -8,6 +8,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -82,7 +83,7 @@ func TestClientThatFallsBackIsNotKeptWaitingByItsProbe(t *testing.T) {
 	e.live()
 	e.shut()
 	c := e.start()
-	claude := mcp.NewOpening(mcp.LatestModern, jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"claude-code"}`))
+	claude := handshake.NewRequest(mcp.LatestModern, jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"claude-code"}`))
 	testkit.Equal(t, "refusal", c.Request(mcp.Discover, string(claude.Params)).Code(), jsonrpc.CodeMethodNotFound)
 }
 
@@ -93,7 +94,7 @@ func TestOnlyAVersionThatTheServerGaveIsPromised(t *testing.T) {
 
 	// Codex is known to take the newer one, so it need not wait.
 	e.shut()
-	codex := mcp.NewOpening("2025-06-18", jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"codex-mcp-client"}`))
+	codex := handshake.NewRequest("2025-06-18", jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"codex-mcp-client"}`))
 	testkit.Has(t, e.start().Result(mcp.Initialize, string(codex.Params)), `"protocolVersion":"2025-`, `"version":"1.0.0"`)
 }
 

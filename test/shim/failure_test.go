@@ -175,7 +175,7 @@ func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
 	defer unread.Close()
 	defer stdout.Close()
 	cmd := e.cmd("run")
-	cmd.Stdout, cmd.Stdin = stdout, strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1)).Bytes())+"\n"+
+	cmd.Stdout, cmd.Stdin = stdout, strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes())+"\n"+
 		call("2", `{"size":500000}`)+"\n"+call("3", `{"hang":true}`)+"\n")
 	if err := cmd.Run(); err != nil {
 		t.Error(err)

@@ -138,7 +138,7 @@ func TestUnreadableReplyFailsItsRequest(t *testing.T) {
 
 func TestPipedScriptGetsAllItsAnswers(t *testing.T) {
 	cmd := mock(t, "--boot", "2500ms").cmd("run")
-	cmd.Stdin = strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Request(jsonrpc.Int(1)).Bytes()) + "\n" +
+	cmd.Stdin = strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes()) + "\n" +
 		`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n" + call("2", `{"echo":"last"}`))
 	outcome := testkit.RunCommand(t, cmd)
 	testkit.Has(t, outcome.Stdout, "serverInfo", "last")

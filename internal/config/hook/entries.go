@@ -69,7 +69,7 @@ func (g *Gate) expect(entry config.Entry) error {
 }
 
 // homeOf returns the state folder that an entry's preheat will use.
-func homeOf(s server.Server) state.Dir {
+func homeOf(s server.Spec) state.Dir {
 	var given string
 	for _, variable := range s.Env {
 		if value, ok := strings.CutPrefix(variable, state.Variable+"="); ok {

@@ -18,7 +18,7 @@ import (
 // row is a server in a preheat process, whose client has its tools if it has any.
 func row(process int, name string, state server.State, tools int) journal.Row {
 	return journal.Row{
-		Server: name, State: state, Tools: tools, Listed: tools > 0, Started: time.Now(), Entry: server.Server{Name: name}.ID(),
+		Server: name, State: state, Tools: tools, Listed: tools > 0, Started: time.Now(), Entry: server.Spec{Name: name}.ID(),
 		Origin: journal.Origin{PreheatPID: process},
 	}
 }
@@ -30,7 +30,7 @@ func TestWhenTheWaitEnds(t *testing.T) {
 		lazy := row(1, "a", server.Idle, 1)
 		lazy.Start = server.Lazy
 		stuck, known := row(1, "a", server.Stuck, 1), []state.Dir{state.Dir(t.TempDir())}
-		earlier := journal.Open(known[0], server.Server{Name: "a"}, nil, nil)
+		earlier := journal.Open(known[0], server.Spec{Name: "a"}, nil, nil)
 		earlier.RecordStart(40 * time.Second)
 		earlier.Close()
 		type rows = []journal.Row
@@ -80,7 +80,7 @@ func TestWhenTheWaitEnds(t *testing.T) {
 func TestWaitWatchesOnlyItsOwnClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := state.Dir(t.TempDir())
-		j := journal.Open(h, server.Server{Name: "a"}, nil, nil)
+		j := journal.Open(h, server.Spec{Name: "a"}, nil, nil)
 		defer j.Close()
 		time.AfterFunc(300*time.Millisecond, func() { j.Publish(server.Status{State: server.Starting, Listed: true, Tools: 1}) })
 		for _, c := range []struct {
@@ -113,7 +113,7 @@ func TestAListThatComesTooLateIsReported(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := state.Dir(t.TempDir())
-			j := journal.Open(h, server.Server{Name: "a"}, nil, nil)
+			j := journal.Open(h, server.Spec{Name: "a"}, nil, nil)
 			defer j.Close()
 			j.Publish(server.Status{State: server.Ready})
 			synctest.Wait()

@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
-	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // masked writes a command line for a person to read. It takes the place of a diff by lines,
@@ -17,7 +16,7 @@ import (
 // Hiding too much costs nothing here, so it goes further than [secret.Set] can: to values
 // of any length, and to what only looks like a token.
 func masked(argv []string, secrets *secret.Set) string {
-	written := secret.Of(server.Server{Command: argv}) // before variables are filled in
+	written := secret.Of(secret.Sources{Command: argv}) // before variables are filled in
 	words := make([]string, len(argv))
 	for i, word := range argv {
 		shown := maskNamed(written.Redact(secrets.Redact(word)))

@@ -12,7 +12,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/document"
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
@@ -38,7 +37,7 @@ type Rewrite struct {
 	// Wrapped holds the entries that run through preheat once the file is written.
 	Wrapped []config.Entry
 	// Released holds the spare and shared servers whose entries change, so that the keeper should let go of them.
-	Released []server.Server
+	Released []server.Spec
 
 	before, after []byte // nil if there is no file
 	record        record
@@ -111,7 +110,7 @@ func (d *draft) setArgv(e config.Entry, argv []string, edit document.Edit) {
 		if server.Start.Kept() {
 			d.Released = append(d.Released, server)
 		}
-		secrets := secret.Of(server)
+		secrets := server.Secrets()
 		d.Changes = append(d.Changes, Change{label(e), masked(e.Argv, secrets), masked(argv, secrets)})
 	}
 }

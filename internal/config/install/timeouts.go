@@ -65,7 +65,7 @@ func (d *draft) setTimeouts(e config.Entry, start, call time.Duration) {
 	if e.Shim == nil || !editable(e) {
 		return
 	}
-	shim := e.Shim.Server
+	shim := e.Shim.Spec
 	if startSet {
 		shim.StandIn = standIn(start)
 	} else {

@@ -107,10 +107,10 @@ func editable(e config.Entry) bool {
 func fault(e config.Entry) string { return fmt.Sprintf("line %d: %v", e.Line(), e.Cause()) }
 
 // shimFor returns the binary and the flags that an entry is to run with. A portable one names no personal path.
-func (s Setup) shimFor(e config.Entry, portable bool) (binary string, shim server.Server) {
+func (s Setup) shimFor(e config.Entry, portable bool) (binary string, shim server.Spec) {
 	shim.Name = e.Name
 	if e.Shim != nil {
-		shim = e.Shim.Server
+		shim = e.Shim.Spec
 	}
 	limit := e.StartTimeout()
 	if shim.StandIn == 0 || limit > 0 && shim.StandIn >= limit {
@@ -145,7 +145,7 @@ func (s Setup) homeFlag() string {
 }
 
 // runArgs returns the arguments that come between preheat and the server's command.
-func runArgs(shim server.Server) []string {
+func runArgs(shim server.Spec) []string {
 	args := []string{"run", "--name", shim.Name}
 	if shim.Home != "" {
 		args = append(args, "--home", shim.Home)
@@ -168,7 +168,7 @@ func quoted(words []string) []string {
 	return literals
 }
 
-func (d *draft) wrap(e config.Entry, binary string, shim server.Server) {
+func (d *draft) wrap(e config.Entry, binary string, shim server.Spec) {
 	doc, head := d.doc, append([]string{binary}, runArgs(shim)...)
 	argv := slices.Concat(head, e.Argv)
 	if e.Command.Kind() == document.List {
@@ -195,10 +195,10 @@ func (d *draft) wrap(e config.Entry, binary string, shim server.Server) {
 }
 
 // rewrap gives a wrapped entry another binary or other flags. What is already right stays as written.
-func (d *draft) rewrap(e config.Entry, binary string, shim server.Server) {
+func (d *draft) rewrap(e config.Entry, binary string, shim server.Spec) {
 	count := len(e.Argv) - len(e.Shim.Command) // the binary and its flags
 	head := append([]string{binary}, runArgs(shim)...)
-	if slices.Equal(head[1:], runArgs(e.Shim.Server)) {
+	if slices.Equal(head[1:], runArgs(e.Shim.Spec)) {
 		head, count = head[:1], 1
 	}
 	var edit document.Edit

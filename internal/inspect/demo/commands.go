@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/text"
@@ -25,7 +24,7 @@ import (
 
 // wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the
 // start timeout stays: a comparison must not run a user's --on-failure, nor hide a tool.
-func (r *run) wrap(command string, h state.Dir, s server.Server, mode server.StartMode, flags ...string) server.Server {
+func (r *run) wrap(command string, h state.Dir, s server.Spec, mode server.StartMode, flags ...string) server.Spec {
 	options := server.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s)}
 	if mode.Kept() {
 		options.Idle = patience(s) // in case this process is killed before it can stop them
@@ -36,7 +35,7 @@ func (r *run) wrap(command string, h state.Dir, s server.Server, mode server.Sta
 }
 
 // patience bounds each wait for a server.
-func patience(s server.Server) time.Duration { return s.Over(server.Defaults()).StartTimeout }
+func patience(s server.Spec) time.Duration { return s.Over(server.Defaults()).StartTimeout }
 
 // warm warms the servers side by side, and returns for each why it failed, or nil.
 func (r *run) warm(ctx context.Context, h state.Dir, mode server.StartMode) []error {
@@ -62,7 +61,7 @@ func (r *run) warm(ctx context.Context, h state.Dir, mode server.StartMode) []er
 }
 
 // execute runs a preheat command and returns its stdout. An error quotes its stderr.
-func execute(ctx context.Context, s server.Server) ([]byte, error) {
+func execute(ctx context.Context, s server.Spec) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
 	// A spare goes only to a session with its environment, so this is the one that a session gets.
@@ -73,14 +72,14 @@ func execute(ctx context.Context, s server.Server) ([]byte, error) {
 	if err == nil {
 		return stdout.Bytes(), nil
 	}
-	if said := strings.TrimSpace(secret.Of(s).Line(stderr.String())); said != "" {
+	if said := strings.TrimSpace(s.Secrets().Line(stderr.String())); said != "" {
 		err = errors.New(text.Clip(said, 400))
 	}
 	return stdout.Bytes(), err
 }
 
 // Config returns a client's config file that holds these servers' commands.
-func Config(servers []server.Server) []byte {
+func Config(servers []server.Spec) []byte {
 	type entry struct {
 		Command string   `json:"command"`
 		Args    []string `json:"args"`
@@ -123,6 +122,6 @@ func (r *run) stopSpares() error {
 	return stopping.Wait()
 }
 
-func (r *run) self(h state.Dir, args ...string) server.Server {
-	return server.Server{Command: slices.Concat([]string{r.Binary, "--home", string(h)}, args)}
+func (r *run) self(h state.Dir, args ...string) server.Spec {
+	return server.Spec{Command: slices.Concat([]string{r.Binary, "--home", string(h)}, args)}
 }

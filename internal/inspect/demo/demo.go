@@ -32,11 +32,11 @@ const (
 
 // Options say what to compare.
 type Options struct {
-	Binary  string          // the preheat executable
-	Servers []server.Server // remote ones, and those that do not start, end up in [Report.Skipped]
-	Call    *Call           // nil calls no tool
-	Rounds  int             // default 3
-	Needs   []Need          // the rows of the gate table; only the servers' commands count there
+	Binary  string        // the preheat executable
+	Servers []server.Spec // remote ones, and those that do not start, end up in [Report.Skipped]
+	Call    *Call         // nil calls no tool
+	Rounds  int           // default 3
+	Needs   []Need        // the rows of the gate table; only the servers' commands count there
 	// Overlap allows a server to run several times at once, which suits mocks only. Sessions that
 	// mostly sleep then share their time. Those in which milliseconds count still run alone.
 	Overlap  bool
@@ -116,7 +116,7 @@ func (r *run) prepare(ctx context.Context) (skipped []Skip, err error) {
 			skipped = append(skipped, Skip{s.Name, causes[i].Error()})
 		}
 	}
-	if r.Call != nil && !slices.ContainsFunc(servers, func(s server.Server) bool { return s.Name == r.Call.Server }) {
+	if r.Call != nil && !slices.ContainsFunc(servers, func(s server.Spec) bool { return s.Name == r.Call.Server }) {
 		return nil, fmt.Errorf("there is no server %q to call", r.Call.Server)
 	}
 	if len(r.Servers) == 0 {

@@ -51,7 +51,7 @@ func Needs() []Need {
 func OnLineup(binary string) Options {
 	o := Options{Binary: binary, Call: &Call{Server: "search", Tool: "search_query"}, Needs: Needs(), Overlap: true}
 	for _, m := range Lineup() {
-		o.Servers = append(o.Servers, server.Server{Name: m.Name, Command: m.Command(binary), Env: os.Environ()})
+		o.Servers = append(o.Servers, server.Spec{Name: m.Name, Command: m.Command(binary), Env: os.Environ()})
 	}
 	return o
 }

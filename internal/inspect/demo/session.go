@@ -14,6 +14,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -44,7 +45,7 @@ func (s session) last(landmark func(lane) time.Duration) (latest time.Duration) 
 
 // A peer is the client's connection to one server.
 type peer struct {
-	server  server.Server // as it is started, so perhaps behind a shim
+	server  server.Spec // as it is started, so perhaps behind a shim
 	shimmed bool
 	secrets *secret.Set
 	log     *journal.Journal
@@ -104,7 +105,7 @@ func (r *run) session(ctx context.Context, h state.Dir, strategy Strategy, think
 }
 
 // vet tries a server directly, so that one which cannot be timed costs the others nothing.
-func (r *run) vet(ctx context.Context, s server.Server) error {
+func (r *run) vet(ctx context.Context, s server.Spec) error {
 	p, launch := r.newPeer(r.home, s, NonBlocking, &lane{}), time.Now()
 	defer closeAll([]*peer{p})
 	ctx, cancel := within(ctx, patience(s), "gave no answer")
@@ -128,8 +129,8 @@ func within(ctx context.Context, limit time.Duration, failure string) (context.C
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s within %s", failure, text.Duration(limit)))
 }
 
-func (r *run) newPeer(h state.Dir, s server.Server, strategy Strategy, l *lane) *peer {
-	p := &peer{server: s, secrets: secret.Of(s), lane: l}
+func (r *run) newPeer(h state.Dir, s server.Spec, strategy Strategy, l *lane) *peer {
+	p := &peer{server: s, secrets: s.Secrets(), lane: l}
 	p.log, l.server = journal.Open("", s, p.secrets, io.Discard), s.Name
 	switch strategy {
 	case Preheat:
@@ -145,7 +146,7 @@ func (p *peer) spawn(ctx context.Context, launch time.Time) (err error) {
 		return context.Cause(ctx)
 	}
 	p.spawned = time.Since(launch)
-	p.client, err = inspect.Dial(ctx, func(context.Context, mcp.Opening) (transport.Link, error) {
+	p.client, err = inspect.Dial(ctx, func(context.Context, handshake.Request) (transport.Link, error) {
 		if p.shimmed {
 			return proc.StartShim(p.server, p.log)
 		}

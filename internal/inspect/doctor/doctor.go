@@ -23,7 +23,7 @@ import (
 // Options are what an examination needs. None may be left out.
 type Options struct {
 	Direct   inspect.Direct
-	IsWarm   func(server.Server) bool
+	IsWarm   func(server.Spec) bool
 	Limit    time.Duration // for the whole examination
 	Progress func(line string)
 }
@@ -33,7 +33,7 @@ type patient struct {
 	name    string
 	entry   *config.Entry  // nil for a server from the command line
 	client  *config.Client // with nothing known about it for such a server
-	server  server.Server
+	server  server.Spec
 	secrets *secret.Set
 
 	startable bool
@@ -58,7 +58,7 @@ func Examine(ctx context.Context, files []*config.File, o Options) Report {
 	var patients []*patient
 	for _, entry := range config.Effective(entries) {
 		server, err := entry.Server()
-		p := &patient{name: entry.Name, entry: &entry, client: entry.Client, server: server, secrets: secret.Of(server)}
+		p := &patient{name: entry.Name, entry: &entry, client: entry.Client, server: server, secrets: server.Secrets()}
 		p.checkDuplicates(entries)
 		p.startable = p.checkEntry(err) && p.checkCommand()
 		patients = append(patients, p)
@@ -69,8 +69,8 @@ func Examine(ctx context.Context, files []*config.File, o Options) Report {
 }
 
 // ExamineOne checks a server that belongs to no client.
-func ExamineOne(ctx context.Context, s server.Server, o Options) Report {
-	p := &patient{name: s.Name, client: new(config.Client), server: s, secrets: secret.Of(s)}
+func ExamineOne(ctx context.Context, s server.Spec, o Options) Report {
+	p := &patient{name: s.Name, client: new(config.Client), server: s, secrets: s.Secrets()}
 	p.startable = p.checkCommand()
 	return examine(ctx, []*patient{p}, o)
 }

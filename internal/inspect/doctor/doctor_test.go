@@ -11,7 +11,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -93,7 +93,7 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 				var patients []*patient
 				for i, s := range c.servers {
 					command, boot, _ := strings.Cut(s, "=")
-					server := server.Server{Command: []string{command}, Env: []string{"BOOT=" + boot}, Dir: fmt.Sprint(i)}
+					server := server.Spec{Command: []string{command}, Env: []string{"BOOT=" + boot}, Dir: fmt.Sprint(i)}
 					patients = append(patients, &patient{name: s, client: new(config.Client), server: server, startable: true})
 				}
 				began := time.Now()
@@ -112,8 +112,8 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 	}
 }
 
-func dialFake(s server.Server, _ transport.Output) transport.Dialer {
-	return func(context.Context, mcp.Opening) (transport.Link, error) {
+func dialFake(s server.Spec, _ transport.Output) transport.Dialer {
+	return func(context.Context, handshake.Request) (transport.Link, error) {
 		delay, quirk, _ := strings.Cut(strings.TrimPrefix(s.Env[len(s.Env)-1], "BOOT="), ",")
 		boot, err := time.ParseDuration(delay)
 		f := fake{began: time.Now(), up: time.Now().Add(boot), quirk: quirk, requests: make(chan jsonrpc.Message, 2), closed: make(chan struct{})}

@@ -96,7 +96,7 @@ func desktopPath() string {
 	return "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 }
 
-func (p *patient) checkDesktopPath(s server.Server, found string) {
+func (p *patient) checkDesktopPath(s server.Spec, found string) {
 	if !p.client.Desktop || runtime.GOOS == "windows" || p.entry.SetsVariable("PATH") {
 		return
 	}

@@ -39,7 +39,7 @@ const (
 
 // An observation is what one start of a server showed.
 type observation struct {
-	server server.Server
+	server server.Spec
 
 	outcome outcome
 	took    time.Duration
@@ -97,7 +97,7 @@ func observeAll(ctx context.Context, patients []*patient, o Options) {
 }
 
 // asStarted returns the server as its client starts it. Only behind the shim is Python told not to buffer.
-func (p *patient) asStarted() server.Server {
+func (p *patient) asStarted() server.Spec {
 	s := p.server
 	if !p.wrapped() {
 		s.Env = append([]string{"PYTHONUNBUFFERED="}, s.Env...) // the user's own value comes later, and wins
@@ -162,7 +162,7 @@ func dismiss(t *inspect.Trial, end time.Time) (wait func()) {
 func (seen *observation) watch(ctx context.Context, direct inspect.Direct, patience time.Duration, end time.Time) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	t, began := inspect.New(direct, seen.server), time.Now()
+	t, began := inspect.NewTrial(direct, seen.server), time.Now()
 	steps := ask(ctx, t)
 	seen.await(ctx, t, steps, patience)
 	seen.took = time.Since(began)
@@ -184,7 +184,7 @@ func (seen *observation) watch(ctx context.Context, direct inspect.Direct, patie
 // answersAtEOF starts the server again, and closes its input right behind the awaited request.
 // A buffered answer then comes at once, and a slow one as late as before.
 func (seen *observation) answersAtEOF(ctx context.Context, direct inspect.Direct, patience time.Duration, end time.Time) bool {
-	t := inspect.New(direct, seen.server)
+	t := inspect.NewTrial(direct, seen.server)
 	t.LastMethod = seen.awaited
 	defer func() { dismiss(t, end)() }()
 	steps, limit := ask(ctx, t), time.Now().Add(min(patience, time.Until(end)))

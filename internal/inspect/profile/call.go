@@ -19,7 +19,7 @@ type Call struct {
 
 // ParseCall reads SERVER/TOOL=JSON. The arguments may be left out, and with one server so may its name.
 // Its errors never quote the arguments, which may hold a secret.
-func ParseCall(flag string, servers []server.Server) (c Call, err error) {
+func ParseCall(flag string, servers []server.Spec) (c Call, err error) {
 	var names []string
 	for _, s := range servers {
 		// A name may hold slashes itself, so the longest one that fits counts.

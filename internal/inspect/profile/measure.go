@@ -26,7 +26,7 @@ var (
 // A subject is a server while it is being measured.
 type subject struct {
 	Server
-	entry   server.Server
+	entry   server.Spec
 	direct  inspect.Direct
 	options Options // with only this server's tools
 
@@ -37,7 +37,7 @@ type subject struct {
 	abandoned       bool
 }
 
-func newSubject(direct inspect.Direct, entry server.Server, o Options) *subject {
+func newSubject(direct inspect.Direct, entry server.Spec, o Options) *subject {
 	o.Tools = slices.DeleteFunc(slices.Clone(o.Tools), func(c Call) bool { return c.Server != entry.Name })
 	s := &subject{entry: entry, direct: direct, options: o, measured: map[string]bool{}}
 	launcher := inspect.LauncherOf(entry.Command)
@@ -53,7 +53,7 @@ func newSubject(direct inspect.Direct, entry server.Server, o Options) *subject 
 
 // measure runs one session.
 func (s *subject) measure(ctx context.Context, session int) {
-	t := inspect.New(s.direct, s.entry)
+	t := inspect.NewTrial(s.direct, s.entry)
 	defer t.Close()
 	stage := fmt.Sprintf("%s: session %d of %d", s.Name, session, s.options.Sessions)
 	s.options.Progress(stage)

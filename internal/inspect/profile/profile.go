@@ -90,7 +90,7 @@ func (r Report) Failed() bool {
 }
 
 // Run measures the servers. They take turns, so that when ctx ends early each has its share of the samples.
-func Run(ctx context.Context, direct inspect.Direct, servers []server.Server, o Options) Report {
+func Run(ctx context.Context, direct inspect.Direct, servers []server.Spec, o Options) Report {
 	subjects := make([]*subject, len(servers))
 	for i, s := range servers {
 		subjects[i] = newSubject(direct, s, o)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -53,12 +53,12 @@ func (fake) Vitals() transport.Vitals { return transport.Vitals{} }
 
 // measure profiles servers whose starts take these times in turn.
 func measure(t *testing.T, sessions int, boots map[string][]time.Duration, names ...string) Report {
-	var servers []server.Server
+	var servers []server.Spec
 	for _, name := range names {
-		servers = append(servers, server.Server{Name: name, Command: []string{name}})
+		servers = append(servers, server.Spec{Name: name, Command: []string{name}})
 	}
-	return Run(t.Context(), func(s server.Server, _ transport.Output) transport.Dialer {
-		return func(context.Context, mcp.Opening) (transport.Link, error) {
+	return Run(t.Context(), func(s server.Spec, _ transport.Output) transport.Dialer {
+		return func(context.Context, handshake.Request) (transport.Link, error) {
 			boot := boots[s.Name][0]
 			boots[s.Name] = append(boots[s.Name][1:], boot)
 			return fake{boot: boot, requests: make(chan jsonrpc.Message, 1), closed: make(chan struct{})}, nil
@@ -131,7 +131,7 @@ func TestOnlySafeTimeoutsAreWritten(t *testing.T) {
 	}
 }
 
-var named = []server.Server{{Name: "io.acme"}, {Name: "io.acme/db"}}
+var named = []server.Spec{{Name: "io.acme"}, {Name: "io.acme/db"}}
 
 func TestParseCall(t *testing.T) {
 	for flag, want := range map[string]string{

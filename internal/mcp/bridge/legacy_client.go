@@ -6,6 +6,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // ForLegacyClient returns the bridge to a modern-only server. The client must begin with initialize.
@@ -83,11 +84,11 @@ func (b *legacyClient) stamp(params jsonrpc.Value) jsonrpc.Value {
 }
 
 func (b *legacyClient) open(m jsonrpc.Message) {
-	asked := mcp.OpeningOf(m)
-	opening := mcp.NewOpening(mcp.LatestModern, withoutTasks(asked.Capabilities()), asked.ClientInfo())
+	asked := handshake.RequestOf(m)
+	opening := handshake.NewRequest(mcp.LatestModern, withoutTasks(asked.Capabilities()), asked.ClientInfo())
 	b.version, b.meta = mcp.NegotiateLegacy(asked.Version()), opening.Params.Get(mcp.Meta)
 	b.calls[string(m.ID)] = &call{id: m.ID.Clone(), method: m.Method}
-	b.toServer(opening.Request(m.ID))
+	b.toServer(opening.Message(m.ID))
 }
 
 // opened turns the server's answer to discover into one to initialize.
@@ -98,7 +99,7 @@ func (b *legacyClient) opened(m jsonrpc.Message) jsonrpc.Message {
 			fmt.Sprintf("preheat can translate only to protocol version %s, and this server has %s", mcp.LatestModern, versions), nil)
 	}
 	b.offers = withoutTasks(m.Body.Get("capabilities"))
-	info := mcp.ServerInfo(m.Body)
+	info := handshake.ServerInfo(m.Body)
 	if !info.IsObject() { // optional in the modern era only
 		info = jsonrpc.Value(`{"name":"unnamed","version":"unknown"}`)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/version"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // ForModernClient returns the bridge to a legacy server that has not been initialized. The client
@@ -79,14 +79,14 @@ func (b *modernClient) discover(m jsonrpc.Message) {
 		b.toClient(jsonrpc.NewResult(m.ID, b.discovered))
 		return
 	}
-	asked := mcp.OpeningOf(m)
+	asked := handshake.RequestOf(m)
 	capabilities := withoutTasks(asked.Capabilities()).Set(nil, "roots").Set(nil, "sampling").Set(nil, "elicitation")
 	info := asked.ClientInfo()
 	if !info.IsObject() { // optional in the modern era only
-		info = version.Info()
+		info = mcp.OwnInfo()
 	}
 	b.open[string(m.ID)] = request{method: m.Method}
-	b.toServer(mcp.NewOpening(mcp.LatestLegacy, capabilities, info).Request(m.ID))
+	b.toServer(handshake.NewRequest(mcp.LatestLegacy, capabilities, info).Message(m.ID))
 }
 
 func (b *modernClient) forward(m jsonrpc.Message, meta jsonrpc.Value) {
@@ -216,7 +216,7 @@ func (b *modernClient) upgrade(r request, m jsonrpc.Message) jsonrpc.Message {
 }
 
 func (b *modernClient) initialized(result jsonrpc.Value) {
-	b.info = mcp.ServerInfo(result).Clone()
+	b.info = handshake.ServerInfo(result).Clone()
 	b.discovered = b.sign(mcp.Modern.Unconfirmed(jsonrpc.Object(
 		jsonrpc.F("supportedVersions", supportedVersions()),
 		jsonrpc.F("capabilities", withoutTasks(result.Get("capabilities"))),

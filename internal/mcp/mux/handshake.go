@@ -5,8 +5,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
-// A handshake is the one initialize that the server sees.
-type handshake struct {
+// A sharedHandshake is the one initialize that the server sees.
+type sharedHandshake struct {
 	initializing bool
 	waiting      []waiter      // for the answer to another client's initialize
 	greeting     jsonrpc.Value // that answer

@@ -10,7 +10,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/transport"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // A Mux is the [transport.Receiver] for what the server sends. It never calls the server from Send or
@@ -30,7 +30,7 @@ type Mux struct {
 	unflushed []*Client
 	owed      []jsonrpc.Message // to the server, in answer to what it sent
 
-	handshake
+	sharedHandshake
 	causes
 	tasks    map[string]*call // legacy tasks, and the calls that made them
 	asks     map[string]ask   // the server's open requests, by its own ids
@@ -77,7 +77,7 @@ func (m *Mux) Send(msg jsonrpc.Message) {
 }
 
 // Failed answers a request that the server never will.
-func (m *Mux) Failed(f transport.Failure) {
+func (m *Mux) Failed(f jsonrpc.Failure) {
 	m.Send(jsonrpc.NewError(f.ID, jsonrpc.CodeInternal, "The MCP server "+f.Err.Error(), nil))
 }
 
@@ -121,7 +121,7 @@ func (m *Mux) routeReply(reply jsonrpc.Message) {
 	case mcp.Initialize:
 		m.finishHandshake(reply)
 	case mcp.Discover:
-		m.discovered = m.discovered || mcp.IsModernAnswer(reply)
+		m.discovered = m.discovered || handshake.IsModernAnswer(reply)
 	case mcp.Subscribe:
 		c.client.confirmWatch(c.uri, reply.Kind == jsonrpc.Result)
 	case mcp.Listen:

@@ -12,7 +12,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp/mux"
-	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 // A tape records what one party was sent, once it has been flushed.
@@ -328,7 +327,7 @@ func TestRouting(t *testing.T) {
 func TestFailureBecomesAnError(t *testing.T) {
 	m, out := mux.New(&tape{}), &tape{}
 	m.Join(out).Send(jsonrpc.NewRequest(jsonrpc.String("x"), "tools/call", nil))
-	m.Failed(transport.Failure{ID: jsonrpc.Int(1), Err: errors.New("sent junk")})
+	m.Failed(jsonrpc.Failure{ID: jsonrpc.Int(1), Err: errors.New("sent junk")})
 	if want := `"id":"x","error":{"code":-32603,"message":"The MCP server sent junk"}`; !slices.Equal(out.queued, []string{want}) {
 		t.Errorf("got %s, want %s", out.queued, want)
 	}

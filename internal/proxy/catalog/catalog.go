@@ -1,6 +1,6 @@
 // Package catalog remembers what a server offered, so that a client can be answered before it is up.
 //
-// Start with [NewShelf]. A damaged file is a miss: losing the cache costs one slow start, no more.
+// Start with [NewStore]. A damaged file is a miss: losing the cache costs one slow start, no more.
 package catalog
 
 import (
@@ -56,14 +56,4 @@ func (a Answer) Reply(id jsonrpc.Value) jsonrpc.Message {
 		return jsonrpc.Message{Kind: jsonrpc.Error, ID: id, Body: a.Body}
 	}
 	return jsonrpc.NewResult(id, a.Body)
-}
-
-// Supports reports whether a result of server/discover names a protocol version.
-func Supports(discovered jsonrpc.Value, version string) bool {
-	for supported := range discovered.Get("supportedVersions").Items() {
-		if supported.Is(version) {
-			return true
-		}
-	}
-	return false
 }

@@ -9,17 +9,18 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
-func shelfIn(h state.Dir, env ...string) *Shelf {
-	return NewShelf(Place{Home: h, Server: server.Server{Name: "s", Command: []string{"server"}, Dir: "/project", Env: env}})
+func shelfIn(h state.Dir, env ...string) *Store {
+	return NewStore(Location{Home: h, Server: server.Spec{Name: "s", Command: []string{"server"}, Dir: "/project", Env: env}})
 }
 
 func query(version, capabilities string) Query {
-	return Query{Opening: mcp.NewOpening(version, jsonrpc.Value(capabilities), nil), Roots: OwnFolder}
+	return Query{Opening: handshake.NewRequest(version, jsonrpc.Value(capabilities), nil), Roots: OwnFolder}
 }
 
 func offering(version, tool string) Catalogue {
@@ -28,14 +29,14 @@ func offering(version, tool string) Catalogue {
 	return c
 }
 
-func learn(t *testing.T, s *Shelf, q Query, c Catalogue) {
+func learn(t *testing.T, s *Store, q Query, c Catalogue) {
 	t.Helper()
 	if err := s.Learn(q, c); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func toolFor(s *Shelf, q Query) string {
+func toolFor(s *Store, q Query) string {
 	found, _ := s.Find(q)
 	for _, tool := range found.Lists[mcp.Tools].Items(mcp.Tools) {
 		return tool.Get("name").Text()
@@ -89,7 +90,7 @@ func TestNoiseDoesNotCrowdOutASetting(t *testing.T) {
 
 func TestOneIdentitysCatalogueIsNotAnothers(t *testing.T) {
 	h, q, who := state.Dir(t.TempDir()), query(mcp.LatestLegacy, "{}"), "anonymous"
-	signedIn := func() *Shelf {
+	signedIn := func() *Store {
 		s := shelfIn(h)
 		s.Identify = func() string { return who }
 		return s

@@ -15,7 +15,7 @@ const maxVariants = 8
 
 // Learn stores what the live server said, unless a session like this one would be served just that.
 // What live lacks stays as it was.
-func (s *Shelf) Learn(q Query, live Catalogue) error {
+func (s *Store) Learn(q Query, live Catalogue) error {
 	s.mu.Lock()
 	next, changed := s.merge(q, live)
 	name := s.fileName(s.Anywhere)
@@ -40,7 +40,7 @@ func (s *Shelf) Learn(q Query, live Catalogue) error {
 	return s.Home.Write(folder, name, f.encode())
 }
 
-func (s *Shelf) merge(q Query, live Catalogue) (next variant, changed bool) {
+func (s *Store) merge(q Query, live Catalogue) (next variant, changed bool) {
 	stored := s.find(q)
 	if stored == nil {
 		stored = &variant{}

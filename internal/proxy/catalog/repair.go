@@ -5,10 +5,11 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // RepairOpening mends what would make a strict client drop a working server, and names each repair.
-func RepairOpening(result jsonrpc.Value, opening mcp.Opening, server string) (_ jsonrpc.Value, repairs []string) {
+func RepairOpening(result jsonrpc.Value, opening handshake.Request, server string) (_ jsonrpc.Value, repairs []string) {
 	mend := func(what string, value jsonrpc.Value, path ...string) {
 		result, repairs = result.Set(value, path...), append(repairs, what)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 )
 
@@ -55,9 +56,9 @@ func (f *Front) post(w http.ResponseWriter, r *http.Request) {
 		f.sessions.serve(w, r, m.ID, func(c *client, w http.ResponseWriter, r *http.Request) { c.post(w, r, m) })
 	case m.Method == mcp.Initialize && m.Kind == jsonrpc.Request && m.Body.Get(mcp.Meta, mcp.MetaVersion) == nil:
 		f.sessions.begin(w, r, m)
-	case hasSession && !legacyHeader && mcp.OpeningOf(m).Era != mcp.Modern:
+	case hasSession && !legacyHeader && handshake.RequestOf(m).Era != mcp.Modern:
 		refuse(w, http.StatusBadRequest, m.ID, "in a session, "+mcphttp.Version+" must be the version that initialize gave")
-	case !legacyHeader || mcp.OpeningOf(m).Era == mcp.Modern:
+	case !legacyHeader || handshake.RequestOf(m).Era == mcp.Modern:
 		f.pool.post(w, r, m)
 	default:
 		refuse(w, http.StatusBadRequest, m.ID, "send initialize first, and then its "+mcphttp.Session+" with every request")

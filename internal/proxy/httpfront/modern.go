@@ -7,8 +7,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/bridge"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/mcp/mux"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // A pool is the one session that all modern requests share. To the mux each request is a client.
@@ -41,7 +41,7 @@ func (p *pool) ask(ctx context.Context, method string) jsonrpc.Message {
 		}
 	}))
 	defer self.Leave()
-	self.Send(jsonrpc.NewRequest(jsonrpc.Int(1), method, mcp.NewOpening(mcp.LatestModern, jsonrpc.EmptyObject, version.Info()).Params))
+	self.Send(jsonrpc.NewRequest(jsonrpc.Int(1), method, handshake.NewRequest(mcp.LatestModern, jsonrpc.EmptyObject, mcp.OwnInfo()).Params))
 	self.Flush()
 	select {
 	case reply := <-replies:

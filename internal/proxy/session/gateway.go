@@ -8,6 +8,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
@@ -20,7 +21,7 @@ type gateway struct {
 	working atomic.Int32 // requests that goroutines of the gateway are answering
 
 	routing  sync.Mutex
-	opening  mcp.Opening
+	opening  handshake.Request
 	early    bool // the servers were opened by Start, before any client came
 	tables   [mcp.Lists]table
 	unrouted []jsonrpc.Message // calls that wait for the first lists, to find their server
@@ -37,7 +38,7 @@ type gateway struct {
 }
 
 // Gateway returns a session in which the client sees all the servers as one.
-func Gateway(servers []upstream.Parts, options Options, out jsonrpc.Sink) *Session {
+func Gateway(servers []upstream.Config, options Options, out jsonrpc.Sink) *Session {
 	s := newSession(options, out)
 	s.gateway = &gateway{
 		Session: s, warned: map[string]bool{}, waits: map[string]context.CancelFunc{},
@@ -54,7 +55,7 @@ func Gateway(servers []upstream.Parts, options Options, out jsonrpc.Sink) *Sessi
 		}
 		m := &member{prefix: prefixFor(name, names)}
 		s.add(m, srv, upstream.Role{
-			Member: true, Names: m.spellings, Pooled: options.Pooled, Headway: headway(len(servers)),
+			Member: true, Names: m.spellings, Pooled: options.Pooled, BootDelay: bootDelay(len(servers)),
 			Optional: options.Need != nil && !slices.Contains(options.Need, name) && !srv.Server.Required,
 		})
 	}
@@ -75,11 +76,11 @@ func (g *gateway) fromClient(m jsonrpc.Message) {
 	case m.Method == mcp.Discover:
 		g.discover(m)
 		return
-	case m.Method == mcp.Ping && mcp.OpeningOf(m).Era != mcp.Modern:
+	case m.Method == mcp.Ping && handshake.RequestOf(m).Era != mcp.Modern:
 		g.out.tell(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))
 		return
 	case g.opening.Era == 0:
-		if opening := mcp.OpeningOf(m); opening.Era == 0 {
+		if opening := handshake.RequestOf(m); opening.Era == 0 {
 			g.openLocked(g.ownOpening())
 		} else if g.refusesVersion(m) {
 			return
@@ -222,7 +223,7 @@ func observe(ctx context.Context, answer <-chan jsonrpc.Message, see func(jsonrp
 
 func (g *gateway) setLevel(m jsonrpc.Message) {
 	logging := slices.DeleteFunc(slices.Clone(g.members), func(member *member) bool {
-		return member.server.Welcome() != nil && !member.declares("logging")
+		return member.server.HandshakeResult() != nil && !member.declares("logging")
 	})
 	askAll(logging, m.Method, m.Body)
 	g.out.tell(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))

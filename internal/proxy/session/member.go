@@ -60,5 +60,5 @@ func (m *member) standInForClient(request jsonrpc.Message) {
 
 // declares reports whether the server is known to have a capability.
 func (m *member) declares(capability string) bool {
-	return m.server.Welcome().Get("capabilities", capability).Present()
+	return m.server.HandshakeResult().Get("capabilities", capability).Present()
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // A table says whose each name or URI of one merged list is. Entries outlive their items, so
@@ -53,7 +52,7 @@ func (g *gateway) list(m jsonrpc.Message, kind mcp.List) {
 		}
 		result := jsonrpc.EmptyObject
 		if g.opening.Era == mcp.Modern {
-			result = mcp.Modern.Unconfirmed(result).Set(version.Info(), mcp.Meta, mcp.MetaServerInfo)
+			result = mcp.Modern.Unconfirmed(result).Set(mcp.OwnInfo(), mcp.Meta, mcp.MetaServerInfo)
 		}
 		g.out.tell(jsonrpc.NewResult(id, listResult(result, kind, entries, own)))
 	})
@@ -63,7 +62,7 @@ func (g *gateway) list(m jsonrpc.Message, kind mcp.List) {
 // answer before ctx ends.
 func (g *gateway) fetch(ctx context.Context, kind mcp.List, then func([]entry)) {
 	members := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
-		return m.server.Welcome() != nil && !m.declares(kind.Capability())
+		return m.server.HandshakeResult() != nil && !m.declares(kind.Capability())
 	})
 	g.whenAnswered(ctx, askAll(members, kind.Method(), g.opening.BareParams()), func(replies []jsonrpc.Message) {
 		lists := make([]jsonrpc.Value, len(members))
@@ -82,7 +81,7 @@ func (g *gateway) refresh(kind mcp.List) {
 	lists, complete := make([]jsonrpc.Value, len(g.members)), true
 	for i, m := range g.members {
 		lists[i] = m.server.Known(kind)
-		complete = complete && (lists[i] != nil || m.server.Welcome() != nil && !m.declares(kind.Capability()))
+		complete = complete && (lists[i] != nil || m.server.HandshakeResult() != nil && !m.declares(kind.Capability()))
 	}
 	if t := &g.tables[kind]; t.complete || complete || !g.options.Bare && kind < mcp.Resources {
 		t.complete = t.complete || complete

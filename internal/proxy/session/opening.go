@@ -10,7 +10,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/bridge"
-	"github.com/preheat-mcp/preheat/internal/version"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // instructionsPatience is how long the gateway's opening waits for servers of which nothing is
@@ -22,7 +22,7 @@ const capabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":tru
 	`"resources":{"subscribe":true,"listChanged":true},"logging":{},"completions":{}}`
 
 // open opens the servers, unless a client has.
-func (g *gateway) open(opening mcp.Opening) {
+func (g *gateway) open(opening handshake.Request) {
 	g.routing.Lock()
 	defer g.routing.Unlock()
 	if g.opening.Era == 0 {
@@ -31,14 +31,14 @@ func (g *gateway) open(opening mcp.Opening) {
 	}
 }
 
-func (g *gateway) openLocked(opening mcp.Opening) {
+func (g *gateway) openLocked(opening handshake.Request) {
 	g.setOpening(opening)
 	for _, m := range g.members {
 		m.server.Open(opening)
 	}
 }
 
-func (g *gateway) setOpening(opening mcp.Opening) {
+func (g *gateway) setOpening(opening handshake.Request) {
 	g.opening = opening
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -46,7 +46,7 @@ func (g *gateway) setOpening(opening mcp.Opening) {
 }
 
 func (g *gateway) initialize(m jsonrpc.Message) {
-	id, asked := m.ID.Clone(), mcp.OpeningOf(m)
+	id, asked := m.ID.Clone(), handshake.RequestOf(m)
 	// Servers that were started early keep running if they were told all that this client would tell them.
 	if g.early = g.early && covers(g.opening, asked); !g.early {
 		g.setOpening(asked)
@@ -70,7 +70,7 @@ func (g *gateway) initialize(m jsonrpc.Message) {
 	})
 }
 
-func covers(ours, asked mcp.Opening) bool {
+func covers(ours, asked handshake.Request) bool {
 	for name := range asked.Capabilities().Members() {
 		if ours.Capabilities().Get(name.Text()) == nil {
 			return false
@@ -81,7 +81,7 @@ func covers(ours, asked mcp.Opening) bool {
 
 // discover offers the modern era only if every server has it, so that nothing needs translating.
 func (g *gateway) discover(m jsonrpc.Message) {
-	id, probe := m.ID.Clone(), mcp.OpeningOf(m)
+	id, probe := m.ID.Clone(), handshake.RequestOf(m)
 	if g.opening.Era == mcp.Legacy || g.hasLegacy(probe) {
 		g.out.tell(mcp.NoSuchMethod(id))
 		return
@@ -110,7 +110,7 @@ func (g *gateway) discover(m jsonrpc.Message) {
 	})
 }
 
-func (g *gateway) hasLegacy(probe mcp.Opening) bool {
+func (g *gateway) hasLegacy(probe handshake.Request) bool {
 	return slices.ContainsFunc(g.members, func(m *member) bool { return m.server.KnownLegacy(probe) })
 }
 
@@ -128,7 +128,7 @@ func (g *gateway) refusesVersion(m jsonrpc.Message) bool {
 }
 
 // welcome merges the servers' answers to an opening.
-func (g *gateway) welcome(opening mcp.Opening, replies []jsonrpc.Message) jsonrpc.Value {
+func (g *gateway) welcome(opening handshake.Request, replies []jsonrpc.Message) jsonrpc.Value {
 	merged := jsonrpc.Value(capabilities)
 	var instructions []string
 	for i, reply := range replies {
@@ -144,7 +144,7 @@ func (g *gateway) welcome(opening mcp.Opening, replies []jsonrpc.Message) jsonrp
 			instructions = append(instructions, g.heading(g.members[i])+own)
 		}
 	}
-	welcome := mcp.Welcome(opening, merged, version.Info())
+	welcome := handshake.Result(opening, merged, mcp.OwnInfo())
 	if instructions != nil {
 		welcome = welcome.Set(jsonrpc.String(strings.Join(instructions, "\n\n")), "instructions")
 	}

@@ -58,7 +58,7 @@ func (g *gateway) findURI(_ mcp.List, uri string) route {
 // providers returns the servers that have resources, or may have.
 func (g *gateway) providers() []*member {
 	return slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
-		return m.server.Welcome() != nil && !m.declares("resources")
+		return m.server.HandshakeResult() != nil && !m.declares("resources")
 	})
 }
 
@@ -67,14 +67,14 @@ func (g *gateway) providers() []*member {
 func (g *gateway) readUnlisted(m jsonrpc.Message) {
 	id, uri := m.ID.Clone(), m.Body.Get("uri").Text()
 	asked := slices.DeleteFunc(g.providers(), func(m *member) bool {
-		return m.server.Welcome() == nil || m.server.Status().State.Unwell()
+		return m.server.HandshakeResult() == nil || m.server.Status().State.Unwell()
 	})
 	ctx, stop := context.WithCancel(g.ctx)
 	answers := askAll(asked, m.Method, m.Body)
 	for i, answer := range answers {
 		answers[i] = observe(ctx, answer, func(reply jsonrpc.Message) {
 			if reply.Kind == jsonrpc.Result {
-				time.AfterFunc(upstream.MemberPatience, stop) // for another that has it too
+				time.AfterFunc(upstream.MemberListTimeout, stop) // for another that has it too
 			}
 		})
 	}

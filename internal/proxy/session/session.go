@@ -15,10 +15,10 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // Options shape a gateway.
@@ -51,14 +51,14 @@ type Session struct {
 }
 
 // Shim returns a session in which the client sees one server, unchanged.
-func Shim(server upstream.Parts, out jsonrpc.Sink) *Session {
+func Shim(server upstream.Config, out jsonrpc.Sink) *Session {
 	s := newSession(Options{}, out)
-	s.add(&member{}, server, upstream.Role{Headway: headway(1)})
+	s.add(&member{}, server, upstream.Role{BootDelay: bootDelay(1)})
 	return s
 }
 
-// headway is about how long it takes to list so many servers, while a client's other shims do the same.
-func headway(servers int) time.Duration {
+// bootDelay is about how long it takes to list so many servers, while a client's other shims do the same.
+func bootDelay(servers int) time.Duration {
 	return 6*time.Millisecond + time.Duration(servers)*700*time.Microsecond
 }
 
@@ -68,7 +68,7 @@ func newSession(options Options, out jsonrpc.Sink) *Session {
 	return s
 }
 
-func (s *Session) add(m *member, server upstream.Parts, role upstream.Role) {
+func (s *Session) add(m *member, server upstream.Config, role upstream.Role) {
 	m.session, m.name, m.optional = s, server.Server.Name, role.Optional
 	m.server = upstream.New(server, role, m)
 	s.members = append(s.members, m)
@@ -109,15 +109,15 @@ func (s *Session) Flush() {
 }
 
 // ownOpening is how preheat introduces itself when no client has come yet.
-func (s *Session) ownOpening() mcp.Opening {
+func (s *Session) ownOpening() handshake.Request {
 	if s.options.Pooled {
-		return mcp.NewOpening(mcp.LatestModern, jsonrpc.EmptyObject, version.Info())
+		return handshake.NewRequest(mcp.LatestModern, jsonrpc.EmptyObject, mcp.OwnInfo())
 	}
 	capabilities := s.options.Capabilities
 	if capabilities == nil {
 		capabilities = jsonrpc.Value(`{"roots":{"listChanged":true}}`)
 	}
-	return mcp.NewOpening(mcp.LatestLegacy, capabilities, version.Info())
+	return handshake.NewRequest(mcp.LatestLegacy, capabilities, mcp.OwnInfo())
 }
 
 // Start boots the servers, lazy ones aside, without waiting for a client.

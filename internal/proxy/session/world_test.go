@@ -13,6 +13,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
@@ -28,7 +29,7 @@ const never = 1000 * time.Hour
 
 // A fake is a legacy server with one tool, "query", whose argument "do" may be hang, freeze or crash.
 type fake struct {
-	server.Server
+	server.Spec
 	home state.Dir
 
 	mu      sync.Mutex
@@ -43,13 +44,13 @@ type fake struct {
 
 func newFake(t *testing.T, name string, boot time.Duration) *fake {
 	t.Helper()
-	return &fake{Server: server.Server{Name: name, Command: []string{name}}, home: state.Dir(t.TempDir()), boot: boot}
+	return &fake{Spec: server.Spec{Name: name, Command: []string{name}}, home: state.Dir(t.TempDir()), boot: boot}
 }
 
-func (f *fake) parts() upstream.Parts {
-	return upstream.Parts{
-		Server: f.Server, Dial: f.dial, Journal: journal.Open(f.home, f.Server, nil, nil),
-		Shelf: catalog.NewShelf(catalog.Place{Home: f.home, Server: f.Server}),
+func (f *fake) parts() upstream.Config {
+	return upstream.Config{
+		Server: f.Spec, Dial: f.dial, Journal: journal.Open(f.home, f.Spec, nil, nil),
+		Store: catalog.NewStore(catalog.Location{Home: f.home, Server: f.Spec}),
 	}
 }
 
@@ -91,7 +92,7 @@ func (f *fake) say(m jsonrpc.Message) {
 	synctest.Wait()
 }
 
-func (f *fake) dial(context.Context, mcp.Opening) (transport.Link, error) {
+func (f *fake) dial(context.Context, handshake.Request) (transport.Link, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.starts = append(f.starts, time.Now())
@@ -207,7 +208,7 @@ func shim(t *testing.T, f *fake) *client {
 
 func gateway(t *testing.T, options session.Options, fakes ...*fake) *client {
 	t.Helper()
-	var parts []upstream.Parts
+	var parts []upstream.Config
 	for _, f := range fakes {
 		parts = append(parts, f.parts())
 	}

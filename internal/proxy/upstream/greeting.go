@@ -6,6 +6,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
@@ -13,10 +14,10 @@ import (
 // A greeting is the client's side of the opening. The server's side is in handshake.go.
 type greeting struct {
 	opened  bool // the client's opening is known, so the server can be booted
-	opening mcp.Opening
-	probe   mcp.Opening // the client's server/discover, if it sent one
-	greeted bool        // the client has moved on from its opening
-	greets  []*call     // openings that wait for the server
+	opening handshake.Request
+	probe   handshake.Request // the client's server/discover, if it sent one
+	greeted bool              // the client has moved on from its opening
+	greets  []*call           // openings that wait for the server
 
 	welcome     jsonrpc.Value // the server's answer to the opening, cached or live
 	welcomeLive bool
@@ -27,7 +28,7 @@ type greeting struct {
 	standingIn   bool // the client waits no longer for a first start
 }
 
-func (u *Upstream) initialize(c *call, opening mcp.Opening) {
+func (u *Upstream) initialize(c *call, opening handshake.Request) {
 	if u.opening.Era != mcp.Legacy || u.opening.Version() != opening.Version() ||
 		!u.opening.Capabilities().Equal(opening.Capabilities()) {
 		u.open(opening)
@@ -37,7 +38,7 @@ func (u *Upstream) initialize(c *call, opening mcp.Opening) {
 }
 
 func (u *Upstream) discover(c *call, m jsonrpc.Message) {
-	probe := mcp.OpeningOf(m)
+	probe := handshake.RequestOf(m)
 	if !u.opened {
 		u.probe = probe
 		// Some clients probe a process and then kill it, so an answer from disk boots nothing.
@@ -47,7 +48,7 @@ func (u *Upstream) discover(c *call, m jsonrpc.Message) {
 		}
 		u.open(probe)
 	}
-	if u.welcome != nil && u.refusal == nil && !catalog.Supports(u.welcome, probe.Version()) {
+	if u.welcome != nil && u.refusal == nil && !handshake.Supports(u.welcome, probe.Version()) {
 		u.pass(c, m)
 		return
 	}
@@ -55,18 +56,18 @@ func (u *Upstream) discover(c *call, m jsonrpc.Message) {
 	u.answerGreets()
 }
 
-func (u *Upstream) recallDiscover(probe mcp.Opening) (reply jsonrpc.Message, ok bool) {
+func (u *Upstream) recallDiscover(probe handshake.Request) (reply jsonrpc.Message, ok bool) {
 	if u.liveOnly() {
 		return reply, false
 	}
-	cached, _ := u.Shelf.Find(u.query(probe, catalog.AnyRoots))
+	cached, _ := u.Store.Find(u.query(probe, catalog.AnyRoots))
 	if cached.Refusal != nil && !u.options.Modern {
 		u.refusal = cached.Refusal
 		return jsonrpc.Message{Kind: jsonrpc.Error, Body: cached.Refusal}, true
 	}
 	if !cached.Lists[mcp.Tools].Known() && fallsBack(probe.Client()) {
-		legacy := mcp.NewOpening(mcp.LatestLegacy, nil, nil)
-		if other, _ := u.Shelf.Find(u.query(legacy, catalog.AnyRoots)); other.Lists[mcp.Tools].Known() {
+		legacy := handshake.NewRequest(mcp.LatestLegacy, nil, nil)
+		if other, _ := u.Store.Find(u.query(legacy, catalog.AnyRoots)); other.Lists[mcp.Tools].Known() {
 			return mcp.NoSuchMethod(nil), true
 		}
 	}
@@ -83,12 +84,12 @@ func fallsBack(client string) bool { return client == "claude-code" || client ==
 // liveOnly reports whether the catalogue on disk must not be served.
 func (u *Upstream) liveOnly() bool { return u.options.Required || u.Checking }
 
-func (u *Upstream) query(opening mcp.Opening, roots string) catalog.Query {
+func (u *Upstream) query(opening handshake.Request, roots string) catalog.Query {
 	return catalog.Query{Opening: opening, Roots: roots, AnyVersion: fallsBack(opening.Client()) || fallsBack(u.probe.Client())}
 }
 
 // open takes the opening that the server is to be booted with, in place of any earlier one.
-func (u *Upstream) open(opening mcp.Opening) {
+func (u *Upstream) open(opening handshake.Request) {
 	u.opened, u.opening, u.greeted = true, opening, false
 	u.welcome, u.welcomeLive, u.offered = nil, false, nil
 	u.learner.roots, u.learner.lookup = "", ""
@@ -114,7 +115,7 @@ func (u *Upstream) open(opening mcp.Opening) {
 		u.publish()
 	case u.status.State == server.Idle && u.catalogued():
 		u.status.State = server.Starting
-		u.bootAfter(u.role.Headway)
+		u.bootAfter(u.role.BootDelay)
 	case u.status.State != server.Restarting:
 		u.demand()
 	}
@@ -123,10 +124,10 @@ func (u *Upstream) open(opening mcp.Opening) {
 // recall reads the opening from disk, and the lists too unless they depend on roots not yet known.
 func (u *Upstream) recall() {
 	roots := catalog.OwnFolder
-	if u.opening.Capabilities().Get("roots").Present() && u.Shelf.DependsOnRoots() {
+	if u.opening.Capabilities().Get("roots").Present() && u.Store.DependsOnRoots() {
 		roots = catalog.AnyRoots
 	}
-	cached, _ := u.Shelf.Find(u.query(u.opening, roots))
+	cached, _ := u.Store.Find(u.query(u.opening, roots))
 	if u.welcome = cached.Opening; u.opening.Era == mcp.Modern {
 		u.refusal = cached.Refusal
 	}
@@ -215,7 +216,7 @@ func (u *Upstream) clientGreeted() {
 }
 
 // Open gives an opening where no client has, and boots the server unless it is lazy.
-func (u *Upstream) Open(opening mcp.Opening) {
+func (u *Upstream) Open(opening handshake.Request) {
 	u.do(func() {
 		if !u.opened || !u.greeted && u.opening.Era != opening.Era {
 			u.open(opening)
@@ -224,15 +225,15 @@ func (u *Upstream) Open(opening mcp.Opening) {
 	})
 }
 
-// Welcome returns the server's answer to the opening, cached or live, or nil if none is known.
-func (u *Upstream) Welcome() jsonrpc.Value {
+// HandshakeResult returns the server's answer to the opening, cached or live, or nil if none is known.
+func (u *Upstream) HandshakeResult() jsonrpc.Value {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.welcome
 }
 
 // KnownLegacy reports whether the catalogue on disk would have this probe refused. It boots nothing.
-func (u *Upstream) KnownLegacy(probe mcp.Opening) bool {
+func (u *Upstream) KnownLegacy(probe handshake.Request) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.opened {

@@ -8,12 +8,10 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/bridge"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
-
-// ProbePatience is how long silence may last before it is taken as a legacy server's answer to discover.
-const ProbePatience = 3 * time.Second
 
 // A phase is how far one life of a server has come.
 type phase uint8
@@ -45,7 +43,7 @@ func (u *Upstream) handshake(l *life) {
 }
 
 func (u *Upstream) sendOpening(then func(jsonrpc.Message)) int64 {
-	request := u.opening.Request(nil)
+	request := u.opening.Message(nil)
 	return u.ask(request.Method, request.Body, then)
 }
 
@@ -73,7 +71,7 @@ func (u *Upstream) advance() {
 	case l.phase == refused && u.wantsBridge():
 		u.bridgeToLegacy()
 	case l.phase == opening && l.probing && u.wantsBridge() && u.welcome == nil:
-		u.afterIn(l, ProbePatience, func() {
+		u.afterIn(l, handshake.DiscoverTimeout, func() {
 			if l.phase == opening && l.probing && l.bridge == nil && u.wantsBridge() {
 				u.bridgeToLegacy()
 			}
@@ -94,7 +92,7 @@ func (u *Upstream) wantsBridge() bool {
 }
 
 func (u *Upstream) probeAnswered(reply jsonrpc.Message) {
-	l, modern := u.life, mcp.IsModernAnswer(reply)
+	l, modern := u.life, handshake.IsModernAnswer(reply)
 	l.probing, l.modern = false, modern
 	switch {
 	case !modern:
@@ -145,7 +143,7 @@ func (u *Upstream) initializeAnswered(reply jsonrpc.Message) {
 func (u *Upstream) bridgeToModern(refusal jsonrpc.Message) {
 	l := u.life
 	l.bridge = bridge.ForLegacyClient(l.send, u.fromServer)
-	giveUp := u.afterIn(l, ProbePatience, func() { u.initializeRefused(refusal) })
+	giveUp := u.afterIn(l, handshake.DiscoverTimeout, func() { u.initializeRefused(refusal) })
 	u.sendOpening(func(reply jsonrpc.Message) {
 		if giveUp.Stop(); reply.Kind == jsonrpc.Error {
 			u.initializeRefused(refusal)

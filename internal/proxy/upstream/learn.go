@@ -93,11 +93,11 @@ func (u *Upstream) store(query catalog.Query, live catalog.Catalogue) (err error
 			}
 		}
 	}
-	if failure := u.Shelf.Learn(query, live); failure != nil {
+	if failure := u.Store.Learn(query, live); failure != nil {
 		err = fmt.Errorf("cannot store the catalogue: %w", failure)
 		u.Journal.Warn(err)
 	}
-	u.Shelf.Touch()
+	u.Store.Touch()
 	return err
 }
 
@@ -108,7 +108,7 @@ func (u *Upstream) lookUpRoots() {
 			return
 		}
 		u.learner.lookup = catalog.Roots(reply.Body, u.Server.Dir)
-		cached, _ := u.Shelf.Find(u.query(u.opening, u.learner.lookup))
+		cached, _ := u.Store.Find(u.query(u.opening, u.learner.lookup))
 		if u.recallLists(cached); !u.catalogued() {
 			u.demand()
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/bridge"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
@@ -53,7 +54,7 @@ func (l *life) end() {
 
 // run dials, relays until the link ends, and sees the server out. The lock is not held.
 // It waits for the life before it, since two runs of one command may fight over a port or a cache.
-func (l *life) run(ctx context.Context, opening mcp.Opening, previous <-chan struct{}) {
+func (l *life) run(ctx context.Context, opening handshake.Request, previous <-chan struct{}) {
 	u := l.u
 	defer close(l.gone)
 	if previous != nil {
@@ -63,7 +64,7 @@ func (l *life) run(ctx context.Context, opening mcp.Opening, previous <-chan str
 	l.started = time.Now()
 	l.active = l.started
 	if len(l.early) > 0 && l.early[0].Method == mcp.Initialize { // a bridge's, perhaps
-		opening = mcp.OpeningOf(l.early[0])
+		opening = handshake.RequestOf(l.early[0])
 	}
 	u.mu.Unlock()
 	server, err := l.dial(ctx, opening)
@@ -80,12 +81,12 @@ func (l *life) run(ctx context.Context, opening mcp.Opening, previous <-chan str
 	})
 }
 
-func (l *life) dial(ctx context.Context, opening mcp.Opening) (transport.Link, error) {
+func (l *life) dial(ctx context.Context, opening handshake.Request) (transport.Link, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	l.u.Journal.ResetTail()
-	l.u.Shelf.Reidentify()
+	l.u.Store.Reidentify()
 	return l.u.Dial(ctx, opening)
 }
 
@@ -140,7 +141,7 @@ func (l *life) Flush() {
 }
 
 // Failed takes the end of a request that will get no reply.
-func (l *life) Failed(f transport.Failure) {
+func (l *life) Failed(f jsonrpc.Failure) {
 	l.u.do(func() {
 		if l.u.life == l {
 			l.u.undelivered(f)

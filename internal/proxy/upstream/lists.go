@@ -6,12 +6,13 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-// MemberPatience is how long a gateway's list waits for a ready server before it takes that server's last one.
-const MemberPatience = 250 * time.Millisecond
+// MemberListTimeout is how long a gateway's list waits for a ready server before it takes that server's last one.
+const MemberListTimeout = 250 * time.Millisecond
 
 // A list is one of the four, as the server gave it and as the client has it.
 // This file serves lists; fetch.go keeps them true.
@@ -112,7 +113,7 @@ func (u *Upstream) limitWait(kind mcp.List) {
 	switch f := l.fetch; {
 	case f == nil || f.patience != nil:
 	case u.role.Member && (l.known.Known() || u.standingIn || kind != mcp.Tools):
-		f.patience = u.after(MemberPatience, func() { u.stopWaiting(kind, f) })
+		f.patience = u.after(MemberListTimeout, func() { u.stopWaiting(kind, f) })
 	case !l.confirmed && l.known.Known():
 		u.serveWaiters(kind)
 	case u.options.CallTimeout > 0:
@@ -143,7 +144,7 @@ func (u *Upstream) speaks(m jsonrpc.Message) bool {
 	}
 	meta := m.Body.Get(mcp.Meta)
 	version := meta.Get(mcp.MetaVersion).Text()
-	return meta.Get(mcp.MetaCapabilities) != nil && (version == u.opening.Version() || catalog.Supports(u.welcome, version))
+	return meta.Get(mcp.MetaCapabilities) != nil && (version == u.opening.Version() || handshake.Supports(u.welcome, version))
 }
 
 // filtered returns c such that its answer leaves out the tools that are withheld.

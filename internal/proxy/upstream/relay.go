@@ -215,7 +215,7 @@ func (u *Upstream) timeOut(id int64) {
 }
 
 // undelivered takes the end of a request that the link could get no reply to.
-func (u *Upstream) undelivered(f transport.Failure) {
+func (u *Upstream) undelivered(f jsonrpc.Failure) {
 	c := u.settle(f.ID.Serial())
 	if c == nil {
 		return

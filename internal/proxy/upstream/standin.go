@@ -6,10 +6,10 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // StatusTool is the tool through which preheat tells a model what is missing.
@@ -39,8 +39,8 @@ func (u *Upstream) standInWelcome() jsonrpc.Value {
 	for kind := range mcp.Templates {
 		capabilities = capabilities.Set(jsonrpc.EmptyObject, kind.Capability())
 	}
-	info := version.Info().Set(jsonrpc.String(u.Server.Name), "name")
-	return mcp.Welcome(u.opening, capabilities, info)
+	info := mcp.OwnInfo().Set(jsonrpc.String(u.Server.Name), "name")
+	return handshake.Result(u.opening, capabilities, info)
 }
 
 func (u *Upstream) standInTools() catalog.Answer {

@@ -56,7 +56,7 @@ func (u *Upstream) demand() {
 
 func (u *Upstream) boot() { u.bootAfter(0) }
 
-func (u *Upstream) bootAfter(headway time.Duration) {
+func (u *Upstream) bootAfter(bootDelay time.Duration) {
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &life{u: u, cancel: cancel, gone: make(chan struct{}), started: time.Now()}
 	l.active = l.started
@@ -65,7 +65,7 @@ func (u *Upstream) bootAfter(headway time.Duration) {
 	u.lives++
 	u.publish()
 	u.background.Add(1)
-	l.begin = time.AfterFunc(headway, func() {
+	l.begin = time.AfterFunc(bootDelay, func() {
 		defer u.background.Done()
 		l.run(ctx, opening, previous)
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -23,11 +24,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// Parts are what it takes to run one server. Only Meter may be nil.
-type Parts struct {
-	Server  server.Server
+// Config are what it takes to run one server. Only Meter may be nil.
+type Config struct {
+	Server  server.Spec
 	Dial    transport.Dialer
-	Shelf   *catalog.Shelf
+	Store   *catalog.Store
 	Journal *journal.Journal
 	Secrets *secret.Set
 	Meter   server.Meter
@@ -45,9 +46,9 @@ type Role struct {
 	Optional bool
 	// Pooled means that many clients share the session, so that a legacy server takes no calls unless it is to pass as modern.
 	Pooled bool
-	// Headway is how long a boot that nobody waits for is put off, so that the catalogue gets the
+	// BootDelay is how long a boot that nobody waits for is put off, so that the catalogue gets the
 	// processors first. Starting a process costs more than all that comes before the first list.
-	Headway time.Duration
+	BootDelay time.Duration
 	// Names returns all that a glob may call a tool, if that is more than its own name.
 	Names func(tool string) []string
 }
@@ -63,7 +64,7 @@ type Client interface {
 
 // An Upstream is one server as one session sees it. It is safe for concurrent use.
 type Upstream struct {
-	Parts
+	Config
 	role    Role
 	options server.Options // with the defaults filled in
 	client  Client
@@ -87,9 +88,9 @@ type Upstream struct {
 }
 
 // New returns an upstream that has started nothing yet.
-func New(parts Parts, role Role, client Client) *Upstream {
+func New(parts Config, role Role, client Client) *Upstream {
 	u := &Upstream{
-		Parts: parts, role: role, client: client,
+		Config: parts, role: role, client: client,
 		options: parts.Server.Over(server.Defaults()),
 		fatal:   make(chan error, 1),
 		status:  server.Status{Server: parts.Server.Name, State: server.Idle},
@@ -126,16 +127,16 @@ func (u *Upstream) Ask(m jsonrpc.Message) <-chan jsonrpc.Message {
 func (u *Upstream) request(c *call, m jsonrpc.Message) {
 	switch {
 	case m.Method == mcp.Initialize:
-		u.initialize(c, mcp.OpeningOf(m))
+		u.initialize(c, handshake.RequestOf(m))
 		return
 	case m.Method == mcp.Discover && u.opening.Era != mcp.Legacy:
 		u.discover(c, m)
 		return
-	case m.Method == mcp.Ping && mcp.OpeningOf(m).Era != mcp.Modern:
+	case m.Method == mcp.Ping && handshake.RequestOf(m).Era != mcp.Modern:
 		u.answer(c, jsonrpc.NewResult(nil, jsonrpc.EmptyObject))
 		return
 	case !u.opened:
-		u.open(mcp.OpeningOf(m))
+		u.open(handshake.RequestOf(m))
 	}
 	u.clientGreeted()
 	if m.Method == mcp.CallTool {

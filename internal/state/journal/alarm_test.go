@@ -9,15 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
 func alarmed(t *testing.T, script string, stderr *screen) (*Journal, string) {
-	s := server.Server{Name: "db", Dir: t.TempDir(), Env: append(os.Environ(), "API_TOKEN="+token)}
+	s := server.Spec{Name: "db", Dir: t.TempDir(), Env: append(os.Environ(), "API_TOKEN="+token)}
 	s.OnFailure = script
-	return Open(newHome(t), s, secret.Of(s), stderr), s.Dir
+	return Open(newHome(t), s, s.Secrets(), stderr), s.Dir
 }
 
 func TestAlarmGetsOutWhenTheSessionEndsAtOnce(t *testing.T) {

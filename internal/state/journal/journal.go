@@ -42,7 +42,7 @@ const (
 // concurrent use. Only Starts, Sync and Close wait for I/O. While nothing happens it has no goroutine.
 type Journal struct {
 	desk    *desk
-	server  server.Server
+	server  server.Spec
 	entry   func() string // the server's ID
 	secrets *secret.Set
 	stderr  *relay
@@ -71,7 +71,7 @@ type pending struct {
 
 // Open starts the record of s in h, without any I/O. The server's stderr is passed on to stderr,
 // which may be nil. If journals share it, it must be safe for concurrent use, as a file is.
-func Open(h state.Dir, s server.Server, secrets *secret.Set, stderr io.Writer) *Journal {
+func Open(h state.Dir, s server.Spec, secrets *secret.Set, stderr io.Writer) *Journal {
 	j := &Journal{server: s, entry: sync.OnceValue(s.ID), secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
 	j.row.Started = time.Now()
 	join(h, j)

@@ -15,7 +15,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
@@ -25,8 +24,8 @@ const token = "tok-0123456789"
 func newHome(t *testing.T) state.Dir { return state.Dir(filepath.Join(t.TempDir(), "home")) }
 
 func open(h state.Dir, name string, stderr io.Writer) *Journal {
-	s := server.Server{Name: name, Command: []string{"server"}, Dir: "/project", Env: []string{"API_TOKEN=" + token}}
-	return Open(h, s, secret.Of(s), stderr)
+	s := server.Spec{Name: name, Command: []string{"server"}, Dir: "/project", Env: []string{"API_TOKEN=" + token}}
+	return Open(h, s, s.Secrets(), stderr)
 }
 
 // pass lets fake time go by, and the work that falls due in it finish.
@@ -331,9 +330,9 @@ func TestAFailureTellsHowItEnded(t *testing.T) {
 }
 
 func BenchmarkOpenAndPublish(b *testing.B) {
-	s := server.Server{Name: "db", Env: os.Environ()}
+	s := server.Spec{Name: "db", Env: os.Environ()}
 	for b.Loop() {
-		j := Open("", s, secret.Of(s), nil)
+		j := Open("", s, s.Secrets(), nil)
 		j.Eventf("starting")
 		j.Publish(server.Status{State: server.Starting})
 		j.desk.cancel()

@@ -42,7 +42,7 @@ func (k *kept) handOver(c *conn) int {
 func (k *kept) handedOver() bool { return errors.Is(context.Cause(k.life), proc.ErrReleased) }
 
 // adopt takes over the process whose pipes have come over the connection.
-func (c *conn) adopt(s server.Server, pid int, out transport.Output) (transport.Link, error) {
+func (c *conn) adopt(s server.Spec, pid int, out transport.Output) (transport.Link, error) {
 	fds := c.reader.fds
 	c.reader.fds = nil
 	return proc.Adopt(s, pid, fds, out)

@@ -14,7 +14,7 @@ const passesPipes = false
 func (*kept) handOver(*conn) int { panic("a spare's pipes cannot be passed on Windows") }
 func (*kept) handedOver() bool   { return false }
 
-func (*conn) adopt(server.Server, int, transport.Output) (transport.Link, error) {
+func (*conn) adopt(server.Spec, int, transport.Output) (transport.Link, error) {
 	return nil, errors.ErrUnsupported
 }
 

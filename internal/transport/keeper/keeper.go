@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
@@ -29,18 +29,18 @@ type Client struct {
 
 // Keeps reports whether s is one for the keeper. A remote server has no process to keep,
 // and a working folder that is gone cannot be entered again.
-func (c Client) Keeps(s server.Server) bool {
+func (c Client) Keeps(s server.Spec) bool {
 	return s.Start.Kept() && s.URL == "" && s.Dir != "" && c.Executable != ""
 }
 
 // Dialer returns the way to s in its start mode, which falls back to fresh.
 // Closing a link ends a spare process, and only leaves a shared one.
-func (c Client) Dialer(s server.Server, j *journal.Journal, fresh transport.Dialer) transport.Dialer {
+func (c Client) Dialer(s server.Spec, j *journal.Journal, fresh transport.Dialer) transport.Dialer {
 	if !c.Keeps(s) {
 		return fresh
 	}
 	d := dialer{c, s, j, fresh}
-	return func(ctx context.Context, opening mcp.Opening) (transport.Link, error) {
+	return func(ctx context.Context, opening handshake.Request) (transport.Link, error) {
 		switch {
 		case opening.Era == 0: // nothing can be done ahead for a client that opens with neither
 			return fresh(ctx, opening)
@@ -53,7 +53,7 @@ func (c Client) Dialer(s server.Server, j *journal.Journal, fresh transport.Dial
 
 type dialer struct {
 	Client
-	server  server.Server
+	server  server.Spec
 	journal *journal.Journal
 	fresh   transport.Dialer
 }

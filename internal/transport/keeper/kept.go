@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp/mux"
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
@@ -45,7 +44,7 @@ type kept struct {
 func start(e *entry, b batch) (*kept, error) {
 	s := b.server()
 	k := &kept{
-		batch: b, journal: journal.Open(e.keeper.home, s, secret.Of(s), nil), started: time.Now(),
+		batch: b, journal: journal.Open(e.keeper.home, s, s.Secrets(), nil), started: time.Now(),
 		ready: make(chan struct{}), gone: make(chan struct{}), watchers: map[*conn]struct{}{},
 	}
 	var err error

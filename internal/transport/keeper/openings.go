@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
@@ -27,7 +27,7 @@ type storedOpening struct {
 	Client       jsonrpc.Value `json:"client"`
 }
 
-func openingFile(s server.Server) string { return s.ID() + ".json" }
+func openingFile(s server.Spec) string { return s.ID() + ".json" }
 
 // remember may fail in silence, which costs a prepared process its fit at worst.
 func remember(h state.Dir, r recipe) {
@@ -43,13 +43,13 @@ func remember(h state.Dir, r recipe) {
 	}
 }
 
-func recall(h state.Dir, s server.Server) (mcp.Opening, bool) {
+func recall(h state.Dir, s server.Spec) (handshake.Request, bool) {
 	var stored storedOpening
 	data, _ := os.ReadFile(h.Path(folder, openingFile(s)))
 	if json.Unmarshal(data, &stored) != nil || stored.Version != openingVersion {
-		return mcp.Opening{}, false
+		return handshake.Request{}, false
 	}
-	return mcp.NewOpening(stored.Protocol, stored.Capabilities, stored.Client), true
+	return handshake.NewRequest(stored.Protocol, stored.Capabilities, stored.Client), true
 }
 
 func forgetOldOpenings(h state.Dir) {

@@ -6,14 +6,14 @@ import (
 	"fmt"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // Clear drops the processes of s that no session uses, so that one started past the keeper does
 // not meet their lock or port. Their log tells why.
-func (c Client) Clear(ctx context.Context, s server.Server, why string) {
-	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newRecipe(s, mcp.Opening{}), Why: why}); err == nil {
+func (c Client) Clear(ctx context.Context, s server.Spec, why string) {
+	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newRecipe(s, handshake.Request{}), Why: why}); err == nil {
 		_, _ = conn.await(ctx, dropWait) // it hangs up once that is done
 		conn.close()
 	}
@@ -22,9 +22,9 @@ func (c Client) Clear(ctx context.Context, s server.Server, why string) {
 // Prepare has the keeper hold a process of s, and returns once that is ready. It is opened as
 // the entry's last session was or, if there has been none, with the first of these that it accepts.
 // The error is worded to follow the server's name.
-func (c Client) Prepare(ctx context.Context, s server.Server, openings ...mcp.Opening) error {
+func (c Client) Prepare(ctx context.Context, s server.Spec, openings ...handshake.Request) error {
 	if last, ok := recall(c.Home, s); ok {
-		openings = append([]mcp.Opening{last}, openings...)
+		openings = append([]handshake.Request{last}, openings...)
 	}
 	for _, opening := range openings {
 		conn, err := c.summon(ctx, request{Op: opPrepare, Recipe: newRecipe(s, opening)})
@@ -83,7 +83,7 @@ func (k *kept) awaitReady(ctx context.Context) note {
 			}
 		}))
 		defer client.Leave()
-		client.Send(k.Opening.Request(jsonrpc.Int(1)))
+		client.Send(k.Opening.Message(jsonrpc.Int(1)))
 		client.Flush()
 	}
 	select {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 const (
@@ -38,7 +37,7 @@ type primer struct {
 }
 
 func newPrimer(k *kept) *primer {
-	opening := k.Opening.Request(jsonrpc.Int(primerID))
+	opening := k.Opening.Message(jsonrpc.Int(primerID))
 	p := &primer{kept: k, receiving: make(chan struct{}), handover: handover{Method: opening.Method}}
 	p.receive = sync.OnceFunc(func() { close(p.receiving) })
 	p.tell(opening)
@@ -92,7 +91,7 @@ func (p *primer) Flush() {
 	}
 }
 
-func (p *primer) Failed(f transport.Failure) {
+func (p *primer) Failed(f jsonrpc.Failure) {
 	p.Send(jsonrpc.NewError(f.ID, jsonrpc.CodeInternal, "The MCP server "+f.Err.Error(), nil))
 }
 

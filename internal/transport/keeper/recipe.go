@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
@@ -29,10 +29,10 @@ type recipe struct {
 	Command, Env       [][]byte
 	Start              server.StartMode
 	Idle, StartTimeout time.Duration
-	Opening            mcp.Opening
+	Opening            handshake.Request
 }
 
-func newRecipe(s server.Server, opening mcp.Opening) recipe {
+func newRecipe(s server.Spec, opening handshake.Request) recipe {
 	return recipe{
 		Name: []byte(s.Name), Dir: []byte(s.Dir), Command: convert[[]byte](s.Command), Env: convert[[]byte](s.Env),
 		Start: s.Start, Idle: cmp.Or(s.Idle, defaultIdle), StartTimeout: s.Over(server.Defaults()).StartTimeout,
@@ -40,8 +40,8 @@ func newRecipe(s server.Server, opening mcp.Opening) recipe {
 	}
 }
 
-func (r recipe) server() server.Server {
-	return server.Server{
+func (r recipe) server() server.Spec {
+	return server.Spec{
 		Name: string(r.Name), Dir: string(r.Dir), Command: convert[string](r.Command), Env: convert[string](r.Env),
 		Options: server.Options{Start: r.Start},
 	}
@@ -136,7 +136,7 @@ func (b batch) staleness(since batch) string {
 // openedFor reports whether the server was told what this opening would tell it. Some servers
 // adapt to a client's name, so a spare goes only to the client it was opened as, unless that is
 // preheat. Whoever shares a server has chosen to treat all clients alike.
-func (r recipe) openedFor(wanted mcp.Opening) bool {
+func (r recipe) openedFor(wanted handshake.Request) bool {
 	had := r.Opening
 	return had.Era == wanted.Era && had.Version() == wanted.Version() && sameJSON(had.Capabilities(), wanted.Capabilities()) &&
 		(r.Start == server.Shared || had.Client() == wanted.Client() || had.Client() == ownName)

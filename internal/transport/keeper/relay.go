@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 // shared joins the process that all sessions of the entry use.
-func (d dialer) shared(ctx context.Context, opening mcp.Opening) (transport.Link, error) {
+func (d dialer) shared(ctx context.Context, opening handshake.Request) (transport.Link, error) {
 	c, err := d.summon(ctx, request{Op: opJoin, Recipe: newRecipe(d.server, opening)})
 	if err == nil {
 		var grant note

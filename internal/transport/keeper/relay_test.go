@@ -12,6 +12,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/testkit"
@@ -43,7 +44,7 @@ func serveHere(t *testing.T) Client {
 
 func TestRelayedSpare(t *testing.T) {
 	c, record, opening := serveHere(t), testkit.NewRecord(t), testkit.Opening(mcp.LatestLegacy, "roots")
-	s := server.Server{
+	s := server.Spec{
 		Name: "db", Command: testkit.Mock(t, "db", "--fault", "late-roots", "--record", record.Path),
 		Dir: testkit.Root(), Env: os.Environ(), Options: server.Options{Start: server.Spare},
 	}
@@ -51,7 +52,7 @@ func TestRelayedSpare(t *testing.T) {
 	defer cancel()
 	j := journal.Open(c.Home, s, nil, nil)
 	defer j.Close()
-	dial := c.Dialer(s, j, func(context.Context, mcp.Opening) (transport.Link, error) {
+	dial := c.Dialer(s, j, func(context.Context, handshake.Request) (transport.Link, error) {
 		return nil, errors.New("started fresh")
 	})
 	if err := c.Prepare(ctx, s, opening); err != nil {
@@ -98,8 +99,8 @@ func TestKeeperOfAnotherVersion(t *testing.T) {
 
 func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
 	h, fresh := testkit.Home(t), errors.New("started fresh")
-	s := server.Server{Command: []string{"server"}, Dir: testkit.Root(), Options: server.Options{Start: server.Shared}}
-	dial := Client{Home: h}.Dialer(s, nil, func(context.Context, mcp.Opening) (transport.Link, error) { return nil, fresh })
+	s := server.Spec{Command: []string{"server"}, Dir: testkit.Root(), Options: server.Options{Start: server.Shared}}
+	dial := Client{Home: h}.Dialer(s, nil, func(context.Context, handshake.Request) (transport.Link, error) { return nil, fresh })
 	if _, err := dial(t.Context(), testkit.Opening(mcp.LatestLegacy)); !errors.Is(err, fresh) {
 		t.Errorf("got %v", err)
 	}
@@ -110,7 +111,7 @@ func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
 
 func TestSessionThatStopsReadingIsCutOffAlone(t *testing.T) {
 	c, record, opening := serveHere(t), testkit.NewRecord(t), testkit.Opening(mcp.LatestLegacy)
-	s := server.Server{
+	s := server.Spec{
 		Name: "db", Command: testkit.Mock(t, "db", "--record", record.Path),
 		Dir: testkit.Root(), Env: os.Environ(), Options: server.Options{Start: server.Shared},
 	}
@@ -118,7 +119,7 @@ func TestSessionThatStopsReadingIsCutOffAlone(t *testing.T) {
 	defer cancel()
 	j := journal.Open(c.Home, s, nil, nil)
 	defer j.Close()
-	dial := c.Dialer(s, j, func(context.Context, mcp.Opening) (transport.Link, error) {
+	dial := c.Dialer(s, j, func(context.Context, handshake.Request) (transport.Link, error) {
 		return nil, errors.New("started fresh")
 	})
 	reader, err := inspect.Dial(ctx, dial, opening)

@@ -9,11 +9,12 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 // spare takes the kept process or starts a fresh one. Either way the keeper hears of its end.
-func (d dialer) spare(ctx context.Context, opening mcp.Opening) (transport.Link, error) {
+func (d dialer) spare(ctx context.Context, opening handshake.Request) (transport.Link, error) {
 	r := request{Op: opTake, Recipe: newRecipe(d.server, opening)}
 	c, err := d.ask(ctx, r)
 	var taken transport.Link
@@ -93,12 +94,12 @@ type attended struct {
 
 	mu      sync.Mutex
 	conn    *conn // nil without a keeper
-	opening mcp.Opening
+	opening handshake.Request
 	viable  bool
 	asked   []int64 // the ids of its openings
 }
 
-func attend(server transport.Link, opening mcp.Opening, connect func() *conn) *attended {
+func attend(server transport.Link, opening handshake.Request, connect func() *conn) *attended {
 	a := &attended{Link: server, opening: opening, viable: true, connected: make(chan struct{})}
 	go func() {
 		defer close(a.connected)
@@ -134,7 +135,7 @@ func (a *attended) Send(m jsonrpc.Message) {
 		a.mu.Lock()
 		// The next session skips a probe that was refused, but not an initialize that was.
 		if a.asked = append(a.asked, m.ID.Serial()); m.Method == mcp.Initialize {
-			a.opening = mcp.OpeningOf(m)
+			a.opening = handshake.RequestOf(m)
 			a.report(true)
 		}
 		a.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
@@ -47,11 +47,11 @@ const (
 // A note is anything else that either side has to say. Its kind tells which fields are set.
 type note struct {
 	Kind     noteKind
-	PID      int         `json:",omitzero"`
-	Handover *handover   `json:",omitzero"`
-	End      ending      `json:",omitzero"`
-	Opening  mcp.Opening `json:",omitzero"`
-	Stopped  []Stopped   `json:",omitzero"`
+	PID      int               `json:",omitzero"`
+	Handover *handover         `json:",omitzero"`
+	End      ending            `json:",omitzero"`
+	Opening  handshake.Request `json:",omitzero"`
+	Stopped  []Stopped         `json:",omitzero"`
 }
 
 type noteKind string

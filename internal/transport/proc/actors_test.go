@@ -96,7 +96,7 @@ func act(role string, args []string) {
 		}
 	case "own": // a server, until killed
 		r := newRecorder()
-		if _, err := Start(server.Server{Command: args}, r); err != nil {
+		if _, err := Start(server.Spec{Command: args}, r); err != nil {
 			panic(err)
 		}
 		time.AfterFunc(2*patience, func() { os.Exit(1) })
@@ -131,9 +131,9 @@ func child(stdin io.Reader, role string, args ...string) int {
 	return cmd.Process.Pid
 }
 
-func actor(args ...string) server.Server {
+func actor(args ...string) server.Spec {
 	self, _ := os.Executable()
-	return server.Server{Command: append([]string{self, actorFlag}, args...)}
+	return server.Spec{Command: append([]string{self, actorFlag}, args...)}
 }
 
 func actorCommand(args ...string) *exec.Cmd {

@@ -27,7 +27,7 @@ func Shell(command string) *exec.Cmd {
 
 // Exec hands over to a command, which gets our streams and signals and whose exit status is ours.
 func Exec(argv []string) (status int, err error) {
-	if argv, err = Resolve(server.Server{Command: argv}); err != nil {
+	if argv, err = Resolve(server.Spec{Command: argv}); err != nil {
 		return 127, err
 	}
 	cmd, err := command(argv, os.Environ())

@@ -28,10 +28,10 @@ func isRunning(pid int) (running bool) {
 }
 
 // shim writes a batch file like those of npm, and returns a server that finds it through PATH.
-func shim(t *testing.T, role string) server.Server {
+func shim(t *testing.T, role string) server.Spec {
 	folder := filepath.Join(t.TempDir(), "Program Files (x86)")
 	writeFile(t, filepath.Join(folder, "tool.cmd"), "@\""+actor().Command[0]+"\" "+actorFlag+" "+role+" %*\r\n", 0o700)
-	return server.Server{Command: []string{"tool"}, Env: []string{"Path=" + folder}}
+	return server.Spec{Command: []string{"tool"}, Env: []string{"Path=" + folder}}
 }
 
 func TestBatchFileGetsItsArgumentsIntact(t *testing.T) {

@@ -75,7 +75,7 @@ func (p *Process) Release() (*Handover, error) {
 
 // Adopt takes over a server from the descriptors of a [Handover], which it owns from here on.
 // The server then ends with this process, and no longer with the one that started it.
-func Adopt(s server.Server, pid int, fds []int, out transport.Output) (*Process, error) {
+func Adopt(s server.Spec, pid int, fds []int, out transport.Output) (*Process, error) {
 	var files []*os.File
 	for _, fd := range fds {
 		syscall.CloseOnExec(fd)

@@ -40,7 +40,7 @@ func adopt(t *testing.T, h *Handover) watched {
 		fds = append(fds, duplicate)
 	}
 	r := newRecorder()
-	p, err := Adopt(server.Server{}, h.PID, fds, r)
+	p, err := Adopt(server.Spec{}, h.PID, fds, r)
 	if err != nil {
 		t.Fatal(err)
 	}

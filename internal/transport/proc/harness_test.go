@@ -28,9 +28,9 @@ func (r recorder) Send(m jsonrpc.Message) { r.messages <- string(m.Append(nil)) 
 func (r recorder) Stderr(line []byte)     { r.stderr <- string(line) }
 func (recorder) Noise([]byte)             {}
 func (recorder) Flush()                   {}
-func (recorder) Failed(transport.Failure) {}
+func (recorder) Failed(jsonrpc.Failure)   {}
 
-func start(t testing.TB, s server.Server) watched {
+func start(t testing.TB, s server.Spec) watched {
 	t.Helper()
 	r := newRecorder()
 	p, err := Start(s, r)

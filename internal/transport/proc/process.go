@@ -56,14 +56,14 @@ type Process struct {
 }
 
 // Start runs a server. If no second try could do better, the error wraps [transport.ErrCannotStart].
-func Start(s server.Server, out transport.Output) (*Process, error) { return startTree(s, out, true) }
+func Start(s server.Spec, out transport.Output) (*Process, error) { return startTree(s, out, true) }
 
 // StartShim is [Start] for a preheat, which needs no guardian: it leaves with its parent by itself.
-func StartShim(s server.Server, out transport.Output) (*Process, error) {
+func StartShim(s server.Spec, out transport.Output) (*Process, error) {
 	return startTree(s, out, false)
 }
 
-func startTree(s server.Server, out transport.Output, guarded bool) (*Process, error) {
+func startTree(s server.Spec, out transport.Output, guarded bool) (*Process, error) {
 	argv, err := Resolve(s)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func startTree(s server.Server, out transport.Output, guarded bool) (*Process, e
 	return attach(s, t, ours, out), nil
 }
 
-func attach(s server.Server, t *tree, stdio []*os.File, out transport.Output) *Process {
+func attach(s server.Spec, t *tree, stdio []*os.File, out transport.Output) *Process {
 	p := &Process{
 		Writer:   jsonrpc.NewOutbox(stdio[0]),
 		tree:     t,
@@ -92,7 +92,7 @@ func attach(s server.Server, t *tree, stdio []*os.File, out transport.Output) *P
 		stdout:   &outlet{pipe: pipe{file: stdio[1]}},
 		stderr:   &outlet{pipe: pipe{file: stdio[2]}},
 		out:      out,
-		secrets:  secret.Of(s),
+		secrets:  s.Secrets(),
 		exited:   make(chan struct{}),
 		received: make(chan struct{}),
 	}

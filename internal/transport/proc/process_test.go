@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
-	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 var large = `{"jsonrpc":"2.0","method":"note","params":["` + strings.Repeat("x", 3<<20) + `"]}`
@@ -130,7 +129,7 @@ func TestStderrIsDrainedInBoundedLinesOfWholeWords(t *testing.T) {
 
 func TestALongLineIsNeverBrokenInASecret(t *testing.T) {
 	for _, value := range []string{"tok-0123456789", `two words, "quoted"`} {
-		secrets := secret.Of(server.Server{Env: []string{"PASSWORD=" + value}})
+		secrets := secret.Of(secret.Sources{Env: []string{"PASSWORD=" + value}})
 		for shift := range len(value) + 1 {
 			line := strings.Repeat("x", shift) + strings.Repeat(value+"x", 3*maxLine/len(value))
 			var pieces string

@@ -17,7 +17,7 @@ import (
 // Resolve returns the command line that [Start] would run, with the program's full path first.
 // A program that is not found as written is tried as some clients read it: with ~ expanded,
 // and split at spaces. The error wraps [transport.ErrCannotStart].
-func Resolve(s server.Server) ([]string, error) {
+func Resolve(s server.Spec) ([]string, error) {
 	if len(s.Command) == 0 || strings.TrimSpace(s.Command[0]) == "" {
 		return nil, fmt.Errorf("%w: its command is empty", transport.ErrCannotStart)
 	}
@@ -35,7 +35,7 @@ func Resolve(s server.Server) ([]string, error) {
 }
 
 // Environment returns the server's variables, each once. Python would otherwise hold its replies back.
-func Environment(s server.Server) []string {
+func Environment(s server.Spec) []string {
 	env := s.Env
 	if env == nil {
 		env = os.Environ()

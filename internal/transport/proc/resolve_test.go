@@ -48,7 +48,7 @@ func TestResolve(t *testing.T) {
 		"~/own":                   {own},
 		`npx  -y 'a b' "" ~ ~bob`: {npx, "-y", "a b", "", home, "~bob"},
 	} {
-		got, err := Resolve(server.Server{
+		got, err := Resolve(server.Spec{
 			Command: []string{written, "~/as is"},
 			Dir:     filepath.Join(root, "project"),
 			Env:     []string{"PATH=overridden", "PATH=" + path, homeVariable + "=" + home},
@@ -73,7 +73,7 @@ func TestWhatCannotStartSaysWhy(t *testing.T) {
 		{" ", dir, "its command is empty", false},
 		{"npx", filepath.Join(dir, "gone"), "working folder " + filepath.Join(dir, "gone"), false},
 	} {
-		_, err := Start(server.Server{Command: []string{c.command}, Dir: c.dir, Env: []string{"PATH=" + dir}}, newRecorder())
+		_, err := Start(server.Spec{Command: []string{c.command}, Dir: c.dir, Env: []string{"PATH=" + dir}}, newRecorder())
 		if !errors.Is(err, transport.ErrCannotStart) || !strings.Contains(err.Error(), c.want) || errors.Is(err, exec.ErrNotFound) != c.notFound {
 			t.Errorf("Start(%q) = %v, want %q", c.command, err, c.want)
 		}
@@ -87,7 +87,7 @@ var awkwardArguments = []string{
 
 var percentArguments = []string{"100%", "%PATH%", "%1", "a%20b%20c"}
 
-func wantArgumentsIntact(t *testing.T, s server.Server, args []string) {
+func wantArgumentsIntact(t *testing.T, s server.Spec, args []string) {
 	t.Helper()
 	s.Command = append(s.Command, args...)
 	line := next(t, start(t, s).recorder.stderr)

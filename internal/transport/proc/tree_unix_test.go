@@ -16,8 +16,8 @@ import (
 
 var detached = syscall.SysProcAttr{Setsid: true}
 
-func script(text string, args ...string) server.Server {
-	return server.Server{Command: append([]string{shell, "-c", text}, args...)}
+func script(text string, args ...string) server.Spec {
+	return server.Spec{Command: append([]string{shell, "-c", text}, args...)}
 }
 
 // polite notes in a file the steps that it is asked to leave by, and leaves at the second.
@@ -67,10 +67,10 @@ func TestExitIsSeenThoughAChildKeepsWriting(t *testing.T) {
 
 func TestScriptsWithoutAWorkingFirstLine(t *testing.T) {
 	bare := writeFile(t, filepath.Join(t.TempDir(), "bare"), "exit $1\n", 0o700)
-	start(t, server.Server{Command: []string{bare, "6"}}).wantExit(t, 6, "exited with status 6")
+	start(t, server.Spec{Command: []string{bare, "6"}}).wantExit(t, 6, "exited with status 6")
 
 	stale := writeFile(t, filepath.Join(t.TempDir(), "stale"), "#!/moved/venv/python\n", 0o700)
-	_, err := Start(server.Server{Command: []string{stale}}, newRecorder())
+	_, err := Start(server.Spec{Command: []string{stale}}, newRecorder())
 	if !errors.Is(err, transport.ErrCannotStart) || !strings.Contains(err.Error(), "interpreter") {
 		t.Errorf("Start = %v", err)
 	}
@@ -78,7 +78,7 @@ func TestScriptsWithoutAWorkingFirstLine(t *testing.T) {
 
 func BenchmarkStartAndClose(b *testing.B) {
 	for b.Loop() {
-		p, err := Start(server.Server{Command: []string{"cat"}}, newRecorder())
+		p, err := Start(server.Spec{Command: []string{"cat"}}, newRecorder())
 		if err != nil {
 			b.Fatal(err)
 		}

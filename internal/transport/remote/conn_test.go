@@ -10,6 +10,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -18,7 +19,7 @@ import (
 const call = mcp.CallTool
 
 func TestSessionFromStartToEnd(t *testing.T) {
-	run(t, server.Server{Headers: []server.Header{{Name: "X-Team", Value: "blue"}}}, nil, func(g *rig) {
+	run(t, server.Spec{Headers: []server.Header{{Name: "X-Team", Value: "blue"}}}, nil, func(g *rig) {
 		g.initialize()
 		g.call()
 		g.result()
@@ -44,7 +45,7 @@ func TestRepliesFitOnOneLineAndKeepTheirDigits(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, server.Server{}, on{call: way}, func(g *rig) {
+			run(t, server.Spec{}, on{call: way}, func(g *rig) {
 				g.call()
 				g.says(string(g.message().Bytes()), `{"jsonrpc":"2.0","id":1,"result":{"n":9007199254740993,"s":"<a>\n"}}`)
 			})
@@ -54,7 +55,7 @@ func TestRepliesFitOnOneLineAndKeepTheirDigits(t *testing.T) {
 
 func TestOrder(t *testing.T) {
 	slow := func(v visit) { time.Sleep(time.Second); v.behave() }
-	run(t, server.Server{}, on{mcp.Initialize: slow, mcp.Initialized: slow, call: slow}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Initialize: slow, mcp.Initialized: slow, call: slow}, func(g *rig) {
 		start := time.Now()
 		g.send(mcp.Initialize, `{}`)
 		g.link.Send(jsonrpc.NewNotification(mcp.Initialized, nil))
@@ -72,7 +73,7 @@ func TestOrder(t *testing.T) {
 }
 
 func TestCallDoesNotOvertakeOneThatIsStillConnecting(t *testing.T) {
-	run(t, server.Server{}, on{call: visit.hang}, func(g *rig) {
+	run(t, server.Spec{}, on{call: visit.hang}, func(g *rig) {
 		g.lag.Store(int64(time.Second))
 		g.call()
 		g.call()
@@ -83,7 +84,7 @@ func TestCallDoesNotOvertakeOneThatIsStillConnecting(t *testing.T) {
 }
 
 func TestReplyOvertakesAQueueThatWaitsForIt(t *testing.T) {
-	run(t, server.Server{}, on{mcp.Initialized: visit.hang}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Initialized: visit.hang}, func(g *rig) {
 		g.initialize()
 		g.link.Send(jsonrpc.NewResult(jsonrpc.Int(0), jsonrpc.EmptyObject))
 		g.wantVisits("reply", 1)
@@ -92,7 +93,7 @@ func TestReplyOvertakesAQueueThatWaitsForIt(t *testing.T) {
 
 func TestCancel(t *testing.T) {
 	t.Run("legacy: the notice follows its call", func(t *testing.T) {
-		run(t, server.Server{}, on{call: visit.hang}, func(g *rig) {
+		run(t, server.Spec{}, on{call: visit.hang}, func(g *rig) {
 			g.initialize()
 			id := g.call()
 			synctest.Wait()
@@ -104,7 +105,7 @@ func TestCancel(t *testing.T) {
 		})
 	})
 	t.Run("modern: hanging up is the notice", func(t *testing.T) {
-		run(t, server.Server{}, on{call: visit.hang}, func(g *rig) {
+		run(t, server.Spec{}, on{call: visit.hang}, func(g *rig) {
 			g.beModern()
 			id := g.call()
 			synctest.Wait()
@@ -116,7 +117,7 @@ func TestCancel(t *testing.T) {
 		})
 	})
 	t.Run("a call that waits to be retried is never sent again", func(t *testing.T) {
-		run(t, server.Server{}, on{call: status(429, "", "Retry-After", "5")}, func(g *rig) {
+		run(t, server.Spec{}, on{call: status(429, "", "Retry-After", "5")}, func(g *rig) {
 			id := g.call()
 			synctest.Wait()
 			g.link.Send(mcp.Cancel(id, "enough"))
@@ -125,7 +126,7 @@ func TestCancel(t *testing.T) {
 		})
 	})
 	t.Run("a queued call is never sent", func(t *testing.T) {
-		run(t, server.Server{}, on{mcp.Initialized: visit.hang}, func(g *rig) {
+		run(t, server.Spec{}, on{mcp.Initialized: visit.hang}, func(g *rig) {
 			g.initialize()
 			g.link.Send(mcp.Cancel(g.call(), "enough"))
 			time.Sleep(time.Minute)
@@ -139,7 +140,7 @@ func TestBusyServerIsWaitedFor(t *testing.T) {
 	date := func(v visit) {
 		v.status(503, "", "Retry-After", time.Now().Add(4*time.Second).UTC().Format(http.TimeFormat))
 	}
-	run(t, server.Server{}, on{call: inTurn(status(429, "", "Retry-After", "2"), date, status(429, ""))}, func(g *rig) {
+	run(t, server.Spec{}, on{call: inTurn(status(429, "", "Retry-After", "2"), date, status(429, ""))}, func(g *rig) {
 		start := time.Now()
 		g.call()
 		g.result()
@@ -170,7 +171,7 @@ func TestOnlyWhatDidNotRunIsSentAgain(t *testing.T) {
 		"303":                  {status(303, "", "Location", "/done?key=1"), 1, unknown, "redirect to http://127.0.0.1:1/done that"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, server.Server{}, on{call: c.way}, func(g *rig) {
+			run(t, server.Spec{}, on{call: c.way}, func(g *rig) {
 				g.initialize()
 				start := time.Now()
 				g.call()
@@ -187,7 +188,7 @@ func TestOnlyWhatDidNotRunIsSentAgain(t *testing.T) {
 
 func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
 	for _, method := range []string{mcp.Initialize, mcp.Discover, mcp.Tools.Method(), mcp.Templates.Method()} {
-		run(t, server.Server{}, on{method: inTurn(status(502, ""), visit.drop, status(500, "", "Retry-After", "2"))}, func(g *rig) {
+		run(t, server.Spec{}, on{method: inTurn(status(502, ""), visit.drop, status(500, "", "Retry-After", "2"))}, func(g *rig) {
 			start := time.Now()
 			g.send(method, `{}`)
 			g.message()
@@ -195,19 +196,19 @@ func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
 			g.wantVisits(method, 4)
 		})
 	}
-	run(t, server.Server{}, on{mcp.Initialized: inTurn(status(502, ""))}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Initialized: inTurn(status(502, ""))}, func(g *rig) {
 		g.initialize()
 		g.call()
 		g.result()
 		g.wantVisits(mcp.Initialized, 2)
 	})
 	list := mcp.Tools.Method()
-	run(t, server.Server{}, on{list: status(503, "")}, func(g *rig) {
+	run(t, server.Spec{}, on{list: status(503, "")}, func(g *rig) {
 		g.send(list, `{}`)
 		g.failure(unknown, "HTTP 503")
 		g.wantVisits(list, 1+maxRetries)
 	})
-	run(t, server.Server{}, on{list: func(v visit) { v.refuse(500, jsonrpc.CodeInternal) }}, func(g *rig) {
+	run(t, server.Spec{}, on{list: func(v visit) { v.refuse(500, jsonrpc.CodeInternal) }}, func(g *rig) {
 		g.send(list, `{}`)
 		g.message()
 		g.wantVisits(list, 1)
@@ -215,7 +216,7 @@ func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
 }
 
 func TestRefusalWhoseBodyNeverEndsStillFailsTheCall(t *testing.T) {
-	run(t, server.Server{}, on{call: func(v visit) { v.status(502, ""); v.stream("upstream"); v.hang() }}, func(g *rig) {
+	run(t, server.Spec{}, on{call: func(v visit) { v.status(502, ""); v.stream("upstream"); v.hang() }}, func(g *rig) {
 		start := time.Now()
 		g.call()
 		g.failure(unknown, "HTTP 502 Bad Gateway (upstream)")
@@ -226,7 +227,7 @@ func TestRefusalWhoseBodyNeverEndsStillFailsTheCall(t *testing.T) {
 func TestErrorInARefusalIsTheReply(t *testing.T) {
 	withoutID := status(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32602,"message":"bad"}}`)
 	unknownMethod := func(v visit) { v.refuse(404, jsonrpc.CodeMethodNotFound) }
-	run(t, server.Server{}, on{call: inTurn(withoutID, unknownMethod)}, func(g *rig) {
+	run(t, server.Spec{}, on{call: inTurn(withoutID, unknownMethod)}, func(g *rig) {
 		g.initialize()
 		for _, code := range []int64{jsonrpc.CodeInvalidParams, jsonrpc.CodeMethodNotFound} {
 			if id, m := g.call(), g.message(); m.Code() != code || !m.ID.Equal(id) {
@@ -240,7 +241,7 @@ func TestOversizedReplyFailsOnlyItsRequest(t *testing.T) {
 	huge := `"` + strings.Repeat("x", 10_000) + `"`
 	whole := func(v visit) { v.answer(huge) }
 	streamed := func(v visit) { v.stream("data: %s\n\n", v.reply(huge)); v.hang() }
-	run(t, server.Server{}, on{call: inTurn(whole, streamed)}, func(g *rig) {
+	run(t, server.Spec{}, on{call: inTurn(whole, streamed)}, func(g *rig) {
 		g.endpoint.limit = 5_000
 		for range 2 {
 			g.call()
@@ -253,7 +254,7 @@ func TestOversizedReplyFailsOnlyItsRequest(t *testing.T) {
 
 func TestUnreachableServer(t *testing.T) {
 	t.Run("ends a link that has nothing to lose, and shows no secret", func(t *testing.T) {
-		run(t, server.Server{URL: "http://me:hunter2hunter2@127.0.0.1:1/mcp?api_key=0123456789"}, nil, func(g *rig) {
+		run(t, server.Spec{URL: "http://me:hunter2hunter2@127.0.0.1:1/mcp?api_key=0123456789"}, nil, func(g *rig) {
 			g.down.Store(true)
 			g.send(mcp.Initialize, `{}`)
 			if said := g.failure(unsent).Err.Error(); said != "cannot be reached at http://127.0.0.1:1: connection refused" {
@@ -263,7 +264,7 @@ func TestUnreachableServer(t *testing.T) {
 		})
 	})
 	t.Run("leaves a session to be used later", func(t *testing.T) {
-		run(t, server.Server{}, nil, func(g *rig) {
+		run(t, server.Spec{}, nil, func(g *rig) {
 			g.initialize()
 			g.down.Store(true)
 			g.link.(*conn).pool.CloseIdleConnections()
@@ -278,7 +279,7 @@ func TestUnreachableServer(t *testing.T) {
 }
 
 func TestNoCallIsRiskedOnAConnectionThatMayBeClosing(t *testing.T) {
-	run(t, server.Server{}, nil, func(g *rig) {
+	run(t, server.Spec{}, nil, func(g *rig) {
 		g.initialize()
 		g.call()
 		g.result()
@@ -295,7 +296,7 @@ func TestNoCallIsRiskedOnAConnectionThatMayBeClosing(t *testing.T) {
 }
 
 func TestEchoedSecretIsMasked(t *testing.T) {
-	s := server.Server{Headers: []server.Header{{Name: "X-Api-Key", Value: "k-0123456789"}}}
+	s := server.Spec{Headers: []server.Header{{Name: "X-Api-Key", Value: "k-0123456789"}}}
 	run(t, s, on{call: status(403, "bad key k-0123456789")}, func(g *rig) {
 		g.call()
 		g.failure(unsent, "(bad key "+"[redacted])")
@@ -303,14 +304,14 @@ func TestEchoedSecretIsMasked(t *testing.T) {
 }
 
 func TestBadHeaderCannotStart(t *testing.T) {
-	s := server.Server{URL: serverURL, Headers: []server.Header{{Name: "X-Key", Value: "a\nb"}}}
-	if _, err := Dialer(s, "", nil, nil)(t.Context(), mcp.Opening{}); !errors.Is(err, transport.ErrCannotStart) {
+	s := server.Spec{URL: serverURL, Headers: []server.Header{{Name: "X-Key", Value: "a\nb"}}}
+	if _, err := Dialer(s, "", nil, nil)(t.Context(), handshake.Request{}); !errors.Is(err, transport.ErrCannotStart) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestCloseInputWaitsForReplies(t *testing.T) {
-	run(t, server.Server{}, on{call: func(v visit) { time.Sleep(time.Minute); v.behave() }}, func(g *rig) {
+	run(t, server.Spec{}, on{call: func(v visit) { time.Sleep(time.Minute); v.behave() }}, func(g *rig) {
 		g.call()
 		g.link.CloseInput()
 		g.result()
@@ -319,7 +320,7 @@ func TestCloseInputWaitsForReplies(t *testing.T) {
 }
 
 func TestBacklogCountsWhatWaitsItsTurn(t *testing.T) {
-	run(t, server.Server{}, on{mcp.Initialized: func(v visit) { time.Sleep(time.Second); v.behave() }}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Initialized: func(v visit) { time.Sleep(time.Second); v.behave() }}, func(g *rig) {
 		g.initialize()
 		g.send(call, `{"name":"`+strings.Repeat("x", 1000)+`"}`)
 		if waiting := g.link.Backlog(); waiting < 1000 {
@@ -333,7 +334,7 @@ func TestBacklogCountsWhatWaitsItsTurn(t *testing.T) {
 }
 
 func TestRedirects(t *testing.T) {
-	s := server.Server{URL: serverURL + "?key=0123456789", Headers: []server.Header{{Name: "Authorization", Value: "Bearer abc"}, {Name: "X-Key", Value: "k"}}}
+	s := server.Spec{URL: serverURL + "?key=0123456789", Headers: []server.Header{{Name: "Authorization", Value: "Bearer abc"}, {Name: "X-Key", Value: "k"}}}
 	for target, kept := range map[string][3]string{"/moved": {"Bearer abc", "k", "s1"}, otherURL: {}} {
 		run(t, s, on{call: inTurn(status(307, "", "Location", target))}, func(g *rig) {
 			g.initialize()

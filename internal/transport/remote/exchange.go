@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 // An exchange is one message on its way to the server.
@@ -30,11 +29,11 @@ func newExchange(ctx context.Context, m jsonrpc.Message) *exchange {
 	return x
 }
 
-func (x *exchange) failure(err error) transport.Failure {
+func (x *exchange) failure(err error) jsonrpc.Failure {
 	if x.mayHaveRun.Load() {
-		return transport.Failure{ID: x.ID, Err: err}
+		return jsonrpc.Failure{ID: x.ID, Err: err}
 	}
-	return transport.Failure{ID: x.ID, Err: err, Unsent: &x.Message}
+	return jsonrpc.Failure{ID: x.ID, Err: err, Unsent: &x.Message}
 }
 
 // A latch opens once, for good, and anyone may open it.

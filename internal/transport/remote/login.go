@@ -8,16 +8,15 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
-	"github.com/preheat-mcp/preheat/internal/version"
 )
 
 // Login has the user sign in to a server. Its errors are redacted, and worded to follow the server's name.
-func Login(ctx context.Context, s server.Server, h state.Dir, o oauth.Options) (oauth.Receipt, error) {
-	c, err := newEndpoint(s, h, secret.Of(s), nil).connect()
+func Login(ctx context.Context, s server.Spec, h state.Dir, o oauth.Options) (oauth.Receipt, error) {
+	c, err := newEndpoint(s, h, s.Secrets(), nil).connect()
 	if err != nil {
 		return oauth.Receipt{}, err
 	}
@@ -41,8 +40,8 @@ func Login(ctx context.Context, s server.Server, h state.Dir, o oauth.Options) (
 func (c *conn) challenge(ctx context.Context) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	opening := mcp.NewOpening(mcp.LatestLegacy, jsonrpc.EmptyObject, version.Info())
-	x := newExchange(ctx, opening.Request(jsonrpc.Int(1)))
+	opening := handshake.NewRequest(mcp.LatestLegacy, jsonrpc.EmptyObject, mcp.OwnInfo())
+	x := newExchange(ctx, opening.Message(jsonrpc.Int(1)))
 	defer x.cancel()
 	response, err := c.submit(x)
 	if suggestsOther(err, x) {

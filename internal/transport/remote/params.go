@@ -7,6 +7,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
 // call posts a tool call. If the server misses a header, the tool has changed since it was listed:
@@ -25,7 +26,7 @@ func (c *conn) call(x *exchange) error {
 
 // relist fetches the tools on behalf of a call.
 func (c *conn) relist(call *exchange) error {
-	params := mcp.OpeningOf(call.Message).BareParams()
+	params := handshake.RequestOf(call.Message).BareParams()
 	pages := mcp.Pages{List: mcp.Tools}
 	for cursor := jsonrpc.Value(nil); ; {
 		id := jsonrpc.String("preheat-tools-" + strconv.Itoa(call.order))

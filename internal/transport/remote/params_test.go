@@ -28,7 +28,7 @@ func TestModernHeaders(t *testing.T) {
 		`{"s":"a\r\nb"}`:                            {"=?base64?YQ0KYg==?="},
 		`{"s":"=?base64?x?="}`:                      {"=?base64?PT9iYXNlNjQ/eD89?="},
 	} {
-		run(t, server.Server{}, on{mcp.Tools.Method(): list}, func(g *rig) {
+		run(t, server.Spec{}, on{mcp.Tools.Method(): list}, func(g *rig) {
 			g.beModern()
 			g.send(mcp.Tools.Method(), `{}`)
 			g.result()
@@ -41,7 +41,7 @@ func TestModernHeaders(t *testing.T) {
 }
 
 func TestMcpName(t *testing.T) {
-	run(t, server.Server{}, nil, func(g *rig) {
+	run(t, server.Spec{}, nil, func(g *rig) {
 		g.beModern()
 		for method, want := range map[string]string{mcp.GetPrompt: "n", mcp.ReadResource: "u", "tasks/get": "k", mcp.Complete: ""} {
 			g.send(method, `{"name":"n","uri":"u","taskId":"k"}`)
@@ -113,7 +113,7 @@ func TestHeaderMismatchListsAgain(t *testing.T) {
 		}
 		v.behave()
 	}
-	run(t, server.Server{}, on{mcp.Tools.Method(): list, call: strict}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Tools.Method(): list, call: strict}, func(g *rig) {
 		g.beModern()
 		g.send(call, `{"name":"t","arguments":{"a":"good"}}`)
 		g.result()
@@ -125,7 +125,7 @@ func TestHeaderMismatchListsAgain(t *testing.T) {
 
 func TestIdentityFollowsHeaders(t *testing.T) {
 	identity := func(headers ...server.Header) string {
-		return Identity(server.Server{URL: serverURL, Headers: headers}, state.Dir(t.TempDir()))
+		return Identity(server.Spec{URL: serverURL, Headers: headers}, state.Dir(t.TempDir()))
 	}
 	ann, bob, team := server.Header{Name: "X-Key", Value: "ann"}, server.Header{Name: "X-Key", Value: "bob"}, server.Header{Name: "X-Team", Value: "1"}
 	if identity(ann) == identity(bob) || identity(ann) == identity() || identity(ann, team) != identity(team, ann) {

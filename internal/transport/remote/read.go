@@ -12,6 +12,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
@@ -131,7 +132,7 @@ func (c *conn) deliver(m jsonrpc.Message) {
 		}
 		defer x.settled.open()
 		switch {
-		case x.Method == mcp.Discover && mcp.OffersOnlyLegacy(m):
+		case x.Method == mcp.Discover && handshake.OffersOnlyLegacy(m):
 			m = mcp.NoSuchMethod(m.ID)
 		case m.Kind == jsonrpc.Error:
 		case x.Method == mcp.Initialize:

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -27,13 +27,13 @@ import (
 
 // Dialer returns the way to the server at s.URL. Its errors hold none of secrets, to which it adds
 // the tokens that it uses. What it leaves out of the conversation is told to out.
-func Dialer(s server.Server, h state.Dir, secrets *secret.Set, out transport.Output) transport.Dialer {
+func Dialer(s server.Spec, h state.Dir, secrets *secret.Set, out transport.Output) transport.Dialer {
 	return newEndpoint(s, h, secrets, out).dial
 }
 
 // Identity is a digest of who we are to the server: its headers, and the login if there is one.
 // It changes when the user signs in or out, and not when a token is renewed.
-func Identity(s server.Server, h state.Dir) string {
+func Identity(s server.Spec, h state.Dir) string {
 	var headers []string
 	for _, header := range s.Headers {
 		headers = append(headers, strings.ToLower(header.Name)+":"+header.Value)
@@ -44,7 +44,7 @@ func Identity(s server.Server, h state.Dir) string {
 
 // An endpoint is a server, and what one link to it leaves for the next.
 type endpoint struct {
-	server    server.Server
+	server    server.Spec
 	home      state.Dir
 	secrets   *secret.Set
 	out       transport.Output
@@ -56,11 +56,11 @@ type endpoint struct {
 	lost      *loss     // how the last session ended, until the next has done better
 }
 
-func newEndpoint(s server.Server, h state.Dir, secrets *secret.Set, out transport.Output) *endpoint {
+func newEndpoint(s server.Spec, h state.Dir, secrets *secret.Set, out transport.Output) *endpoint {
 	return &endpoint{server: s, home: h, secrets: secrets, out: out, transport: newTransport, limit: jsonrpc.MaxMessage}
 }
 
-func (e *endpoint) dial(ctx context.Context, _ mcp.Opening) (transport.Link, error) {
+func (e *endpoint) dial(ctx context.Context, _ handshake.Request) (transport.Link, error) {
 	e.mu.Lock()
 	wait := min(time.Until(e.notBefore), retryBudget)
 	e.mu.Unlock()

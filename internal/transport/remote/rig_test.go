@@ -17,8 +17,8 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
-	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -104,7 +104,7 @@ type rig struct {
 	lag      atomic.Int64 // how long the next connection takes to make
 	conns    chan net.Conn
 	messages chan jsonrpc.Message
-	failures chan transport.Failure
+	failures chan jsonrpc.Failure
 	ended    chan error
 	lastID   int64
 	params   jsonrpc.Value
@@ -114,15 +114,15 @@ type rig struct {
 	log    []string
 }
 
-func run(t *testing.T, s server.Server, server on, test func(*rig)) {
+func run(t *testing.T, s server.Spec, server on, test func(*rig)) {
 	t.Helper()
 	h := state.Dir(t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
 		if s.Name = "far"; s.URL == "" {
 			s.URL = serverURL
 		}
-		g := &rig{T: t, conns: make(chan net.Conn), messages: make(chan jsonrpc.Message, 1000), failures: make(chan transport.Failure, 1000)}
-		g.endpoint = newEndpoint(s, h, secret.Of(s), g)
+		g := &rig{T: t, conns: make(chan net.Conn), messages: make(chan jsonrpc.Message, 1000), failures: make(chan jsonrpc.Failure, 1000)}
+		g.endpoint = newEndpoint(s, h, s.Secrets(), g)
 		g.endpoint.transport = func() *http.Transport { return &http.Transport{DialContext: g.connect} }
 		web := http.Server{Handler: g.handler(server)}
 		go func() { _ = web.Serve(pipes{g.conns}) }()
@@ -178,7 +178,7 @@ func (g *rig) dial() {
 	if g.link != nil {
 		g.link.Close()
 	}
-	l, err := g.endpoint.dial(g.Context(), mcp.Opening{})
+	l, err := g.endpoint.dial(g.Context(), handshake.Request{})
 	if err != nil {
 		g.Fatal(err)
 	}
@@ -187,10 +187,10 @@ func (g *rig) dial() {
 	go func() { ended <- l.Receive(g) }()
 }
 
-func (g *rig) Send(m jsonrpc.Message)     { g.messages <- m.Clone() }
-func (g *rig) Flush()                     {}
-func (g *rig) Failed(f transport.Failure) { g.failures <- f }
-func (g *rig) Noise(line []byte)          { g.Stderr(line) }
+func (g *rig) Send(m jsonrpc.Message)   { g.messages <- m.Clone() }
+func (g *rig) Flush()                   {}
+func (g *rig) Failed(f jsonrpc.Failure) { g.failures <- f }
+func (g *rig) Noise(line []byte)        { g.Stderr(line) }
 
 func (g *rig) Stderr(line []byte) {
 	g.mu.Lock()
@@ -217,7 +217,7 @@ func (g *rig) initialize() {
 }
 
 func (g *rig) beModern() {
-	g.params = mcp.NewOpening(mcp.LatestModern, jsonrpc.EmptyObject, jsonrpc.EmptyObject).Params
+	g.params = handshake.NewRequest(mcp.LatestModern, jsonrpc.EmptyObject, jsonrpc.EmptyObject).Params
 }
 
 func (g *rig) message() jsonrpc.Message {
@@ -244,7 +244,7 @@ func (g *rig) result() jsonrpc.Value {
 
 const unsent, unknown = true, false
 
-func (g *rig) failure(wantUnsent bool, words ...string) transport.Failure {
+func (g *rig) failure(wantUnsent bool, words ...string) jsonrpc.Failure {
 	g.Helper()
 	select {
 	case f := <-g.failures:
@@ -257,7 +257,7 @@ func (g *rig) failure(wantUnsent bool, words ...string) transport.Failure {
 	case <-time.After(time.Hour):
 		g.Fatal("no failure came")
 	}
-	return transport.Failure{}
+	return jsonrpc.Failure{}
 }
 
 func (g *rig) end(words ...string) error {

@@ -19,7 +19,7 @@ const (
 	noSession = `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`
 )
 
-var keyed = server.Server{Headers: []server.Header{{Name: "Authorization", Value: "Bearer abc"}}}
+var keyed = server.Spec{Headers: []server.Header{{Name: "Authorization", Value: "Bearer abc"}}}
 
 func TestSignsOfTheOtherEra(t *testing.T) {
 	const failed = 0
@@ -39,7 +39,7 @@ func TestSignsOfTheOtherEra(t *testing.T) {
 	} {
 		for _, opening := range []string{mcp.Discover, mcp.Initialize} {
 			t.Run(name+" for "+opening, func(t *testing.T) {
-				run(t, server.Server{}, on{opening: c.way}, func(g *rig) {
+				run(t, server.Spec{}, on{opening: c.way}, func(g *rig) {
 					if opening == mcp.Discover {
 						g.beModern()
 					}
@@ -61,7 +61,7 @@ func TestSignsOfTheOtherEra(t *testing.T) {
 }
 
 func TestInitializeAfterARefusedDiscoverIsLegacy(t *testing.T) {
-	run(t, server.Server{}, on{mcp.Discover: status(400, noSession)}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Discover: status(400, noSession)}, func(g *rig) {
 		g.beModern()
 		g.send(mcp.Discover, `{}`)
 		g.message()
@@ -74,7 +74,7 @@ func TestInitializeAfterARefusedDiscoverIsLegacy(t *testing.T) {
 func TestDiscoverThatListsOnlyLegacyVersionsIsARefusal(t *testing.T) {
 	result := func(v visit) { v.answer(`{"supportedVersions":["2025-11-25"]}`) }
 	refusal := status(400, `{"jsonrpc":"2.0","id":2,"error":{"code":-32022,"message":"no","data":{"supported":["2025-11-25"]}}}`)
-	run(t, server.Server{}, on{mcp.Discover: inTurn(result, refusal)}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Discover: inTurn(result, refusal)}, func(g *rig) {
 		g.beModern()
 		for range 2 {
 			g.send(mcp.Discover, `{}`)
@@ -85,7 +85,7 @@ func TestDiscoverThatListsOnlyLegacyVersionsIsARefusal(t *testing.T) {
 
 func TestWrongURLIsNamed(t *testing.T) {
 	missing := status(404, "")
-	run(t, server.Server{}, on{mcp.Initialize: missing, mcp.Discover: missing, "GET": missing}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Initialize: missing, mcp.Discover: missing, "GET": missing}, func(g *rig) {
 		g.send(mcp.Initialize, `{}`)
 		g.says(string(g.message().Body), "HTTP 404")
 		g.beModern()
@@ -95,7 +95,7 @@ func TestWrongURLIsNamed(t *testing.T) {
 }
 
 func TestRetryAfterHoldsOffTheNextStart(t *testing.T) {
-	run(t, server.Server{}, on{mcp.Initialize: status(502, "", "Retry-After", "7")}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Initialize: status(502, "", "Retry-After", "7")}, func(g *rig) {
 		g.send(mcp.Initialize, `{}`)
 		g.failure(unknown, "HTTP 502")
 		start := time.Now()
@@ -169,7 +169,7 @@ func TestLoginCommand(t *testing.T) {
 		serverURL + "?team=a&b":           "'" + serverURL + "?team=a&b'",
 		serverURL + "?api_key=0123456789": "far",
 	} {
-		run(t, server.Server{URL: url}, on{call: status(401, "")}, func(g *rig) {
+		run(t, server.Spec{URL: url}, on{call: status(401, "")}, func(g *rig) {
 			g.initialize()
 			g.call()
 			g.failure(unsent)
@@ -181,7 +181,7 @@ func TestLoginCommand(t *testing.T) {
 }
 
 func TestWantOfScopeFailsOneCall(t *testing.T) {
-	run(t, server.Server{}, on{call: inTurn(status(403, "", "WWW-Authenticate", `Bearer error="insufficient_scope", scope="write"`))}, func(g *rig) {
+	run(t, server.Spec{}, on{call: inTurn(status(403, "", "WWW-Authenticate", `Bearer error="insufficient_scope", scope="write"`))}, func(g *rig) {
 		g.initialize()
 		g.call()
 		g.failure(unsent, `scope "write"`, "preheat login")
@@ -193,7 +193,7 @@ func TestWantOfScopeFailsOneCall(t *testing.T) {
 func TestBrokenStreamIsResumed(t *testing.T) {
 	prime := func(v visit) { v.stream("id: e1\nretry: 700\ndata:\n\n") }
 	rest := func(v visit) { v.stream("id: e2\ndata: {\"jsonrpc\":\"2.0\",\"id\":2,\"result\":{}}\n\n") }
-	run(t, server.Server{}, on{call: prime, "GET": inTurn(visit.behave, rest)}, func(g *rig) {
+	run(t, server.Spec{}, on{call: prime, "GET": inTurn(visit.behave, rest)}, func(g *rig) {
 		g.initialize()
 		start := time.Now()
 		g.call()
@@ -205,7 +205,7 @@ func TestBrokenStreamIsResumed(t *testing.T) {
 		g.failure(unknown, "could not resume", "HTTP 405")
 		g.wantVisits(call, 2)
 	})
-	run(t, server.Server{}, on{call: prime}, func(g *rig) {
+	run(t, server.Spec{}, on{call: prime}, func(g *rig) {
 		g.beModern()
 		g.call()
 		g.failure(unknown, "dropped")
@@ -215,7 +215,7 @@ func TestBrokenStreamIsResumed(t *testing.T) {
 
 func TestStandingStream(t *testing.T) {
 	once := func(v visit) { v.stream("id: e1\ndata: %s\n\n", changed) }
-	run(t, server.Server{}, on{"GET": inTurn(once, once, visit.drop, visit.drop, visit.drop, visit.drop, visit.drop, visit.drop, once)}, func(g *rig) {
+	run(t, server.Spec{}, on{"GET": inTurn(once, once, visit.drop, visit.drop, visit.drop, visit.drop, visit.drop, visit.drop, once)}, func(g *rig) {
 		g.initialize()
 		g.message()
 		g.message()
@@ -233,7 +233,7 @@ func TestBrokenListenIsOpenedAgain(t *testing.T) {
 	acknowledge := func(v visit) {
 		v.stream("data: %s\n\n", mcp.Listener{ID: v.ID, Filter: v.Body.Get("notifications")}.Acknowledge().Bytes())
 	}
-	run(t, server.Server{}, on{mcp.Listen: inTurn(acknowledge, status(502, ""), func(v visit) { acknowledge(v); v.hang() })}, func(g *rig) {
+	run(t, server.Spec{}, on{mcp.Listen: inTurn(acknowledge, status(502, ""), func(v visit) { acknowledge(v); v.hang() })}, func(g *rig) {
 		g.beModern()
 		g.send(mcp.Listen, `{"notifications":{"toolsListChanged":true}}`)
 		g.says(g.message().Method, mcp.Acknowledged)
@@ -281,7 +281,7 @@ func oldServer(endpoint string) on {
 func TestOldTransport(t *testing.T) {
 	for known, posts := range map[bool]int{true: 1, false: 2} {
 		srv := on{}
-		run(t, server.Server{SSE: known}, srv, func(g *rig) {
+		run(t, server.Spec{SSE: known}, srv, func(g *rig) {
 			maps.Copy(srv, oldServer("messages?session=7"))
 			g.initialize()
 			g.wantVisits(mcp.Initialize, posts)
@@ -301,7 +301,7 @@ func TestOldTransport(t *testing.T) {
 
 func TestOldTransportStaysAtItsOrigin(t *testing.T) {
 	elsewhere := func(v visit) { v.stream("event: endpoint\ndata: %s\n\n", otherURL); v.hang() }
-	run(t, server.Server{SSE: true}, on{"GET": elsewhere}, func(g *rig) {
+	run(t, server.Spec{SSE: true}, on{"GET": elsewhere}, func(g *rig) {
 		g.send(mcp.Initialize, `{}`)
 		g.failure(unsent, "another origin")
 		g.wantVisits("", 1)

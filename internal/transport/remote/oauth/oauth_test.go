@@ -14,7 +14,6 @@ import (
 	"github.com/zalando/go-keyring"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
-	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth/oauthtest"
 )
@@ -79,7 +78,7 @@ func TestTokensGoToTheKeyringUntilLogout(t *testing.T) {
 	u.signIn(Options{})
 	first := u.read().InKeyring
 	receipt := u.signIn(Options{})
-	secrets := secret.Of(server.Server{})
+	secrets := secret.Of(secret.Sources{})
 	tokens := u.Open(http.DefaultTransport, secrets)
 	renewed := u.token(tokens, u.token(tokens, ""))
 	if receipt.File != "" || u.fileHoldsTokens() || u.token(u.open(), "") != renewed || !secrets.Holds([]byte(renewed)) {

@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
@@ -30,18 +30,18 @@ type Host struct {
 	// Executable is the preheat binary, for the keeper. Without it every server starts fresh.
 	Executable string
 
-	// Checking is for a session that finds out about its servers: see [upstream.Parts].
+	// Checking is for a session that finds out about its servers: see [upstream.Config].
 	Checking bool
 }
 
 // Shim returns a session over one server, which talks to its client through out.
-func (h Host) Shim(s server.Server, out jsonrpc.Sink) *session.Session {
+func (h Host) Shim(s server.Spec, out jsonrpc.Sink) *session.Session {
 	return session.Shim(h.parts(s), out)
 }
 
 // Gateway returns a session over many servers, which talks to its client through out.
-func (h Host) Gateway(servers []server.Server, options session.Options, out jsonrpc.Sink) *session.Session {
-	parts := make([]upstream.Parts, len(servers))
+func (h Host) Gateway(servers []server.Spec, options session.Options, out jsonrpc.Sink) *session.Session {
+	parts := make([]upstream.Config, len(servers))
 	for i, s := range servers {
 		parts[i] = h.parts(s)
 	}
@@ -49,15 +49,15 @@ func (h Host) Gateway(servers []server.Server, options session.Options, out json
 }
 
 // Direct returns the way to the real server, past catalogue and keeper.
-func (h Host) Direct(s server.Server, out transport.Output) transport.Dialer {
-	return h.direct(s, secret.Of(s), out)
+func (h Host) Direct(s server.Spec, out transport.Output) transport.Dialer {
+	return h.direct(s, s.Secrets(), out)
 }
 
-func (h Host) direct(s server.Server, secrets *secret.Set, out transport.Output) transport.Dialer {
+func (h Host) direct(s server.Spec, secrets *secret.Set, out transport.Output) transport.Dialer {
 	if s.URL != "" && s.Broken == nil {
 		return remote.Dialer(s, h.homeOf(s), secrets, out)
 	}
-	return func(context.Context, mcp.Opening) (transport.Link, error) {
+	return func(context.Context, handshake.Request) (transport.Link, error) {
 		if s.Broken != nil {
 			return nil, fmt.Errorf("%w: %w", transport.ErrCannotStart, s.Broken)
 		}
@@ -69,29 +69,29 @@ func (h Host) direct(s server.Server, secrets *secret.Set, out transport.Output)
 	}
 }
 
-func (h Host) parts(s server.Server) upstream.Parts {
-	secrets := secret.Of(s)
+func (h Host) parts(s server.Spec) upstream.Config {
+	secrets := s.Secrets()
 	record := journal.Open(h.homeOf(s), s, secrets, h.Stderr)
-	return upstream.Parts{
-		Server: s, Dial: h.keeper(s).Dialer(s, record, h.direct(s, secrets, record)), Shelf: h.shelf(s),
+	return upstream.Config{
+		Server: s, Dial: h.keeper(s).Dialer(s, record, h.direct(s, secrets, record)), Store: h.shelf(s),
 		Journal: record, Secrets: secrets, Meter: h.Meter, Checking: h.Checking,
 	}
 }
 
-func (h Host) keeper(s server.Server) keeper.Client {
+func (h Host) keeper(s server.Spec) keeper.Client {
 	return keeper.Client{Home: h.homeOf(s), Executable: h.Executable}
 }
 
-func (h Host) shelf(s server.Server) *catalog.Shelf {
-	place := catalog.Place{Home: h.homeOf(s), Server: s}
+func (h Host) shelf(s server.Spec) *catalog.Store {
+	place := catalog.Location{Home: h.homeOf(s), Server: s}
 	if s.URL != "" {
 		place.Identify = func() string { return remote.Identity(s, place.Home) }
 	}
-	return catalog.NewShelf(place)
+	return catalog.NewStore(place)
 }
 
 // homeOf returns the folder that the server's own shim would use.
-func (h Host) homeOf(s server.Server) state.Dir {
+func (h Host) homeOf(s server.Spec) state.Dir {
 	if s.Home != "" {
 		return state.Find(s.Home)
 	}

@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/secret"
 )
 
-// A Server is all that is needed to start or reach one MCP server. It has a Command or a URL.
-type Server struct {
+// A Spec is all that is needed to start or reach one MCP server. It has a Command or a URL.
+type Spec struct {
 	Name string
 
 	Command []string
@@ -31,7 +33,7 @@ type Server struct {
 }
 
 // Names returns the names of servers.
-func Names(servers []Server) []string {
+func Names(servers []Spec) []string {
 	names := make([]string, len(servers))
 	for i, s := range servers {
 		names[i] = s.Name
@@ -44,7 +46,16 @@ type Header struct{ Name, Value string }
 
 // ID identifies the entry by its name and its command line or URL, wherever it runs.
 // It is safe as a file name and gives away no secret.
-func (s Server) ID() string { return Digest(append([]string{s.Name, s.URL}, s.Command...)...) }
+func (s Spec) ID() string { return Digest(append([]string{s.Name, s.URL}, s.Command...)...) }
+
+// Secrets returns the secrets in the server's environment, headers and command line.
+func (s Spec) Secrets() *secret.Set {
+	sources := secret.Sources{Env: s.Env, Command: s.Command, Texts: []string{s.URL, s.OnFailure}}
+	for _, header := range s.Headers {
+		sources.Headers = append(sources.Headers, header.Name+"="+header.Value)
+	}
+	return secret.Of(sources)
+}
 
 // Digest hashes parts into 32 hexadecimal digits.
 func Digest(parts ...string) string {
@@ -58,7 +69,7 @@ func Digest(parts ...string) string {
 
 // DefaultName names a server that was given none, after its host or its program.
 // For a launcher such as npx it takes the package, so that logs can be told apart.
-func (s Server) DefaultName() string {
+func (s Spec) DefaultName() string {
 	if address, err := url.Parse(s.URL); err == nil && address.Hostname() != "" {
 		return address.Hostname()
 	}

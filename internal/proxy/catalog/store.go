@@ -7,23 +7,24 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 const folder = "catalog"
 
-// A Place is where a server's catalogues are kept, and whose they are.
-type Place struct {
+// A Location is where a server's catalogues are kept, and whose they are.
+type Location struct {
 	Home     state.Dir
-	Server   server.Server
+	Server   server.Spec
 	Identify func() string // says who we are to a remote server; may be nil
 	Anywhere bool          // the server runs in an empty scratch folder, so what it offers holds in all
 }
 
-// A Shelf holds one server's catalogues as one session sees them. It is safe for concurrent use.
-type Shelf struct {
-	Place
+// A Store holds one server's catalogues as one session sees them. It is safe for concurrent use.
+type Store struct {
+	Location
 
 	mu       sync.Mutex
 	identity string
@@ -38,17 +39,17 @@ type source struct {
 	env      func() fingerprint
 }
 
-// NewShelf returns the shelf at a place. It reads nothing yet.
-func NewShelf(place Place) *Shelf { return &Shelf{Place: place} }
+// NewStore returns the shelf at a place. It reads nothing yet.
+func NewStore(location Location) *Store { return &Store{Location: location} }
 
 // Reidentify notices a login or a logout. What is learned from here on is that identity's.
-func (s *Shelf) Reidentify() {
+func (s *Store) Reidentify() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.identify()
 }
 
-func (s *Shelf) identify() {
+func (s *Store) identify() {
 	if s.Identify == nil {
 		return
 	}
@@ -57,7 +58,7 @@ func (s *Shelf) identify() {
 	}
 }
 
-func (s *Shelf) fileName(anywhere bool) string {
+func (s *Store) fileName(anywhere bool) string {
 	dir := s.Server.Dir
 	if anywhere {
 		dir = "\x00anywhere"
@@ -65,7 +66,7 @@ func (s *Shelf) fileName(anywhere bool) string {
 	return server.Digest(s.Server.ID(), s.identity, dir) + ".jsonl"
 }
 
-func (s *Shelf) load() []*source {
+func (s *Store) load() []*source {
 	if s.sources != nil {
 		return s.sources
 	}
@@ -82,14 +83,14 @@ func (s *Shelf) load() []*source {
 
 // A Query says whom a catalogue is wanted for.
 type Query struct {
-	Opening mcp.Opening
+	Opening handshake.Request
 	Roots   string
 	// AnyVersion means that the client is known to take whichever legacy version the server has given.
 	AnyVersion bool
 }
 
 // Find returns the catalogue that was learned in the circumstances nearest to these.
-func (s *Shelf) Find(q Query) (Catalogue, bool) {
+func (s *Store) Find(q Query) (Catalogue, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	v := s.find(q)
@@ -100,7 +101,7 @@ func (s *Shelf) Find(q Query) (Catalogue, bool) {
 }
 
 // DependsOnRoots reports whether the client's roots must be known to choose a catalogue.
-func (s *Shelf) DependsOnRoots() bool {
+func (s *Store) DependsOnRoots() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.load()[0].variants, func(v variant) bool { return v.Roots != "" })
@@ -112,7 +113,7 @@ type candidate struct {
 }
 
 // find returns a copy of the best variant, less what this session may not be shown.
-func (s *Shelf) find(q Query) *variant {
+func (s *Store) find(q Query) *variant {
 	var candidates []candidate
 	for _, src := range s.load() {
 		for i := range src.variants {
@@ -143,7 +144,7 @@ func (v *variant) fits(q Query) bool {
 	}
 	asked := q.Opening.Version()
 	if v.era == mcp.Modern {
-		return v.Refusal != nil || Supports(v.Opening, asked)
+		return v.Refusal != nil || handshake.Supports(v.Opening, asked)
 	}
 	// A server that named an older version than it was asked for has no newer one.
 	given := v.Opening.Get("protocolVersion").Text()
@@ -167,10 +168,10 @@ func (c candidate) rank(q Query) []int {
 	}
 }
 
-func capabilitiesOf(o mcp.Opening) string { return server.Digest(string(o.Capabilities()))[:12] }
+func capabilitiesOf(o handshake.Request) string { return server.Digest(string(o.Capabilities()))[:12] }
 
 // Touch marks the files as in use, at most once a day, so that pruning spares them.
-func (s *Shelf) Touch() {
+func (s *Store) Touch() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, anywhere := range []bool{false, true} {

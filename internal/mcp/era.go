@@ -1,0 +1,31 @@
+package mcp
+
+import "github.com/preheat-mcp/preheat/internal/jsonrpc"
+
+// An Era is a family of protocol versions.
+type Era uint8
+
+// The eras. The zero Era belongs to a client that skipped both openings.
+const (
+	Legacy Era = iota + 1 // opens with initialize
+	Modern                // every request stands alone
+)
+
+// Finish marks a result that preheat made as complete, as the modern era demands.
+func (e Era) Finish(result jsonrpc.Value) jsonrpc.Value {
+	if e != Modern {
+		return result
+	}
+	return result.Set(jsonrpc.String("complete"), "resultType")
+}
+
+// Unconfirmed marks a cacheable result as stale at once, in the era that has such hints.
+func (e Era) Unconfirmed(result jsonrpc.Value) jsonrpc.Value {
+	if e != Modern {
+		return result
+	}
+	if result = e.Finish(result).Set(jsonrpc.Int(0), "ttlMs"); result.Get("cacheScope") == nil {
+		result = result.Set(jsonrpc.String("private"), "cacheScope")
+	}
+	return result
+}
