@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -71,7 +72,7 @@ func Open(options Options) (*Gateway, error) {
 		return nil, fmt.Errorf("preheat: %w", err)
 	}
 	g := &Gateway{
-		host:    proxy.Host{Home: state.Find(options.Home), Stderr: options.Stderr},
+		host:    proxy.Host{Home: state.Find(options.Home), Stderr: options.Stderr, Clients: config.MCPClients()},
 		servers: servers,
 		options: session.Options{Bare: options.Bare, Need: options.Need, Capabilities: options.capabilities()},
 		runs:    map[*run]bool{},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
@@ -51,7 +52,7 @@ func finishHere(server *server.Spec, command []string) error {
 }
 
 func (a *app) host() proxy.Host {
-	return proxy.Host{Home: a.home(), Stderr: a.stderr, Executable: executable()}
+	return proxy.Host{Home: a.home(), Stderr: a.stderr, Executable: executable(), Clients: config.MCPClients()}
 }
 
 // converse serves one client on stdio, until it leaves.

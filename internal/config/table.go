@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/config/document"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // A Client is one agent client.
@@ -19,6 +20,8 @@ type Client struct {
 	Desktop bool   // started from a dock or a menu, so with a short PATH
 
 	Start, Call Timeout // one key may serve both
+
+	MCP mcp.Client // how it behaves in a conversation, if that is known
 
 	ToolName string // what the model sees, with SERVER and TOOL filled in; empty if not known
 	MaxName  int    // the longest such name, or 0 if not known
@@ -65,6 +68,10 @@ const ms, second = time.Millisecond, time.Second
 var table = []Client{
 	{
 		ID: ClaudeCode, Name: "Claude Code",
+		MCP: mcp.Client{
+			Name: "claude-code", Version: mcp.LatestLegacy, Capabilities: `{"roots":{"listChanged":true},"elicitation":{}}`,
+			FallsBack: true, ReportsFailedStarts: true, MaxInstructions: 4096,
+		},
 		Start:    Timeout{Variable: "MCP_TIMEOUT", Default: 30 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms, Variable: "MCP_TOOL_TIMEOUT"},
 		ToolName: "mcp__SERVER__TOOL", MaxName: 64,
@@ -81,6 +88,10 @@ var table = []Client{
 	},
 	{
 		ID: codex, Name: "Codex", syntax: document.TOML,
+		MCP: mcp.Client{
+			Name: "codex-mcp-client", Version: "2025-06-18", Capabilities: `{"elicitation":{"form":{},"url":{}}}`,
+			FallsBack: true, IgnoresListChanges: true, ListCache: "codex/tool-catalog-cache",
+		},
 		Start:    Timeout{Key: "startup_timeout_sec", Unit: second, Default: 30 * second},
 		Call:     Timeout{Key: "tool_timeout_sec", Unit: second, Default: 300 * second},
 		ToolName: "mcp__SERVER__TOOL", MaxName: 64, Shortens: true,
@@ -91,6 +102,7 @@ var table = []Client{
 	},
 	{
 		ID: gemini, Name: "Gemini CLI",
+		MCP:      mcp.Client{Name: "gemini-cli-mcp-client", Version: mcp.LatestLegacy, Capabilities: `{"roots":{"listChanged":true}}`},
 		Start:    Timeout{Key: "timeout", Unit: ms, Default: 600 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms, Default: 600 * second},
 		ToolName: "mcp_SERVER_TOOL", MaxName: 63, Shortens: true,
@@ -146,6 +158,7 @@ var table = []Client{
 	},
 	{
 		ID: opencode, Name: "opencode",
+		MCP:      mcp.Client{Name: "opencode", Version: mcp.LatestLegacy, Capabilities: `{"roots":{}}`},
 		Start:    Timeout{Key: "timeout", Unit: ms, Default: 30 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms, Default: 60 * second},
 		ToolName: "SERVER_TOOL",
@@ -220,6 +233,18 @@ func ByID(id string) (*Client, error) {
 		known = append(known, table[i].ID)
 	}
 	return nil, fmt.Errorf("no client is called %q; give one of %s", id, strings.Join(known, ", "))
+}
+
+// MCPClients returns the clients whose behaviour in a conversation is known.
+func MCPClients() mcp.Clients {
+	var known mcp.Clients
+	for i := range table {
+		if client := table[i].MCP; client.Name != "" {
+			client.ID = table[i].ID
+			known = append(known, client)
+		}
+	}
+	return known
 }
 
 // FullName returns the name under which the model sees a tool, or the tool's own if that is not known.

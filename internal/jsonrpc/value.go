@@ -124,14 +124,6 @@ func (v Value) text() []byte {
 	return text
 }
 
-// Key returns an id or a token as a map key, in which two spellings of one string are equal.
-func (v Value) Key() string {
-	if v.IsString() && bytes.IndexByte(v, '\\') >= 0 {
-		return `"` + v.Text() + `"`
-	}
-	return string(v)
-}
-
 // Int returns the integer that v holds.
 func (v Value) Int() (int64, bool) {
 	n, err := strconv.ParseInt(string(v), 10, 64)

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
@@ -26,6 +27,9 @@ type Host struct {
 	Home   state.Dir
 	Stderr io.Writer    // takes the servers' stderr; may be nil
 	Meter  server.Meter // may be nil
+
+	// Clients are the agent clients whose ways are known. Any other is taken to follow the specification.
+	Clients mcp.Clients
 
 	// Executable is the preheat binary, for the keeper. Without it every server starts fresh.
 	Executable string
@@ -55,7 +59,7 @@ func (h Host) Direct(s server.Spec, out transport.Output) transport.Dialer {
 
 func (h Host) direct(s server.Spec, secrets *secret.Set, out transport.Output) transport.Dialer {
 	if s.URL != "" && s.Broken == nil {
-		return remote.Dialer(s, h.homeOf(s), secrets, out)
+		return remote.Dialer(s, s.StateDir(h.Home), secrets, out)
 	}
 	return func(context.Context, handshake.Request) (transport.Link, error) {
 		if s.Broken != nil {
@@ -71,29 +75,21 @@ func (h Host) direct(s server.Spec, secrets *secret.Set, out transport.Output) t
 
 func (h Host) parts(s server.Spec) upstream.Config {
 	secrets := s.Secrets()
-	record := journal.Open(h.homeOf(s), s, secrets, h.Stderr)
+	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
 	return upstream.Config{
 		Server: s, Dial: h.keeper(s).Dialer(s, record, h.direct(s, secrets, record)), Store: h.shelf(s),
-		Journal: record, Secrets: secrets, Meter: h.Meter, Checking: h.Checking,
+		Journal: record, Secrets: secrets, Meter: h.Meter, Clients: h.Clients, Checking: h.Checking,
 	}
 }
 
 func (h Host) keeper(s server.Spec) keeper.Client {
-	return keeper.Client{Home: h.homeOf(s), Executable: h.Executable}
+	return keeper.Client{Home: s.StateDir(h.Home), Executable: h.Executable}
 }
 
 func (h Host) shelf(s server.Spec) *catalog.Store {
-	place := catalog.Location{Home: h.homeOf(s), Server: s}
+	place := catalog.Location{Home: s.StateDir(h.Home), Server: s}
 	if s.URL != "" {
 		place.Identify = func() string { return remote.Identity(s, place.Home) }
 	}
 	return catalog.NewStore(place)
-}
-
-// homeOf returns the folder that the server's own shim would use.
-func (h Host) homeOf(s server.Spec) state.Dir {
-	if s.Home != "" {
-		return state.Find(s.Home)
-	}
-	return h.Home
 }

@@ -1,6 +1,9 @@
 package server
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A State is where a server is in its life.
 type State string
@@ -39,7 +42,15 @@ type Status struct {
 type Missing struct {
 	Server string `json:"server"`
 	State  State  `json:"state"`
-	Cause  string `json:"cause"`
+	Cause  string `json:"cause"` // for a person: it may quote what the server printed
+
+	// Summary is the cause in preheat's own words alone, if Cause has more.
+	Summary string `json:"-"`
+}
+
+// ForModel returns m without anything that the server printed, which no masking can make safe for a model.
+func (m Missing) ForModel() Missing {
+	return Missing{Server: m.Server, State: m.State, Cause: cmp.Or(m.Summary, m.Cause)}
 }
 
 // A Result is the outcome of waiting for a set of servers. Its lists are never nil.

@@ -75,6 +75,8 @@ var (
 	// ErrSessionLost means that the server is well but has forgotten us. The link ends, and
 	// its unsent requests may go over the next one.
 	ErrSessionLost = errors.New("lost the session")
+	// ErrHung means that the process was still there but could take no more calls. A new one is worth starting at once.
+	ErrHung = errors.New("hung")
 )
 
 // An ExitError is the end of a server's process.

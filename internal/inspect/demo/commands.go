@@ -35,7 +35,7 @@ func (r *run) wrap(command string, h state.Dir, s server.Spec, mode server.Start
 }
 
 // patience bounds each wait for a server.
-func patience(s server.Spec) time.Duration { return s.Over(server.Defaults()).StartTimeout }
+func patience(s server.Spec) time.Duration { return s.WithDefaults().StartTimeout }
 
 // warm warms the servers side by side, and returns for each why it failed, or nil.
 func (r *run) warm(ctx context.Context, h state.Dir, mode server.StartMode) []error {

@@ -138,7 +138,7 @@ func (p *patient) waitsForServers() bool {
 func (p *patient) checkSpeed() {
 	took, ready, tools := p.seen.took, text.Duration(p.seen.took), text.Count(len(p.tools()), "tool")
 	ceiling := server.Ceiling(took).Round(time.Second)
-	options := p.server.Over(server.Defaults())
+	options := p.server.WithDefaults()
 	hidden := p.warm && !options.Required // the client gets its answers from disk
 	switch past := p.pastStartTimeout(); {
 	case p.wrapped() && took > options.StartTimeout:

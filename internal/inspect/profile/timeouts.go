@@ -16,7 +16,7 @@ func (s *Server) Timeouts(e config.Entry) (start, call time.Duration, kept []str
 	if e.Shim != nil {
 		callNow = max(callNow, e.Shim.CallTimeout)
 		if key, _ := e.TimeoutKeys(); key.Key == "" || key.Unconfirmed {
-			startNow = e.Shim.Over(server.Defaults()).StartTimeout
+			startNow = e.Shim.WithDefaults().StartTimeout
 		}
 	}
 	keep := func(ceiling *time.Duration, boundary, why string) {

@@ -42,7 +42,7 @@ func (b *legacyClient) ask(c *call, m jsonrpc.Message) {
 	var requests []jsonrpc.Message
 	for key, request := range m.Body.Get(inputRequests).Members() {
 		id, method, params := b.newID(), request.Get("method").Text(), request.Get("params")
-		if needs := mcp.CapabilityFor(method); !b.meta.Get(mcp.MetaCapabilities, needs).Present() {
+		if needs := mcp.Lookup(method).Capability; !b.meta.Get(mcp.MetaCapabilities, needs).Present() {
 			b.fail(c, fmt.Sprintf("the server needs %q, which this client does not offer", method))
 			return
 		}

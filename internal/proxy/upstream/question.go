@@ -26,7 +26,7 @@ func newQuestionID() jsonrpc.Value {
 
 // question relays a server's request.
 func (u *Upstream) question(m jsonrpc.Message) {
-	capability := mcp.CapabilityFor(m.Method)
+	capability := mcp.Lookup(m.Method).Capability
 	switch {
 	case m.Method == mcp.Ping && (u.role.Member || u.life.phase != serving):
 		u.life.write(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))

@@ -32,6 +32,7 @@ type Config struct {
 	Journal *journal.Journal
 	Secrets *secret.Set
 	Meter   server.Meter
+	Clients mcp.Clients
 
 	// Checking is for a run that is to find out about the server rather than serve a client:
 	// nothing is answered from the catalogue, and a failed start is final.
@@ -91,7 +92,7 @@ type Upstream struct {
 func New(parts Config, role Role, client Client) *Upstream {
 	u := &Upstream{
 		Config: parts, role: role, client: client,
-		options: parts.Server.Over(server.Defaults()),
+		options: parts.Server.WithDefaults(),
 		fatal:   make(chan error, 1),
 		status:  server.Status{Server: parts.Server.Name, State: server.Idle},
 		changed: make(chan struct{}),

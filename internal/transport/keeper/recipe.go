@@ -35,7 +35,7 @@ type recipe struct {
 func newRecipe(s server.Spec, opening handshake.Request) recipe {
 	return recipe{
 		Name: []byte(s.Name), Dir: []byte(s.Dir), Command: convert[[]byte](s.Command), Env: convert[[]byte](s.Env),
-		Start: s.Start, Idle: cmp.Or(s.Idle, defaultIdle), StartTimeout: s.Over(server.Defaults()).StartTimeout,
+		Start: s.Start, Idle: cmp.Or(s.Idle, defaultIdle), StartTimeout: s.WithDefaults().StartTimeout,
 		Opening: opening,
 	}
 }

@@ -3,8 +3,6 @@
 package mcp
 
 import (
-	"strings"
-
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/version"
 )
@@ -83,15 +81,6 @@ func NegotiateLegacy(asked string) string {
 		return asked
 	}
 	return LatestLegacy
-}
-
-// CapabilityFor returns the capability that a client needs to answer a server's request, or "".
-func CapabilityFor(method string) string {
-	if method != ListRoots && method != Sample && method != Elicit {
-		return ""
-	}
-	capability, _, _ := strings.Cut(method, "/")
-	return capability
 }
 
 // Cancel makes the notification that cancels a request.
