@@ -1,7 +1,7 @@
 package server
 
 import (
-	"cmp"
+	"strings"
 	"time"
 )
 
@@ -43,14 +43,15 @@ type Missing struct {
 	Server string `json:"server"`
 	State  State  `json:"state"`
 	Cause  string `json:"cause"` // for a person: it may quote what the server printed
-
-	// Summary is the cause in preheat's own words alone, if Cause has more.
-	Summary string `json:"-"`
 }
+
+// OutputMark parts preheat's own words in a cause from the last lines that the server printed.
+const OutputMark = "; last output: "
 
 // ForModel returns m without anything that the server printed, which no masking can make safe for a model.
 func (m Missing) ForModel() Missing {
-	return Missing{Server: m.Server, State: m.State, Cause: cmp.Or(m.Summary, m.Cause)}
+	m.Cause, _, _ = strings.Cut(m.Cause, OutputMark)
+	return m
 }
 
 // A Result is the outcome of waiting for a set of servers. Its lists are never nil.
