@@ -26,8 +26,8 @@ func (o option) Set(s string) error {
 }
 
 // offValue returns the word that turns a flag off.
-func offValue(f *pflag.Flag) string {
-	switch f.Value.Type() {
+func offValue(value pflag.Value) string {
+	switch value.Type() {
 	case "bool":
 		return "false"
 	case "duration":
@@ -107,11 +107,12 @@ func (*limit) Type() string     { return "duration" }
 
 // Set reads the flag.
 func (m *StartMode) Set(s string) error {
-	*m = StartMode(s)
-	if *m != Fresh && *m != Lazy && !m.Kept() {
-		return errors.New("give fresh, lazy, spare or shared")
+	switch mode := StartMode(s); mode {
+	case Fresh, Auto, Lazy, Spare, Shared:
+		*m = mode
+		return nil
 	}
-	return nil
+	return errors.New("give fresh, auto, lazy, spare or shared")
 }
 
 func (m *StartMode) String() string { return string(*m) }
@@ -119,6 +120,38 @@ func (m *StartMode) String() string { return string(*m) }
 // Type names the flag's value in help.
 func (*StartMode) Type() string { return "mode" }
 
+// Set reads the flag.
+func (m *LauncherMode) Set(s string) error {
+	switch mode := LauncherMode(s); mode {
+	case SkipLauncher, KeepLauncher:
+		*m = mode
+		return nil
+	}
+	return errors.New("give skip or keep")
+}
+
+func (m *LauncherMode) String() string { return string(*m) }
+
+// Type names the flag's value in help.
+func (*LauncherMode) Type() string { return "mode" }
+
+// paths is a flag that takes one path each time it is given, since a path may hold a comma.
+// An empty path empties the list.
+type paths []string
+
+func (p *paths) Set(s string) error {
+	if s == "" {
+		*p = nil
+	} else {
+		*p = appendNew(*p, s)
+	}
+	return nil
+}
+
+func (p *paths) String() string { return strings.Join(*p, ", ") }
+func (*paths) Type() string     { return "path" }
+
+// globs is a flag that takes patterns over tool names, separated by commas.
 type globs []string
 
 func (g *globs) Set(s string) error {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ type StartMode string
 // The start modes.
 const (
 	Fresh  StartMode = "fresh"  // with the session
+	Auto   StartMode = "auto"   // with the session, or on the first call if recent sessions did not use it
 	Lazy   StartMode = "lazy"   // on the first call
 	Spare  StartMode = "spare"  // ahead of time, for one session
 	Shared StartMode = "shared" // once, for all sessions
@@ -21,8 +23,19 @@ const (
 // Kept reports whether the keeper holds the server's process.
 func (m StartMode) Kept() bool { return m == Spare || m == Shared }
 
+// A LauncherMode says what becomes of a launcher such as npx in a server's command.
+type LauncherMode string
+
+// The launcher modes.
+const (
+	SkipLauncher LauncherMode = "skip" // run the installed program that the launcher would run
+	KeepLauncher LauncherMode = "keep" // run the command as it is written
+)
+
 // Options are the per-server flags. They know which flags were given, so that one given as zero
 // or false can turn off what another source had set.
+//
+// A new flag is a field here and a row in the method flags.
 type Options struct {
 	Deadline     time.Duration
 	StartTimeout time.Duration
@@ -30,6 +43,8 @@ type Options struct {
 	StandIn      time.Duration
 	Idle         time.Duration
 	Start        StartMode
+	Launcher     LauncherMode
+	Watch        []string // files and folders, absolute or relative to the server's working folder
 	Allow, Deny  []string
 	OnFailure    string
 	Required     bool
@@ -39,9 +54,46 @@ type Options struct {
 	cleared []string
 }
 
+// A flag ties a field of [Options] to the command line.
+type flag struct {
+	name  string
+	value pflag.Value // points at the field, and prints its zero value as ""
+	usage string
+}
+
+// flags is the table of per-server flags, in the order in which they are written into configs.
+func (o *Options) flags() []flag {
+	return []flag{
+		{"deadline", (*Duration)(&o.Deadline), "how long a call waits for its server to be ready (default 50s)"},
+		{"start-timeout", (*limit)(&o.StartTimeout), "how long a start may take before the server is stopped (default 5m)"},
+		{"call-timeout", (*limit)(&o.CallTimeout), "how long a call may go without a reply or progress (default none)"},
+		{"stand-in", (*Duration)(&o.StandIn), "how long a first start may take before preheat_status stands in (default 20s)"},
+		{"start", &o.Start, "when the server boots: fresh, auto, lazy, spare or shared (default fresh)"},
+		{"idle", (*limit)(&o.Idle), "stop a lazy or kept server that goes unused this long (default 30m if kept)"},
+		{"launcher", &o.Launcher, "skip npx and run the installed program, or keep the command as written (default skip)"},
+		{"watch", (*paths)(&o.Watch), "restart the server when this file or folder changes; repeat it for several"},
+		{"allow", (*globs)(&o.Allow), "offer only the tools that match; repeat it, or separate by commas"},
+		{"deny", (*globs)(&o.Deny), "hide and refuse the tools that match; repeat it, or separate by commas"},
+		{"on-failure", (*command)(&o.OnFailure), "run this shell command once per incident, with the event as JSON on stdin"},
+		{"required", (*toggle)(&o.Required), "let only the live server answer the handshake, and fail if it cannot start"},
+		{"modern", (*toggle)(&o.Modern), "answer server/discover for a legacy server too, for a client that cannot fall back"},
+	}
+}
+
+// field returns the field of [Options] that the flag sets.
+func (f flag) field() reflect.Value { return reflect.ValueOf(f.value).Elem() }
+
+func (f flag) isToggle() bool { return f.value.Type() == "bool" }
+
 // Defaults returns what holds where nothing was given.
 func Defaults() Options {
-	return Options{Deadline: 50 * time.Second, StartTimeout: 5 * time.Minute, StandIn: 20 * time.Second, Start: Fresh}
+	return Options{
+		Deadline:     50 * time.Second,
+		StartTimeout: 5 * time.Minute,
+		StandIn:      20 * time.Second,
+		Start:        Fresh,
+		Launcher:     SkipLauncher,
+	}
 }
 
 // WithDefaults fills each option that is zero from [Defaults].
@@ -52,50 +104,29 @@ func (o Options) WithDefaults() Options {
 
 // Over fills the options that were not given from base. Denials add up, so that no entry can lift one.
 func (o Options) Over(base Options) Options {
-	inherit(&o, "deadline", &o.Deadline, base.Deadline)
-	inherit(&o, "start-timeout", &o.StartTimeout, base.StartTimeout)
-	inherit(&o, "call-timeout", &o.CallTimeout, base.CallTimeout)
-	inherit(&o, "stand-in", &o.StandIn, base.StandIn)
-	inherit(&o, "idle", &o.Idle, base.Idle)
-	inherit(&o, "start", &o.Start, base.Start)
-	inherit(&o, "on-failure", &o.OnFailure, base.OnFailure)
-	inherit(&o, "required", &o.Required, base.Required)
-	inherit(&o, "modern", &o.Modern, base.Modern)
-	if o.Allow == nil {
-		o.Allow = base.Allow
+	baseFlags := base.flags()
+	for i, f := range o.flags() {
+		if f.field().IsZero() && !slices.Contains(o.cleared, f.name) {
+			f.field().Set(baseFlags[i].field())
+		}
 	}
 	for _, glob := range base.Deny {
 		o.Deny = appendNew(o.Deny, glob)
 	}
-	for _, flag := range base.cleared {
-		o.cleared = appendNew(o.cleared, flag)
+	for _, name := range base.cleared {
+		o.cleared = appendNew(o.cleared, name)
 	}
 	return o
 }
 
-func inherit[T comparable](o *Options, flag string, option *T, base T) {
-	var zero T
-	if *option == zero && !slices.Contains(o.cleared, flag) {
-		*option = base
+// Bind adds the per-server flags to set.
+func (o *Options) Bind(set *pflag.FlagSet) {
+	for _, f := range o.flags() {
+		added := set.VarPF(option{Value: f.value, name: f.name, options: o}, f.name, "", f.usage)
+		if f.isToggle() {
+			added.NoOptDefVal = "true"
+		}
 	}
-}
-
-// Bind adds the per-server flags to flags.
-func (o *Options) Bind(flags *pflag.FlagSet) {
-	add := func(value pflag.Value, name, usage string) *pflag.Flag {
-		return flags.VarPF(option{Value: value, name: name, options: o}, name, "", usage)
-	}
-	add((*Duration)(&o.Deadline), "deadline", "how long a call waits for its server to be ready (default 50s)")
-	add((*limit)(&o.StartTimeout), "start-timeout", "how long a start may take before the server is stopped (default 5m)")
-	add((*limit)(&o.CallTimeout), "call-timeout", "how long a call may go without a reply or progress (default none)")
-	add((*Duration)(&o.StandIn), "stand-in", "how long a first start may take before preheat_status stands in (default 20s)")
-	add(&o.Start, "start", "when the server boots: fresh, lazy, spare or shared (default fresh)")
-	add((*limit)(&o.Idle), "idle", "stop a lazy or kept server that goes unused this long (default 30m if kept)")
-	add((*globs)(&o.Allow), "allow", "offer only the tools that match; repeat it, or separate by commas")
-	add((*globs)(&o.Deny), "deny", "hide and refuse the tools that match; repeat it, or separate by commas")
-	add((*command)(&o.OnFailure), "on-failure", "run this shell command once per incident, with the event as JSON on stdin")
-	add((*toggle)(&o.Required), "required", "let only the live server answer the handshake, and fail if it cannot start").NoOptDefVal = "true"
-	add((*toggle)(&o.Modern), "modern", "answer server/discover for a legacy server too, for a client that cannot fall back").NoOptDefVal = "true"
 }
 
 // Args returns the flags that set these options, in a stable order. It leaves out those that are off.
@@ -106,20 +137,30 @@ func (o Options) Args() []string {
 
 // GivenArgs is [Options.Args] with the flags that were given to turn something off.
 func (o Options) GivenArgs() []string {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SortFlags = false
-	o.Bind(flags)
 	var args []string
-	flags.VisitAll(func(f *pflag.Flag) {
-		switch value := f.Value.String(); {
-		case value == "" && slices.Contains(o.cleared, f.Name):
-			args = append(args, "--"+f.Name+"="+offValue(f))
-		case value == "":
-		case f.NoOptDefVal != "":
-			args = append(args, "--"+f.Name)
-		default:
-			args = append(args, "--"+f.Name, value)
+	for _, f := range o.flags() {
+		if f.value.String() != "" {
+			args = append(args, f.args()...)
+		} else if slices.Contains(o.cleared, f.name) {
+			args = append(args, "--"+f.name+"="+offValue(f.value))
 		}
-	})
+	}
+	return args
+}
+
+// args returns the words that give the flag its present value.
+func (f flag) args() []string {
+	name := "--" + f.name
+	if f.isToggle() {
+		return []string{name}
+	}
+	list, repeats := f.value.(*paths)
+	if !repeats {
+		return []string{name, f.value.String()}
+	}
+	var args []string
+	for _, path := range *list {
+		args = append(args, name, path)
+	}
 	return args
 }

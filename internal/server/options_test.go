@@ -1,6 +1,8 @@
 package server_test
 
 import (
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,5 +30,45 @@ func TestAFlagGivenAsZeroTurnsAnOptionOff(t *testing.T) {
 	}
 	if got := merged.WithDefaults().StartTimeout; got != server.Defaults().StartTimeout {
 		t.Errorf("--start-timeout 0 gives %v, want the default", got)
+	}
+}
+
+// everyFlag gives each per-server flag a value that is not its default.
+const everyFlag = "--deadline 1s --start-timeout 2s --call-timeout 3s --stand-in 4s --start auto --idle 5s " +
+	"--launcher keep --watch a,b --watch c --allow d,e --deny f --on-failure say --required --modern"
+
+func TestEveryOptionHasAFlagAndIsInherited(t *testing.T) {
+	parsed := parseOptions(t, everyFlag)
+	fields := reflect.ValueOf(parsed)
+	for _, field := range reflect.VisibleFields(fields.Type()) {
+		if field.IsExported() && fields.FieldByIndex(field.Index).IsZero() {
+			t.Errorf("no flag sets Options.%s: give it a row in Options.flags, and a value in everyFlag", field.Name)
+		}
+	}
+	inherited := server.Options{}.Over(parsed)
+	if !reflect.DeepEqual(inherited, parsed) {
+		t.Errorf("Over gives %+v, want %+v", inherited, parsed)
+	}
+	if got := strings.Join(parsed.Args(), " "); got != everyFlag {
+		t.Errorf("Args = %q, want %q", got, everyFlag)
+	}
+}
+
+func TestWatchTakesWholePathsAndCanBeCleared(t *testing.T) {
+	base := parseOptions(t, "--watch a,b --watch c")
+	if want := []string{"a,b", "c"}; !slices.Equal(base.Watch, want) {
+		t.Errorf("Watch = %q, want %q", base.Watch, want)
+	}
+	if got := parseOptions(t, "--watch=").Over(base).Watch; got != nil {
+		t.Errorf("--watch= leaves %q", got)
+	}
+}
+
+func TestAnUnknownModeIsRefused(t *testing.T) {
+	for _, flag := range []string{"--launcher", "--start"} {
+		_, err := server.ParseRun([]string{flag, "sometimes", "--", "true"})
+		if err == nil {
+			t.Errorf("%s sometimes was accepted", flag)
+		}
 	}
 }
