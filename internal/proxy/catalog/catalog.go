@@ -17,6 +17,10 @@ type Catalogue struct {
 	Refusal jsonrpc.Value // the error with which a legacy server met server/discover
 	Lists   [mcp.Lists]Answer
 	Roots   string // from [Roots], if the server asked for them
+
+	// Borrowed means that it was learned with another program, folder, client, settings or credentials.
+	// Find sets it, and Learn ignores it.
+	Borrowed bool
 }
 
 // An Answer is a whole list, or the error that a server gave instead. The zero Answer is none.

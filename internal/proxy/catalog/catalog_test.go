@@ -81,7 +81,9 @@ func TestNoiseDoesNotCrowdOutASetting(t *testing.T) {
 	for i := range 3 * maxVariants {
 		learn(t, shelfIn(h, "MODE=usual", fmt.Sprint("JOB_ID=", i)), q, offering(mcp.LatestLegacy, fmt.Sprint("usual", i)))
 	}
-	testkit.Equal(t, "variants", len(shelfIn(h).load()[0].variants), maxVariants)
+	store := shelfIn(h)
+	store.Load()
+	testkit.Equal(t, "variants", len(store.sources[0].variants), maxVariants)
 	testkit.Equal(t, "the rare setting", toolFor(shelfIn(h, "MODE=rare", "JOB_ID=23"), q), "rare")
 	testkit.Equal(t, "the usual one", toolFor(shelfIn(h, "MODE=usual", "JOB_ID=99"), q), "usual23")
 	_, refused := shelfIn(h).Find(query(mcp.LatestModern, "{}"))

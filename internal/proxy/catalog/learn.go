@@ -2,13 +2,11 @@ package catalog
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 const maxVariants = 8
@@ -16,6 +14,7 @@ const maxVariants = 8
 // Learn stores what the live server said, unless a session like this one would be served just that.
 // What live lacks stays as it was.
 func (s *Store) Learn(q Query, live Catalogue) error {
+	s.Load()
 	s.mu.Lock()
 	next, changed := s.merge(q, live)
 	name := s.fileName(s.Anywhere)
@@ -27,11 +26,8 @@ func (s *Store) Learn(q Query, live Catalogue) error {
 		return err
 	}
 	// Without the lock a write is still whole; it may only drop another session's variant.
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	lock := flock.New(s.Home.Path(folder + ".lock"))
-	_, _ = lock.TryLockContext(ctx, 2*time.Millisecond)
-	defer lock.Close()
+	unlock := state.LockIfPossible(s.Home.Path(folder+".lock"), time.Second)
+	defer unlock()
 
 	f := readFile(s.Home.Path(folder, name))
 	f.ensureSalt()
@@ -39,6 +35,9 @@ func (s *Store) Learn(q Query, live Catalogue) error {
 	f.put(next)
 	return s.Home.Write(folder, name, f.encode())
 }
+
+// DropRefusal forgets that the server refused server/discover, because it has now been seen to answer.
+func (s *Store) DropRefusal(q Query) error { return s.Learn(q, Catalogue{}) }
 
 func (s *Store) merge(q Query, live Catalogue) (next variant, changed bool) {
 	stored := s.find(q)

@@ -26,6 +26,7 @@ type Location struct {
 type Store struct {
 	Location
 
+	loaded   sync.Once
 	mu       sync.Mutex
 	identity string
 	sources  []*source // the folder's own, then the one for anywhere
@@ -39,51 +40,55 @@ type source struct {
 	env      func() fingerprint
 }
 
-// NewStore returns the shelf at a place. It reads nothing yet.
+// NewStore returns the store at a location. It reads nothing yet.
 func NewStore(location Location) *Store { return &Store{Location: location} }
 
-// Reidentify notices a login or a logout. What is learned from here on is that identity's.
+// Load reads the files, so that [Store.Find] does no disk work. Only its first call does anything.
+func (s *Store) Load() { s.loaded.Do(s.read) }
+
+// Reidentify notices a login or a logout, and reads that identity's files. What is learned from here on is that identity's.
 func (s *Store) Reidentify() {
+	s.Load()
+	if s.Identify != nil {
+		s.read()
+	}
+}
+
+// read does its disk work before it takes the mutex, which Find must never wait long for.
+func (s *Store) read() {
+	var identity string
+	if s.Identify != nil {
+		identity = s.Identify()
+	}
+	var sources []*source
+	for _, anywhere := range []bool{false, true} {
+		src := &source{file: readFile(s.Home.Path(folder, s.fileNameFor(identity, anywhere))), anywhere: anywhere}
+		src.env = sync.OnceValue(func() fingerprint { return newFingerprint(src.salt, s.Server.Env) })
+		sources = append(sources, src)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.identify()
-}
-
-func (s *Store) identify() {
-	if s.Identify == nil {
-		return
-	}
-	if now := s.Identify(); now != s.identity {
-		s.identity, s.sources, s.learned = now, nil, nil
+	if s.sources == nil || identity != s.identity {
+		s.identity = identity
+		s.sources = sources
+		s.learned = nil
 	}
 }
 
-func (s *Store) fileName(anywhere bool) string {
+func (s *Store) fileName(anywhere bool) string { return s.fileNameFor(s.identity, anywhere) }
+
+func (s *Store) fileNameFor(identity string, anywhere bool) string {
 	dir := s.Server.Dir
 	if anywhere {
 		dir = "\x00anywhere"
 	}
-	return server.Digest(s.Server.ID(), s.identity, dir) + ".jsonl"
-}
-
-func (s *Store) load() []*source {
-	if s.sources != nil {
-		return s.sources
-	}
-	if s.identity == "" {
-		s.identify()
-	}
-	for _, anywhere := range []bool{false, true} {
-		src := &source{file: readFile(s.Home.Path(folder, s.fileName(anywhere))), anywhere: anywhere}
-		src.env = sync.OnceValue(func() fingerprint { return newFingerprint(src.salt, s.Server.Env) })
-		s.sources = append(s.sources, src)
-	}
-	return s.sources
+	return server.Digest(s.Server.ID(), identity, dir) + ".jsonl"
 }
 
 // A Query says whom a catalogue is wanted for.
 type Query struct {
 	Opening handshake.Request
+	Client  mcp.Client // how the client behaves; the zero Client follows the specification
 	Roots   string
 	// AnyVersion means that the client is known to take whichever legacy version the server has given.
 	AnyVersion bool
@@ -91,6 +96,7 @@ type Query struct {
 
 // Find returns the catalogue that was learned in the circumstances nearest to these.
 func (s *Store) Find(q Query) (Catalogue, bool) {
+	s.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	v := s.find(q)
@@ -102,9 +108,10 @@ func (s *Store) Find(q Query) (Catalogue, bool) {
 
 // DependsOnRoots reports whether the client's roots must be known to choose a catalogue.
 func (s *Store) DependsOnRoots() bool {
+	s.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.load()[0].variants, func(v variant) bool { return v.Roots != "" })
+	return slices.ContainsFunc(s.sources[0].variants, func(v variant) bool { return v.Roots != "" })
 }
 
 type candidate struct {
@@ -115,7 +122,7 @@ type candidate struct {
 // find returns a copy of the best variant, less what this session may not be shown.
 func (s *Store) find(q Query) *variant {
 	var candidates []candidate
-	for _, src := range s.load() {
+	for _, src := range s.sources {
 		for i := range src.variants {
 			if v := &src.variants[i]; v.fits(q) {
 				candidates = append(candidates, candidate{v, src})
@@ -128,6 +135,7 @@ func (s *Store) find(q Query) *variant {
 			continue
 		}
 		found := *c.variant
+		found.Borrowed = c.from.anywhere || slices.Max(c.rank(q)[:3]) > 0
 		resources := &found.Lists[mcp.Resources]
 		if len(resources.Items(mcp.Resources)) > 0 && (c.from.anywhere || c.from.env().secrets != c.env.secrets) {
 			*resources = Answer{}
@@ -148,7 +156,7 @@ func (v *variant) fits(q Query) bool {
 	}
 	// A server that named an older version than it was asked for has no newer one.
 	given := v.Opening.Get("protocolVersion").Text()
-	return v.asked == asked || given == asked || given < v.asked && given < asked || q.AnyVersion
+	return v.asked == asked || given == asked || given < v.asked && given < asked || q.AnyVersion || q.Client.FallsBack
 }
 
 // rank orders candidates, the lowest first. A setting outweighs the client, since it can withhold tools on purpose.
@@ -173,9 +181,10 @@ func capabilitiesOf(o handshake.Request) string { return server.Digest(string(o.
 // Touch marks the files as in use, at most once a day, so that pruning spares them.
 func (s *Store) Touch() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	identity := s.identity
+	s.mu.Unlock()
 	for _, anywhere := range []bool{false, true} {
-		path, now := s.Home.Path(folder, s.fileName(anywhere)), time.Now()
+		path, now := s.Home.Path(folder, s.fileNameFor(identity, anywhere)), time.Now()
 		if info, err := os.Stat(path); err == nil && now.Sub(info.ModTime()) > 24*time.Hour {
 			_ = os.Chtimes(path, now, now) // at worst the catalogue is pruned and learned again
 		}
