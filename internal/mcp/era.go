@@ -5,7 +5,7 @@ import "github.com/preheat-mcp/preheat/internal/jsonrpc"
 // An Era is a family of protocol versions.
 type Era uint8
 
-// The eras. The zero Era belongs to a client that skipped both openings.
+// The eras. The zero Era belongs to a client that skipped the handshake.
 const (
 	Legacy Era = iota + 1 // opens with initialize
 	Modern                // every request stands alone
@@ -24,7 +24,8 @@ func (e Era) Unconfirmed(result jsonrpc.Value) jsonrpc.Value {
 	if e != Modern {
 		return result
 	}
-	if result = e.Finish(result).Set(jsonrpc.Int(0), "ttlMs"); result.Get("cacheScope") == nil {
+	result = e.Finish(result).Set(jsonrpc.Int(0), "ttlMs")
+	if result.Get("cacheScope") == nil {
 		result = result.Set(jsonrpc.String("private"), "cacheScope")
 	}
 	return result

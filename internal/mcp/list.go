@@ -1,15 +1,11 @@
 package mcp
 
-import (
-	"fmt"
-
-	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-)
+import "github.com/preheat-mcp/preheat/internal/jsonrpc"
 
 // A List is one of the four things that a server can list. Range over them with `for l := range Lists`.
 type List uint8
 
-// The lists, and their number.
+// The lists, and their number. Their order means nothing.
 const (
 	Tools List = iota
 	Prompts
@@ -18,31 +14,30 @@ const (
 	Lists
 )
 
-var lists = [Lists]struct{ method, field, capability, key string }{
-	Tools:     {"tools/list", "tools", "tools", "name"},
-	Prompts:   {"prompts/list", "prompts", "prompts", "name"},
-	Resources: {"resources/list", "resources", "resources", "uri"},
-	Templates: {"resources/templates/list", "resourceTemplates", "resources", "uriTemplate"},
+// AnnouncedLists are the lists that have a capability and a notification of their own.
+// Templates share those of Resources.
+var AnnouncedLists = [...]List{Tools, Prompts, Resources}
+
+var lists = [Lists]struct {
+	method, field, capability, key, changed string
+	byURI                                   bool
+}{
+	Tools:     {listTools, "tools", "tools", "name", toolsChanged, false},
+	Prompts:   {listPrompts, "prompts", "prompts", "name", promptsChanged, false},
+	Resources: {listResources, "resources", "resources", "uri", resourcesChanged, true},
+	Templates: {listTemplates, "resourceTemplates", "resources", "uriTemplate", resourcesChanged, true},
 }
 
 // ListOf returns the list that a method asks for.
 func ListOf(method string) (List, bool) {
-	for l := range Lists {
-		if method == l.Method() {
-			return l, true
-		}
-	}
-	return 0, false
+	row := Lookup(method)
+	return row.List, row.Kind == KindList
 }
 
-// ChangeOf returns the list whose change a notification announces. Resources stands for Templates too.
+// ChangeOf returns the list whose change a notification announces. See also [List.Group].
 func ChangeOf(method string) (List, bool) {
-	for l := range Templates {
-		if method == "notifications/"+l.Capability()+"/list_changed" {
-			return l, true
-		}
-	}
-	return 0, false
+	row := Lookup(method)
+	return row.List, row.Kind == KindListChanged
 }
 
 // Method returns the request that fetches the list.
@@ -57,8 +52,22 @@ func (l List) Capability() string { return lists[l].capability }
 // Key returns the member that identifies an item.
 func (l List) Key() string { return lists[l].key }
 
+// ByURI reports whether items are known by a URI or a template of one. Otherwise they have names.
+func (l List) ByURI() bool { return lists[l].byURI }
+
 // Changed returns the notification that announces a change.
-func (l List) Changed() string { return "notifications/" + l.Capability() + "/list_changed" }
+func (l List) Changed() string { return lists[l].changed }
+
+// Group returns the lists that [List.Changed] stands for, l among them.
+func (l List) Group() []List {
+	var group []List
+	for other := range Lists {
+		if other.Changed() == l.Changed() {
+			group = append(group, other)
+		}
+	}
+	return group
+}
 
 // Filter returns the member of a listen's notifications that asks for [List.Changed].
 func (l List) Filter() string { return l.Capability() + "ListChanged" }
@@ -66,48 +75,4 @@ func (l List) Filter() string { return l.Capability() + "ListChanged" }
 // Result makes a result that holds these items.
 func (l List) Result(items ...jsonrpc.Value) jsonrpc.Value {
 	return jsonrpc.Object(jsonrpc.F(l.Field(), jsonrpc.Array(items...)))
-}
-
-// MaxPages is the most pages that one list may have.
-const MaxPages = 1000
-
-// Pages joins the pages of one list into one result.
-type Pages struct {
-	List List
-
-	first   jsonrpc.Value
-	items   []jsonrpc.Value
-	keys    map[string]bool
-	cursors map[string]bool
-}
-
-// Add takes the result of one page and returns the cursor of the next, or nil after the last.
-func (p *Pages) Add(result jsonrpc.Value) (cursor jsonrpc.Value, err error) {
-	result = result.Clone()
-	if cursor = result.Get("nextCursor"); p.first == nil {
-		if p.first = result; !cursor.Present() {
-			return nil, nil
-		}
-		p.keys, p.cursors = map[string]bool{}, map[string]bool{}
-	}
-	for item := range result.Get(p.List.Field()).Items() {
-		if key := string(item.Get(p.List.Key())); key == "" || !p.keys[key] {
-			p.keys[key], p.items = true, append(p.items, item)
-		}
-	}
-	if !cursor.Present() || p.cursors[string(cursor)] {
-		return nil, nil
-	}
-	if p.cursors[string(cursor)] = true; len(p.cursors) >= MaxPages {
-		return nil, fmt.Errorf("%s has more than the limit of %d pages", p.List.Method(), MaxPages)
-	}
-	return cursor, nil
-}
-
-// Result returns the whole list. One that came as one page is that page, byte for byte.
-func (p *Pages) Result() jsonrpc.Value {
-	if p.cursors == nil {
-		return p.first
-	}
-	return p.first.Set(nil, "nextCursor").Set(jsonrpc.Array(p.items...), p.List.Field())
 }

@@ -17,7 +17,7 @@ func NewListener(listen jsonrpc.Message, capabilities jsonrpc.Value) Listener {
 	if !filter.IsObject() {
 		filter = jsonrpc.EmptyObject
 	}
-	for l := range Templates {
+	for _, l := range AnnouncedLists {
 		if !capabilities.Get(l.Capability(), "listChanged").IsTrue() {
 			filter = filter.Set(nil, l.Filter())
 		}

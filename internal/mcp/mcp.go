@@ -1,5 +1,7 @@
 // Package mcp is the vocabulary of MCP that a relay needs: method names, versions,
-// the openings of the two eras and the four lists.
+// the two eras and the four lists.
+//
+// Start with [Lookup]: what preheat knows about a method is one row of a table.
 package mcp
 
 import (
@@ -20,6 +22,17 @@ const (
 	Listen       = "subscriptions/listen"
 	Complete     = "completion/complete"
 	SetLevel     = "logging/setLevel"
+)
+
+// The methods of the lists, which other packages reach through [List].
+const (
+	listTools        = "tools/list"
+	listPrompts      = "prompts/list"
+	listResources    = "resources/list"
+	listTemplates    = "resources/templates/list"
+	toolsChanged     = "notifications/tools/list_changed"
+	promptsChanged   = "notifications/prompts/list_changed"
+	resourcesChanged = "notifications/resources/list_changed"
 )
 
 // Requests that a server sends.
@@ -88,10 +101,14 @@ func Cancel(id jsonrpc.Value, reason string) jsonrpc.Message {
 	return jsonrpc.NewNotification(Cancelled, jsonrpc.Object(jsonrpc.F("requestId", id), jsonrpc.F("reason", jsonrpc.String(reason))))
 }
 
+// TextBlock makes one item of a result's content.
+func TextBlock(text string) jsonrpc.Value {
+	return jsonrpc.Object(jsonrpc.F("type", jsonrpc.String("text")), jsonrpc.F("text", jsonrpc.String(text)))
+}
+
 // TextResult makes the result of a tool call that holds one text.
 func TextResult(text string) jsonrpc.Value {
-	block := jsonrpc.Object(jsonrpc.F("type", jsonrpc.String("text")), jsonrpc.F("text", jsonrpc.String(text)))
-	return jsonrpc.Object(jsonrpc.F("content", jsonrpc.Array(block)))
+	return jsonrpc.Object(jsonrpc.F("content", jsonrpc.Array(TextBlock(text))))
 }
 
 // ToolError makes the result of a tool call that the model should read as a failure.

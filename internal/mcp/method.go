@@ -21,15 +21,17 @@ const (
 	KindSetting
 	// KindServerRequest is a request that a server sends to its client.
 	KindServerRequest
+	// KindListChanged is a notification that one of the lists has changed.
+	KindListChanged
 )
 
-// A Method is all that preheat knows about one request of MCP. Each is a row in [methods].
+// A Method is all that preheat knows about one request or notification of MCP. Each is a row in [methods].
 type Method struct {
 	Name string
 	Kind Kind
 	Era  Era // the only era that has it, or 0 for both
 
-	// List is the list that the method asks for, or that its item is in.
+	// List is the list that the method asks for or announces, or that its item is in.
 	List List
 	// Item is the path in the params to the name or URI of the item that the method is about.
 	Item []string
@@ -38,25 +40,29 @@ type Method struct {
 
 	// UsesState means that the answer can depend on what earlier calls left in the server's memory.
 	UsesState bool
+	// MayAskForInput means that a modern server may answer by asking the client for input first.
+	MayAskForInput bool
+	// Cacheable means that a modern result says how long it may be kept, and for whom.
+	Cacheable bool
 	// Capability is what a client must have declared to be sent this request.
 	Capability string
 }
 
 // methods is searched in order, so the method of nearly every request comes first.
 var methods = [...]Method{
-	{Name: CallTool, Kind: KindItem, List: Tools, Item: []string{"name"}, Header: "name", UsesState: true},
-	{Name: ReadResource, Kind: KindItem, List: Resources, Item: []string{"uri"}, Header: "uri", UsesState: true},
-	{Name: GetPrompt, Kind: KindItem, List: Prompts, Item: []string{"name"}, Header: "name", UsesState: true},
+	{Name: CallTool, Kind: KindItem, List: Tools, Item: []string{"name"}, Header: "name", UsesState: true, MayAskForInput: true},
+	{Name: ReadResource, Kind: KindItem, List: Resources, Item: []string{"uri"}, Header: "uri", UsesState: true, MayAskForInput: true, Cacheable: true},
+	{Name: GetPrompt, Kind: KindItem, List: Prompts, Item: []string{"name"}, Header: "name", UsesState: true, MayAskForInput: true},
 	{Name: Complete, Kind: KindItem, List: Resources, Item: []string{"ref", "uri"}},
 
 	{Name: Initialize, Kind: KindHandshake, Era: Legacy},
-	{Name: Discover, Kind: KindHandshake, Era: Modern},
+	{Name: Discover, Kind: KindHandshake, Era: Modern, Cacheable: true},
 	{Name: Ping, Kind: KindPing, Era: Legacy},
 
-	{Name: "tools/list", Kind: KindList, List: Tools},
-	{Name: "prompts/list", Kind: KindList, List: Prompts},
-	{Name: "resources/list", Kind: KindList, List: Resources},
-	{Name: "resources/templates/list", Kind: KindList, List: Templates},
+	{Name: listTools, Kind: KindList, List: Tools, Cacheable: true},
+	{Name: listPrompts, Kind: KindList, List: Prompts, Cacheable: true},
+	{Name: listResources, Kind: KindList, List: Resources, Cacheable: true},
+	{Name: listTemplates, Kind: KindList, List: Templates, Cacheable: true},
 
 	{Name: SetLevel, Kind: KindSetting, Era: Legacy},
 	{Name: Subscribe, Kind: KindSetting, Era: Legacy, List: Resources, Item: []string{"uri"}},
@@ -71,6 +77,13 @@ var methods = [...]Method{
 	{Name: ListRoots, Kind: KindServerRequest, Capability: "roots"},
 	{Name: Sample, Kind: KindServerRequest, Capability: "sampling"},
 	{Name: Elicit, Kind: KindServerRequest, Capability: "elicitation"},
+
+	{Name: toolsChanged, Kind: KindListChanged, List: Tools},
+	{Name: promptsChanged, Kind: KindListChanged, List: Prompts},
+	{Name: resourcesChanged, Kind: KindListChanged, List: Resources},
+	{Name: Initialized, Era: Legacy},
+	{Name: RootsChanged, Era: Legacy},
+	{Name: Acknowledged, Era: Modern},
 }
 
 // unknownMethod stands for every method that has no row.
@@ -88,6 +101,9 @@ func Lookup(name string) *Method {
 
 // In reports whether an era has the method. A client that skipped the handshake counts as legacy.
 func (m *Method) In(era Era) bool { return m.Era == 0 || (m.Era == Modern) == (era == Modern) }
+
+// DescribesServer reports whether the method only asks what a server is and offers, so that sending it twice does no harm.
+func (m *Method) DescribesServer() bool { return m.Kind == KindHandshake || m.Kind == KindList }
 
 // Subject returns the list that a request names an item of, and the path to that name in its params.
 // The path is nil if the method names no item.
