@@ -20,7 +20,8 @@ func (c *client) gate(deadline time.Duration, names ...string) string {
 
 func TestAwaitWaitsOnlyForWhatIsNamed(t *testing.T) {
 	timed(t, func(t *testing.T, _ func() time.Duration) {
-		fs, search := newFake(t, "fs", 160*time.Millisecond).warmed(t), newFake(t, "search", 1030*time.Millisecond).warmed(t)
+		fs := newFake(t, "fs", 160*time.Millisecond).warmed(t)
+		search := newFake(t, "search", 1030*time.Millisecond).warmed(t)
 		open := func() *client { return gateway(t, session.Options{}, fs, search) }
 		equal(t, "fs", open().gate(0, "fs"), "[fs] [] 160")
 		equal(t, "all", open().gate(0), "[fs search] [] 1030")
@@ -36,7 +37,8 @@ func TestAwaitTakesItsDeadlineFromHistory(t *testing.T) {
 			if usual > 0 {
 				f.warmed(t)
 			}
-			f.boot, f.busy = now, busy
+			f.boot = now
+			f.busy = busy
 			return gateway(t, session.Options{}, f).gate(0)
 		}
 		equal(t, "no record", gate(0, never, false), "[] [{db stuck deadline of 50s passed}] 50000")
@@ -57,7 +59,8 @@ func TestAwaitEndsWithAFailure(t *testing.T) {
 func TestFirstListWaitsOnlyForNeededServersWithoutCatalogue(t *testing.T) {
 	timed(t, func(t *testing.T, elapsed func() time.Duration) {
 		cached := newFake(t, "cached", 10*time.Second).warmed(t)
-		needed, late := newFake(t, "needed", 3*time.Second), newFake(t, "late", 8*time.Second)
+		needed := newFake(t, "needed", 3*time.Second)
+		late := newFake(t, "late", 8*time.Second)
 		elapsed()
 		c := gateway(t, session.Options{Need: []string{"cached", "needed"}}, cached, needed, late)
 		c.initialize()
@@ -75,7 +78,9 @@ func TestFirstListWaitsOnlyForNeededServersWithoutCatalogue(t *testing.T) {
 
 func TestHungServerDelaysNoOther(t *testing.T) {
 	timed(t, func(t *testing.T, elapsed func() time.Duration) {
-		well, hung, frozen := newFake(t, "well", time.Second), newFake(t, "hung", never), newFake(t, "frozen", time.Second)
+		well := newFake(t, "well", time.Second)
+		hung := newFake(t, "hung", never)
+		frozen := newFake(t, "frozen", time.Second)
 		c := gateway(t, session.Options{}, well, hung, frozen)
 		c.initialize()
 		says(t, c.reply(c.postCall("well__query", "")), "done")
@@ -93,7 +98,8 @@ func TestHungServerDelaysNoOther(t *testing.T) {
 
 func TestStatusToolGatesATurn(t *testing.T) {
 	timed(t, func(t *testing.T, _ func() time.Duration) {
-		fs, db := newFake(t, "fs", time.Second).warmed(t), newFake(t, "db", 2*time.Second).warmed(t)
+		fs := newFake(t, "fs", time.Second).warmed(t)
+		db := newFake(t, "db", 2*time.Second).warmed(t)
 		db.crashes = true
 		c := gateway(t, session.Options{}, fs, db)
 		c.initialize()

@@ -22,7 +22,9 @@ func TestListsAtOnceAndHoldsCallsInOrder(t *testing.T) {
 		c.reply(c.post(mcp.SetLevel, `{"level":"debug"}`))
 		equal(t, "time to list", elapsed(), 0)
 
-		first, cancelled, last := c.postCall("query", "a"), c.postCall("query", "b"), c.postCall("query", "c")
+		first := c.postCall("query", "a")
+		cancelled := c.postCall("query", "b")
+		last := c.postCall("query", "c")
 		c.send(mcp.Cancel(cancelled, ""))
 		says(t, c.reply(first), "done")
 		says(t, c.reply(last), "done")
@@ -44,7 +46,8 @@ func TestDeadlineAnswersAndTheCallIsNeverSent(t *testing.T) {
 		elapsed()
 		c := shim(t, f)
 		c.initialize()
-		call, read := c.postCall("query", ""), c.post(mcp.ReadResource, `{"uri":"x:y"}`)
+		call := c.postCall("query", "")
+		read := c.post(mcp.ReadResource, `{"uri":"x:y"}`)
 		equal(t, "result", string(c.reply(call).Body), `{"content":[{"type":"text","text":"MCP server \"search\" is still starting `+
 			`after 400 ms (usually 1.1 s). The call was not sent. Retry shortly or tell the user; do not guess its result."}],"isError":true,`+
 			`"_meta":{"preheat/missing":[{"server":"search","state":"starting","cause":"deadline of 400ms passed"}]}}`)
@@ -140,7 +143,8 @@ func TestQuietStartIsStuckAndBusyOneIsSlow(t *testing.T) {
 		c.Close()
 
 		f = newFake(t, "db", time.Second).warmed(t)
-		f.boot, f.busy = 45*time.Second, true
+		f.boot = 45 * time.Second
+		f.busy = true
 		c = shim(t, f)
 		c.initialize()
 		says(t, c.reply(c.postCall("query", "")), "done")
@@ -289,7 +293,8 @@ func TestSentCallOutlastsTheDeadline(t *testing.T) {
 func TestLazyBootsOnACallAndStopsWhenIdle(t *testing.T) {
 	timed(t, func(t *testing.T, _ func() time.Duration) {
 		f := newFake(t, "db", time.Second).warmed(t)
-		f.Start, f.Idle = server.Lazy, time.Minute
+		f.Start = server.Lazy
+		f.Idle = time.Minute
 		c := shim(t, f)
 		c.initialize()
 		equal(t, "tools", c.tools(), "query")

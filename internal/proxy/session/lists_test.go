@@ -38,7 +38,8 @@ func toolsChanged() jsonrpc.Message { return jsonrpc.NewNotification(mcp.Tools.C
 
 func TestListThatACallChangedIsNotCached(t *testing.T) {
 	timed(t, func(t *testing.T, _ func() time.Duration) {
-		f, tool := newFake(t, "db", time.Second), "login"
+		f := newFake(t, "db", time.Second)
+		tool := "login"
 		f.script = func(m jsonrpc.Message) messages {
 			if m.Method == mcp.CallTool {
 				tool = "admin"
@@ -171,7 +172,8 @@ func TestNoProgressFollowsOurTimeout(t *testing.T) {
 
 func TestServerThatDiesWhileOthersAreAwaitedIsMissing(t *testing.T) {
 	timed(t, func(t *testing.T, _ func() time.Duration) {
-		quick, slow := newFake(t, "quick", time.Second), newFake(t, "slow", 3*time.Second)
+		quick := newFake(t, "quick", time.Second)
+		slow := newFake(t, "slow", 3*time.Second)
 		time.AfterFunc(2500*time.Millisecond, func() {
 			quick.mu.Lock()
 			defer quick.mu.Unlock()
@@ -183,7 +185,8 @@ func TestServerThatDiesWhileOthersAreAwaitedIsMissing(t *testing.T) {
 
 func TestOnlyTheRequiredServerHoldsTheOpening(t *testing.T) {
 	timed(t, func(t *testing.T, elapsed func() time.Duration) {
-		required, hung := newFake(t, "required", 4*time.Second), newFake(t, "hung", never)
+		required := newFake(t, "required", 4*time.Second)
+		hung := newFake(t, "hung", never)
 		required.Required = true
 		gateway(t, session.Options{}, required, hung).initialize()
 		equal(t, "time to open", elapsed(), 4*time.Second)
@@ -197,7 +200,8 @@ func TestOnlyTheRequiredServerHoldsTheOpening(t *testing.T) {
 
 func TestBareCallWaitsForColdListsOnlyUntilTheDeadline(t *testing.T) {
 	timed(t, func(t *testing.T, elapsed func() time.Duration) {
-		well, hung := newFake(t, "well", 0), newFake(t, "hung", never)
+		well := newFake(t, "well", 0)
+		hung := newFake(t, "hung", never)
 		well.Deadline = 400 * time.Millisecond
 		c := gateway(t, session.Options{Bare: true}, well, hung)
 		c.initialize()

@@ -39,7 +39,7 @@ type fake struct {
 	script  func(request jsonrpc.Message) []jsonrpc.Message // answers in the fake's place, unless it returns nil
 	starts  []time.Time
 	got     []jsonrpc.Message
-	running *fakeLife
+	running *fakeProcess
 }
 
 func newFake(t *testing.T, name string, boot time.Duration) *fake {
@@ -47,7 +47,7 @@ func newFake(t *testing.T, name string, boot time.Duration) *fake {
 	return &fake{Spec: server.Spec{Name: name, Command: []string{name}}, home: state.Dir(t.TempDir()), boot: boot}
 }
 
-func (f *fake) parts() upstream.Config {
+func (f *fake) config() upstream.Config {
 	return upstream.Config{
 		Server: f.Spec, Dial: f.dial, Journal: journal.Open(f.home, f.Spec, nil, nil),
 		Store: catalog.NewStore(catalog.Location{Home: f.home, Server: f.Spec}),
@@ -61,7 +61,8 @@ func (f *fake) warmed(t *testing.T) *fake {
 	c.initialize()
 	c.tools()
 	c.Close()
-	f.starts, f.got = nil, nil
+	f.starts = nil
+	f.got = nil
 	return f
 }
 
@@ -96,14 +97,14 @@ func (f *fake) dial(context.Context, handshake.Request) (transport.Link, error) 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.starts = append(f.starts, time.Now())
-	l := &fakeLife{fake: f, booted: time.After(f.boot), crashes: f.crashes, began: time.Now(),
+	l := &fakeProcess{fake: f, booted: time.After(f.boot), crashes: f.crashes, began: time.Now(),
 		inbox: make(chan jsonrpc.Message, 4096), said: make(chan jsonrpc.Message, 1)}
 	l.ended, l.end = context.WithCancel(context.Background())
 	f.running = l
 	return l, nil
 }
 
-type fakeLife struct {
+type fakeProcess struct {
 	*fake
 	began       time.Time
 	booted      <-chan time.Time
@@ -113,13 +114,13 @@ type fakeLife struct {
 	end         func()
 }
 
-func (l *fakeLife) Send(m jsonrpc.Message) { l.inbox <- m.Clone() }
-func (l *fakeLife) Close()                 { l.end() }
-func (*fakeLife) Flush()                   {}
-func (*fakeLife) Backlog() int             { return 0 }
-func (*fakeLife) CloseInput()              {}
+func (l *fakeProcess) Send(m jsonrpc.Message) { l.inbox <- m.Clone() }
+func (l *fakeProcess) Close()                 { l.end() }
+func (*fakeProcess) Flush()                   {}
+func (*fakeProcess) Backlog() int             { return 0 }
+func (*fakeProcess) CloseInput()              {}
 
-func (l *fakeLife) Vitals() transport.Vitals {
+func (l *fakeProcess) Vitals() transport.Vitals {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.busy {
@@ -128,7 +129,7 @@ func (l *fakeLife) Vitals() transport.Vitals {
 	return transport.Vitals{}
 }
 
-func (l *fakeLife) Receive(r transport.Receiver) error {
+func (l *fakeProcess) Receive(r transport.Receiver) error {
 	var inbox chan jsonrpc.Message
 	exit := &transport.ExitError{Status: 1, How: "exited with status 1"}
 	for {
@@ -136,7 +137,8 @@ func (l *fakeLife) Receive(r transport.Receiver) error {
 		case <-l.ended.Done():
 			return errors.New("was killed")
 		case <-l.booted:
-			if inbox = l.inbox; l.crashes {
+			inbox = l.inbox
+			if l.crashes {
 				return exit
 			}
 		case m := <-l.said:
@@ -203,16 +205,16 @@ func connect(t *testing.T, open func(jsonrpc.Sink) *session.Session) *client {
 
 func shim(t *testing.T, f *fake) *client {
 	t.Helper()
-	return connect(t, func(out jsonrpc.Sink) *session.Session { return session.Shim(f.parts(), out) })
+	return connect(t, func(out jsonrpc.Sink) *session.Session { return session.Shim(f.config(), out) })
 }
 
 func gateway(t *testing.T, options session.Options, fakes ...*fake) *client {
 	t.Helper()
-	var parts []upstream.Config
+	var configs []upstream.Config
 	for _, f := range fakes {
-		parts = append(parts, f.parts())
+		configs = append(configs, f.config())
 	}
-	return connect(t, func(out jsonrpc.Sink) *session.Session { return session.Gateway(parts, options, out) })
+	return connect(t, func(out jsonrpc.Sink) *session.Session { return session.Gateway(configs, options, out) })
 }
 
 // Close also waits for the timers that had already fired, so that a test may then change its fakes.
