@@ -7,10 +7,12 @@ import (
 	"testing"
 )
 
-func TestAShellReadsAWordBack(t *testing.T) {
-	for _, s := range []string{"", "a/b.json", "two words", "it's", "$HOME *", "~", `a\b"`} {
-		if got, err := exec.Command("sh", "-c", "printf '[%s]' "+Word(s)).Output(); err != nil || string(got) != "["+s+"]" {
-			t.Errorf("sh read %s as %s, %v", Word(s), got, err)
+func TestAShellReadsWordsBack(t *testing.T) {
+	for _, s := range []string{"", "a/b.json", "two words", "it's", "$HOME *", "~", `a\b"`, "a\nb"} {
+		line := Word(s) + " " + ShellLine(s, s)
+		got, err := exec.Command("sh", "-c", "printf '[%s]' "+line).Output()
+		if err != nil || string(got) != "["+s+"]["+s+"]["+s+"]" {
+			t.Errorf("sh read %s as %s, %v", line, got, err)
 		}
 	}
 }
