@@ -2,25 +2,89 @@ package server
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// Serving names the gateways that a process runs under.
-const Serving = "PREHEAT_SERVING"
+// Variables that preheat sets for the processes under it.
+const (
+	// Serving names the gateways that a process runs under.
+	Serving = "PREHEAT_SERVING"
+	// JobSocket is where the shims of a job reach the `preheat wait` that holds their servers.
+	JobSocket = "PREHEAT_JOB"
+)
 
-// Settings returns the variables of env by name, noise aside. Of duplicates the last counts.
+// sshAgent names the agent that holds the user's SSH keys.
+const sshAgent = "SSH_AUTH_SOCK"
+
+// Settings returns the variables of env that can be settings or credentials, by name. It leaves
+// out what a terminal or a client varies in each session, also within PATH. Of duplicates the last counts.
 func Settings(env []string) map[string]string {
-	settings := make(map[string]string, len(env))
-	for _, variable := range env {
-		if name, value, _ := strings.Cut(variable, "="); !isNoise(name) {
+	all := Variables(env)
+	settings := make(map[string]string, len(all))
+	for name, value := range all {
+		switch {
+		case describesTerminal(name), describesClientSession(name, all):
+		case strings.EqualFold(name, "PATH"):
+			settings[name] = lastingFolders(value)
+		default:
 			settings[name] = value
 		}
 	}
 	return settings
 }
 
-// Fingerprint digests env, noise aside.
+// ProcessSettings returns the variables that a session must have in common with a running process
+// to be given it. They are the [Settings] and the SSH agent, whose keys decide what a process can
+// reach but not what its catalogue says.
+func ProcessSettings(env []string) map[string]string {
+	settings := Settings(env)
+	if agent := Variables(env)[sshAgent]; agent != "" {
+		settings[sshAgent] = agent
+	}
+	return settings
+}
+
+// SettingsV1 is [Settings] by the rule under which catalogues of version 1 were stored.
+func SettingsV1(env []string) map[string]string {
+	settings := Variables(env)
+	maps.DeleteFunc(settings, func(name, _ string) bool {
+		return describesTerminal(name) || hasPrefix(name, "CLAUDE_CODE_SESSION_", "CLAUDE_CODE_MESSAGING_") ||
+			slices.Contains([]string{"CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "OPENCODE_PID", "CODEX_THREAD_ID"}, name)
+	})
+	return settings
+}
+
+// Variables returns all of env by name. Of duplicates the last counts.
+func Variables(env []string) map[string]string {
+	variables := make(map[string]string, len(env))
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		variables[name] = value
+	}
+	return variables
+}
+
+// Differences returns the sorted names of the variables that two sets do not agree on.
+func Differences(a, b map[string]string) []string {
+	var names []string
+	for name, value := range a {
+		if other, set := b[name]; !set || other != value {
+			names = append(names, name)
+		}
+	}
+	for name := range b {
+		if _, set := a[name]; !set {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Fingerprint digests the [Settings] of env.
 func Fingerprint(env []string) string { return DigestVariables("", Settings(env)) }
 
 // DigestVariables hashes variables with a salt.
@@ -32,22 +96,91 @@ func DigestVariables(salt string, variables map[string]string) string {
 	return Digest(parts...)
 }
 
-// isNoise reports whether a variable is known to describe the terminal, the login or the
-// client's session. A kept process crosses these, so a guess is not good enough here.
-func isNoise(name string) bool {
+// describesTerminal reports whether a variable is known to describe the terminal, the login or the
+// chain of processes that led here.
+func describesTerminal(name string) bool {
 	switch name {
 	case "", "_", "PWD", "OLDPWD", "SHLVL", "LINES", "COLUMNS", "COLORTERM", "COLORFGBG", "TERM", "STY", "WINDOW",
 		"WINDOWID", "GPG_TTY", "GPG_AGENT_INFO", "SECURITYSESSIONID", "INVOCATION_ID", "JOURNAL_STREAM",
 		"SYSTEMD_EXEC_PID", "DESKTOP_STARTUP_ID", "XDG_ACTIVATION_TOKEN", "XDG_VTNR", "SESSION_MANAGER",
-		"SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TMUX", "TMUX_PANE",
-		"WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "LaunchInstanceID", "XPC_SERVICE_NAME", "PREHEAT_HOME", Serving,
-		"CLAUDECODE", "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "OPENCODE_PID", "CODEX_THREAD_ID":
+		sshAgent, "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TMUX", "TMUX_PANE",
+		"WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "LaunchInstanceID", "XPC_SERVICE_NAME",
+		"PREHEAT_HOME", Serving, JobSocket, "CLAUDECODE", "CLAUDE_PID":
 		return true
 	}
-	return slices.ContainsFunc([]string{
-		"TERM_", "ITERM_", "KITTY_", "WEZTERM_", "ALACRITTY_", "GHOSTTY_", "KONSOLE_", "GNOME_TERMINAL_", "ZELLIJ",
-		"XDG_SESSION_", "VSCODE_", "STARSHIP_", "ATUIN_", "CLAUDE_CODE_SESSION_", "CLAUDE_CODE_MESSAGING_",
-	}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return hasPrefix(name, "TERM_", "ITERM_", "KITTY_", "WEZTERM_", "ALACRITTY_", "GHOSTTY_", "KONSOLE_",
+		"GNOME_TERMINAL_", "ZELLIJ", "XDG_SESSION_", "VSCODE_", "STARSHIP_", "ATUIN_")
+}
+
+// describesClientSession reports whether a client has set a variable to describe its own session.
+//
+// Clients add such variables from one release to the next, so no list of names would last. The rule
+// goes by the prefixes that they keep for themselves, and makes an exception of all that could be
+// a credential or choose one. A wrong exception costs a boot, whereas a missed one would cross accounts.
+func describesClientSession(name string, all map[string]string) bool {
+	switch {
+	case name == "FNM_MULTISHELL_PATH": // The link in PATH, which lastingFolders follows.
+		return true
+	case !hasPrefix(name, "CLAUDE_CODE_", "CODEX_", "GEMINI_CLI", "OPENCODE"):
+		return false
+	case strings.HasPrefix(name, "CLAUDE_CODE_MESSAGING_"), guardsOwnSocket(name, all):
+		return true
+	}
+	return !mayChooseAccount(name, all[name])
+}
+
+// guardsOwnSocket reports whether name is X_TOKEN beside an X_SOCKET. Such a token opens nothing
+// but that socket, which ends with the session.
+func guardsOwnSocket(name string, all map[string]string) bool {
+	stem, isToken := strings.CutSuffix(name, "_TOKEN")
+	return isToken && (all[stem+"_SOCKET"] != "" || all[stem+"_SOCK"] != "")
+}
+
+// mayChooseAccount reports whether a variable may be a credential, or tell where to find or use one.
+func mayChooseAccount(name, value string) bool {
+	for word := range strings.SplitSeq(name, "_") {
+		switch word {
+		case "HOME", "CONFIG", "SETTINGS", "PROFILE", "ACCOUNT", "USER", "USERNAME", "EMAIL", "LOGIN", "ORG", "ORGANIZATION",
+			"TENANT", "WORKSPACE", "PROJECT", "ROLE", "PROVIDER", "USE", "API", "HOST", "PROXY", "PASS", "PAT":
+			return true
+		}
+	}
+	for _, part := range []string{"KEY", "TOKEN", "SECRET", "PASSW", "PASSPHRASE", "AUTH", "CRED", "CERT", "COOKIE", "BEARER", "JWT", "HEADER"} {
+		if strings.Contains(name, part) {
+			return true
+		}
+	}
+	return strings.Contains(value, "://")
+}
+
+// lastingFolders returns a search path as it would be in any other session.
+func lastingFolders(path string) string {
+	var folders []string
+	for _, folder := range filepath.SplitList(path) {
+		// The Node version manager fnm gives each shell a link of its own to the chosen version.
+		if strings.Contains(folder, "fnm_multishells") {
+			target, err := filepath.EvalSymlinks(folder)
+			if err == nil {
+				folder = target
+			}
+		}
+		if !isClientScratch(folder) && !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
+		}
+	}
+	return strings.Join(folders, string(os.PathListSeparator))
+}
+
+// isClientScratch reports whether a client has made a folder for one session's helper programs,
+// as Codex makes ~/.codex/tmp/arg0/codex-arg0XXXXXX.
+func isClientScratch(folder string) bool {
+	folder = filepath.ToSlash(folder)
+	return strings.Contains(folder, "/.codex/tmp/") || strings.Contains(folder, "/.claude/tmp/") ||
+		strings.HasPrefix(filepath.Base(folder), "codex-arg0")
+}
+
+func hasPrefix(name string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // LooksVolatile reports whether a name suggests a value that differs between launches. It is a guess.
