@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 // The keeper's files. A retired keeper moves its socket aside, where only Stop looks.
@@ -149,7 +150,8 @@ func (c Client) spawn() error {
 		return err
 	}
 	defer report.Close()
-	err = startDetached([]string{c.Executable, "keeper", "--home", string(c.Home)}, plainEnvironment(), reporter)
+	root := filepath.VolumeName(c.Executable) + string(filepath.Separator)
+	err = proc.StartDetached([]string{c.Executable, "keeper", "--home", string(c.Home)}, plainEnvironment(), root, nil, reporter)
 	_ = reporter.Close()
 	if err != nil {
 		return err

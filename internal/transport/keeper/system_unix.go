@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -48,15 +46,6 @@ func keepPrivate(dir string) error {
 		return os.Chmod(dir, 0o700)
 	}
 	return nil
-}
-
-// startDetached runs argv in a session of its own, and by way of a shell that exits at once:
-// some clients end their server by killing all that descends from it.
-func startDetached(argv, env []string, output *os.File) error {
-	cmd := exec.Command("/bin/sh", append([]string{"-c", `"$@" &`, "sh"}, argv...)...)
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = env, "/", output, output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	return cmd.Run()
 }
 
 // closeInherited closes what a client leaked to the shim, such as a pipe whose end it waits for.

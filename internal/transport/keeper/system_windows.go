@@ -2,10 +2,6 @@ package keeper
 
 import (
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"syscall"
 
 	"golang.org/x/sys/windows"
 )
@@ -30,19 +26,6 @@ func keepPrivate(dir string) error {
 	}
 	return windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT,
 		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, list, nil)
-}
-
-// startDetached runs argv with a hidden console of its own, and outside the client's job if that allows it.
-func startDetached(argv, env []string, output *os.File) (err error) {
-	for _, breakaway := range []uint32{windows.CREATE_BREAKAWAY_FROM_JOB, 0} {
-		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = env, filepath.VolumeName(argv[0])+`\`, output, output
-		cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW | windows.CREATE_NEW_PROCESS_GROUP | breakaway}
-		if err = cmd.Start(); err == nil {
-			return cmd.Process.Release()
-		}
-	}
-	return err
 }
 
 // closeInherited has nothing to do: a child gets only the handles that are named for it.

@@ -117,7 +117,7 @@ func (p *Process) hasHeir() bool {
 		return held
 	}
 	// Our end is closed, so go by whether the server has yet to speak.
-	return p.stdout.lastRead().IsZero()
+	return !p.Spoke()
 }
 
 // Flush starts writing what was sent.
@@ -180,6 +180,9 @@ func (p *Process) flushStderr(resume bool) {
 
 // PID returns the id of the process that was started.
 func (p *Process) PID() int { return p.tree.pid }
+
+// Spoke reports whether anything has been read from the server's stdout.
+func (p *Process) Spoke() bool { return !p.stdout.lastRead().IsZero() }
 
 // Vitals looks at the tree now.
 func (p *Process) Vitals() transport.Vitals {

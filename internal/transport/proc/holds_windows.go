@@ -1,0 +1,5 @@
+package proc
+
+import "errors"
+
+func holdingsOf([]int) (Holdings, error) { return Holdings{}, errors.ErrUnsupported }
