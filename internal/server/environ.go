@@ -105,7 +105,7 @@ func describesTerminal(name string) bool {
 		"SYSTEMD_EXEC_PID", "DESKTOP_STARTUP_ID", "XDG_ACTIVATION_TOKEN", "XDG_VTNR", "SESSION_MANAGER",
 		sshAgent, "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TMUX", "TMUX_PANE",
 		"WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "LaunchInstanceID", "XPC_SERVICE_NAME",
-		"PREHEAT_HOME", Serving, JobSocket, "CLAUDECODE", "CLAUDE_PID":
+		"PREHEAT_HOME", "PREHEAT_NEXT_PREFIX", Serving, JobSocket, "CLAUDECODE", "CLAUDE_PID":
 		return true
 	}
 	return hasPrefix(name, "TERM_", "ITERM_", "KITTY_", "WEZTERM_", "ALACRITTY_", "GHOSTTY_", "KONSOLE_",
