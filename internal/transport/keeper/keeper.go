@@ -25,6 +25,9 @@ type Client struct {
 	// Executable is the preheat binary, which is run as `keeper --home HOME`. A program that only
 	// embeds preheat leaves it empty, and starts every server fresh.
 	Executable string
+	// Overlapping means that the sessions of this process run side by side anyway, as over HTTP.
+	// The next spare then boots while they run.
+	Overlapping bool
 }
 
 // Keeps reports whether s is one for the keeper. A remote server has no process to keep,
