@@ -1,0 +1,21 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+)
+
+// runDirect runs command on preheat's own streams, and passes on its exit status. Windows cannot replace a process.
+func runDirect(command []string) error {
+	child := exec.Command(command[0], command[1:]...)
+	child.Stdin = os.Stdin
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
+	err := child.Run()
+	exit, ran := errors.AsType[*exec.ExitError](err)
+	if ran {
+		return exitError{status: exit.ExitCode()}
+	}
+	return err
+}
