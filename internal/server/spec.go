@@ -25,6 +25,9 @@ type Spec struct {
 	Headers []Header
 	SSE     bool // the URL is known to speak the old HTTP+SSE transport
 
+	OAuth          OAuth  // how to sign in to it
+	HeadersCommand string // a shell line that prints more headers, as a JSON object
+
 	Options
 
 	Home   string // the state folder, if a wrapped entry names its own
@@ -60,7 +63,8 @@ func (s Spec) StateDir(usual state.Dir) state.Dir {
 
 // Secrets returns the secrets in the server's environment, headers and command line.
 func (s Spec) Secrets() *secret.Set {
-	sources := secret.Sources{Env: s.Env, Command: s.Command, Texts: []string{s.URL, s.OnFailure}}
+	sources := secret.Sources{Env: s.Env, Command: s.Command, Texts: []string{s.URL, s.OnFailure, s.HeadersCommand}}
+	sources.Headers = append(sources.Headers, "client_secret="+s.OAuth.ClientSecret)
 	for _, header := range s.Headers {
 		sources.Headers = append(sources.Headers, header.Name+"="+header.Value)
 	}
