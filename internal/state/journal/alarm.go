@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/preheat-mcp/preheat/internal/transport/proc"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // maxAlarms bounds the --on-failure commands that run at once, should they hang.
@@ -20,27 +20,30 @@ type alarm struct {
 	running  atomic.Int32
 }
 
-// raise starts the command in the background. The caller holds j.mu.
-func (j *Journal) raise(f Failure) {
+// raiseAlarm starts the --on-failure command in the background, if there is one. The caller holds j.mu.
+func (j *Journal) raiseAlarm(failure Failure) {
+	if j.server.OnFailure == "" {
+		return
+	}
 	j.alarm.starting.Add(1)
 	go func() {
 		defer j.alarm.running.Add(-1)
 		stderr, discard := scratchFile()
 		defer discard()
-		command, err := j.startAlarm(f, stderr)
+		command, err := j.alarm.start(j.server, failure, stderr)
 		if err != nil {
-			j.Warn(fmt.Errorf("--on-failure did not run: %v", err)) //nolint:errorlint // not trouble with the home
-		}
-		j.alarm.starting.Done()
-		if err != nil {
+			j.Warn(fmt.Errorf("--on-failure did not run: %v", err)) //nolint:errorlint // wrapped, it could pass for trouble with the state folder
+			j.alarm.starting.Done()
 			return
 		}
-		if err := command.Wait(); err != nil {
-			said, _ := io.ReadAll(io.NewSectionReader(stderr, 0, 2*maxLine))
-			j.Eventf("--on-failure ended with %v: %s", err, said)
-		} else {
+		j.alarm.starting.Done()
+		err = command.Wait()
+		if err == nil {
 			j.Eventf("--on-failure has run")
+			return
 		}
+		printed, _ := io.ReadAll(io.NewSectionReader(stderr, 0, 2*maxLine))
+		j.Eventf("--on-failure ended with %v: %s", err, printed)
 	}()
 }
 
@@ -57,29 +60,31 @@ func scratchFile() (_ *os.File, discard func()) {
 	}
 }
 
-// startAlarm returns once the command has its event. From then on it needs nothing of this
-// process, and shares no stream or process group with it, so it outlives a session that is killed.
-func (j *Journal) startAlarm(f Failure, stderr *os.File) (*exec.Cmd, error) {
-	if j.alarm.running.Add(1) > maxAlarms {
+// start returns once the command has its event. From then on it needs nothing of this process,
+// and shares no stream or process group with it, so it outlives a session that is killed.
+func (a *alarm) start(s server.Spec, failure Failure, stderr *os.File) (*exec.Cmd, error) {
+	running := a.running.Add(1)
+	if running > maxAlarms {
 		return nil, fmt.Errorf("%d earlier runs have not ended", maxAlarms)
 	}
-	command := proc.Shell(j.server.OnFailure)
-	command.Env, command.Dir = j.server.Env, j.server.Dir
-	if _, err := os.Stat(command.Dir); err != nil {
-		command.Dir = "" // a folder that is gone may be the very failure
+	command := detachedShell(s.OnFailure)
+	command.Env = s.Env
+	_, err := os.Stat(s.Dir)
+	if err == nil { // a folder that is gone may be the very failure
+		command.Dir = s.Dir
 	}
 	if stderr != nil {
 		command.Stderr = stderr
 	}
-	detach(command)
 	stdin, err := command.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	if err := command.Start(); err != nil {
+	err = command.Start()
+	if err != nil {
 		return nil, err
 	}
-	_, _ = stdin.Write(f.line()) // it fits the pipe, and the command need not read it
+	_, _ = stdin.Write(jsonLine(failure)) // it fits the pipe, and the command need not read it
 	_ = stdin.Close()
 	return command, nil
 }

@@ -56,7 +56,7 @@ func TestFailingAlarmIsLogged(t *testing.T) {
 	defer j.Close()
 	j.Incident(server.Status{State: server.Failed})
 	testkit.Eventually(t, "its exit status in the log", func() bool {
-		lines, _ := OpenLog(j.desk.home, "db").Next()
+		lines, _ := OpenLog(j.home, "db").Next()
 		return strings.Contains(string(lines), "exit status 7: no route to [redacted]")
 	})
 }

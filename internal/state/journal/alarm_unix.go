@@ -7,4 +7,9 @@ import (
 	"syscall"
 )
 
-func detach(command *exec.Cmd) { command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
+// detachedShell returns a command that has the system's shell run a line, in a session of its own.
+func detachedShell(line string) *exec.Cmd {
+	command := exec.Command("/bin/sh", "-c", line)
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return command
+}

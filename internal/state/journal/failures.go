@@ -1,11 +1,6 @@
 package journal
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io/fs"
-	"os"
 	"slices"
 	"time"
 
@@ -14,13 +9,13 @@ import (
 )
 
 const (
-	failuresName    = "failures.jsonl"
-	maxFailuresSize = 256 << 10
-
-	stoodIn = "was not ready when the client listed its tools"
+	// lateCause is the cause of an incident in which nothing failed, but the server came too late.
+	lateCause = "was not ready when the client listed its tools"
 	// relapse is how soon a server must fail for good for its recovery not to count.
 	relapse = time.Minute
 )
+
+var failuresFile = rotatingFile{name: "failures.jsonl", limit: 256 << 10}
 
 // A Failure is one incident, as it is stored and as an --on-failure command reads it.
 type Failure struct {
@@ -29,12 +24,15 @@ type Failure struct {
 	Server   string       `json:"server"`
 	State    server.State `json:"state"`
 	Cause    string       `json:"cause"`
+	Tool     string       `json:"tool,omitempty"` // of a call that is [Overdue]
 	Client   string       `json:"client"`
 	Folder   string       `json:"folder"`
 	Restarts int          `json:"restarts"`
 	Session  string       `json:"session"`
-	// Recovered is when the server was ready again. It is zero if that did not happen.
+	// Recovered is when the server was ready again, or answered the overdue call. It is zero if that did not happen.
 	Recovered time.Time `json:"recovered,omitzero"`
+	// GivenUp is when restarts were given up, if that was later than Time.
+	GivenUp time.Time `json:"given_up,omitzero"`
 	Origin
 }
 
@@ -42,39 +40,53 @@ type Failure struct {
 // What is published next tells how the incident ended.
 func (j *Journal) Incident(status server.Status) {
 	j.update(func() {
-		failure := j.failure(status)
-		if j.server.OnFailure != "" {
-			j.raise(*failure)
+		failure := j.newFailure(status)
+		j.raiseAlarm(*failure)
+		if j.incident != nil && j.incident.Recovered.IsZero() && j.incident.Cause == lateCause {
+			// The server that was late has now failed, which is one incident and not two.
+			failure.Time = j.incident.Time
+			failure.GivenUp = time.Now()
 		}
-		if j.incident != nil && j.incident.Recovered.IsZero() && j.incident.Cause == stoodIn {
-			failure.Time = j.incident.Time // the same spell without tools, now with a cause
+		j.setIncident(failure)
+		if j.progress.wasReady {
+			j.progress.wasReady = false
+			j.pending.span().Crashes++
 		}
-		j.record(failure)
 	})
 }
 
-// follow keeps the record of an incident up to date. It also opens one, without an alarm, for a
-// server that is merely late: the session went without its tools all the same. The caller holds j.mu.
-func (j *Journal) follow(status server.Status) {
-	f, givenUp := j.incident, status.State == server.Failed || status.State == server.NeedsLogin
+// followIncident keeps the record of an incident up to date. It also opens one, without an alarm, for
+// a server that is merely late, since the session went without its tools. The caller holds j.mu.
+func (j *Journal) followIncident(status server.Status) {
+	failure := j.incident
 	switch {
-	case f == nil && status.StandIn && (status.State == server.Starting || status.State == server.Stuck):
-		status.Cause = stoodIn
-		f = j.failure(status)
-	case f == nil:
+	case failure == nil && status.StandIn && (status.State == server.Starting || status.State == server.Stuck):
+		status.Cause = lateCause
+		failure = j.newFailure(status)
+	case failure == nil:
 		return
-	case status.State == server.Ready && f.Recovered.IsZero():
-		f.Recovered = time.Now()
-	case givenUp && status.State != f.State && f.Cause != stoodIn && (f.Recovered.IsZero() || time.Since(f.Recovered) < relapse):
-		f.State, f.Cause, f.Recovered = status.State, j.field(status.Cause), time.Time{}
+	case status.State == server.Ready && failure.Recovered.IsZero():
+		failure.Recovered = time.Now()
+	case failure.endsIn(status.State):
+		failure.State = status.State
+		failure.Cause = j.field(status.Cause)
+		failure.Recovered = time.Time{}
+		failure.GivenUp = time.Now()
 	default:
 		return
 	}
-	f.Restarts = status.Restarts
-	j.record(f)
+	failure.Restarts = status.Restarts
+	j.setIncident(failure)
 }
 
-func (j *Journal) failure(status server.Status) *Failure {
+// endsIn reports whether a server that reaches a state has been given up over this very failure.
+func (f *Failure) endsIn(reached server.State) bool {
+	givenUp := reached == server.Failed || reached == server.NeedsLogin
+	stillOpen := f.Recovered.IsZero() || time.Since(f.Recovered) < relapse
+	return givenUp && stillOpen && reached != f.State && f.Cause != lateCause
+}
+
+func (j *Journal) newFailure(status server.Status) *Failure {
 	return &Failure{
 		Version: formatVersion, Time: time.Now(), Session: j.row.Session, Server: j.server.Name,
 		State: status.State, Cause: j.field(status.Cause), Client: j.field(status.Client),
@@ -82,53 +94,39 @@ func (j *Journal) failure(status server.Status) *Failure {
 	}
 }
 
-func (j *Journal) record(f *Failure) {
-	j.incident, j.pending.failures = f, append(j.pending.failures, *f)
+func (j *Journal) setIncident(failure *Failure) {
+	j.incident = failure
+	j.pending.failures = append(j.pending.failures, *failure)
 }
 
-func (f Failure) line() []byte {
-	data, _ := json.Marshal(f) // strings, numbers and the present time always encode
-	return append(data, '\n')
-}
-
-func appendFailures(h state.Dir, failures []Failure) error {
-	for _, failure := range failures {
-		if err := appendBounded(h, logsFolder, failuresName, maxFailuresSize, nil, failure.line()); err != nil {
-			return err
-		}
+// Failures returns the incidents in a state folder that began or were given up since a time, newest first.
+func Failures(home state.Dir, since time.Time) ([]Failure, error) {
+	stored, err := readValues[Failure](home, failuresFile, since)
+	if err != nil {
+		return nil, err
 	}
-	return nil
-}
-
-// Failures returns the incidents in h since a time, newest first.
-func Failures(h state.Dir, since time.Time) ([]Failure, error) {
-	var failures []Failure
-	for _, suffix := range []string{olderSuffix, ""} {
-		data, err := os.ReadFile(h.Path(logsFolder, failuresName+suffix))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		for line := range bytes.Lines(data) {
-			// A full disk can cut a line short, and the next is then written onto its end.
-			line = line[max(bytes.LastIndex(line, []byte(`{"version":`)), 0):]
-			var f Failure
-			if json.Unmarshal(line, &f) == nil && f.Version == formatVersion && f.Time.After(since) {
-				failures = append(failures, f)
-			}
-		}
-	}
-	// Of the records of one incident, the last counts.
-	slices.Reverse(failures)
+	// An incident is stored again whenever it changes, and its last line counts.
 	type incident struct {
-		session string
-		time    int64
+		session, tool string
+		time          int64
 	}
 	seen := map[incident]bool{}
-	failures = slices.DeleteFunc(failures, func(f Failure) (superseded bool) {
-		id := incident{f.Session, f.Time.UnixNano()}
-		superseded, seen[id] = seen[id], true
-		return superseded
-	})
+	var failures []Failure
+	for _, failure := range slices.Backward(stored) {
+		id := incident{failure.Session, failure.Tool, failure.Time.UnixNano()}
+		if !seen[id] && failure.Version == formatVersion && failure.latest().After(since) {
+			failures = append(failures, failure)
+		}
+		seen[id] = true
+	}
 	slices.SortStableFunc(failures, func(a, b Failure) int { return b.Time.Compare(a.Time) })
 	return failures, nil
+}
+
+// latest returns the time of the last bad news in an incident.
+func (f *Failure) latest() time.Time {
+	if f.GivenUp.IsZero() {
+		return f.Time
+	}
+	return f.GivenUp
 }

@@ -1,75 +1,83 @@
 package journal
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-// olderSuffix marks the older of a rotating pair of files.
-const olderSuffix = ".1"
+const (
+	logsFolder = "logs"
+	// olderSuffix marks the older of a rotating pair of files.
+	olderSuffix = ".1"
+	// coarsestClock is how far a file's modification time may lag behind the clock.
+	coarsestClock = 2 * time.Second
+)
 
-// locked makes a folder of h, and runs change while no other preheat changes that folder.
-// If the lock cannot be had in time, as when its holder is suspended, the change goes ahead:
-// at worst a file then runs a little over its limit, or a start time is lost.
-func locked(h state.Dir, folder string, change func(dir string) error) error {
-	dir, err := h.Make(folder)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
-	defer cancel()
-	lock := flock.New(filepath.Join(dir, ".lock"))
-	defer lock.Close()
-	_, _ = lock.TryLockContext(ctx, 2*time.Millisecond)
-	return change(dir)
+// A rotatingFile is a pair of files in the logs folder, to which many processes append.
+// When the current one would pass its limit, it takes the place of the older.
+type rotatingFile struct {
+	name   string
+	limit  int64
+	header func() string // returns the first line of a new file; may be nil
 }
 
-// appendBounded adds lines to a file that many processes share. A file that would pass limit
-// becomes the older of the pair, and a new one begins with header.
-func appendBounded(h state.Dir, folder, name string, limit int64, header func() string, lines []byte) error {
-	return locked(h, folder, func(dir string) error {
-		path := filepath.Join(dir, name)
-		info, err := os.Stat(path)
-		if err == nil && info.Size()+int64(len(lines)) > limit {
-			if err := retry(func() error { return os.Rename(path, path+olderSuffix) }); err != nil {
+func (r rotatingFile) append(home state.Dir, lines []byte) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	return home.Change(logsFolder, func(dir string) error {
+		path := filepath.Join(dir, r.name)
+		size := state.Size(path)
+		if size > 0 && size+int64(len(lines)) > r.limit {
+			err := state.Rename(path, path+olderSuffix)
+			if err != nil {
 				return err
 			}
-			info = nil
+			size = 0
 		}
-		if header != nil && (info == nil || info.Size() == 0) {
-			lines = append([]byte(header()), lines...)
+		if size == 0 && r.header != nil {
+			lines = append([]byte(r.header()), lines...)
 		}
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		if err != nil {
-			return err
-		}
-		_, err = file.Write(lines)
-		return errors.Join(err, file.Close())
+		return state.Append(path, lines)
 	})
 }
 
-// retry outlasts a reader on Windows, where an open file cannot be renamed or replaced.
-func retry(rename func() error) error {
-	err := rename()
-	for try := 0; err != nil && runtime.GOOS == "windows" && try < 10; try++ {
-		time.Sleep(5 * time.Millisecond)
-		err = rename()
+// appendValues adds a line of JSON for each value.
+func appendValues[T any](home state.Dir, r rotatingFile, values []T) error {
+	for _, value := range values {
+		err := r.append(home, jsonLine(value))
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// readJSON reads a file that may be absent or damaged.
-func readJSON[T any](path string) (stored T, ok bool) {
-	data, err := os.ReadFile(path)
-	ok = err == nil && json.Unmarshal(data, &stored) == nil
-	return stored, ok
+// readValues returns the values in both files, oldest first. It skips a file that was last written before since.
+func readValues[T any](home state.Dir, r rotatingFile, since time.Time) ([]T, error) {
+	var values []T
+	for _, suffix := range []string{olderSuffix, ""} {
+		path := home.Path(logsFolder, r.name+suffix)
+		info, err := os.Stat(path)
+		if err == nil && info.ModTime().Add(coarsestClock).Before(since) {
+			continue
+		}
+		data, err := os.ReadFile(path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		values = append(values, state.DecodeLines[T](data)...)
+	}
+	return values, nil
+}
+
+func jsonLine[T any](value T) []byte {
+	data, _ := json.Marshal(value) // strings, numbers and the present time always encode
+	return append(data, '\n')
 }

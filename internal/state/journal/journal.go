@@ -1,9 +1,9 @@
-// Package journal keeps the record of a server: its log, its row in `preheat status`, its start
-// times and its failures.
+// Package journal keeps what is known of a running server: its log, its row in `preheat status`,
+// its failures, its calls in flight, and its part of the record of usage.
 //
-// A session writes through [Open]; commands read with [Rows], [Failures] and [OpenLog]. Writing
-// never waits for a disk or a pipe, everything written is redacted and bounded, and a home that
-// cannot be written costs one line on stderr.
+// A session writes through [Open]; commands read with [Rows], [Failures], [Notices] and [OpenLog].
+// Writing never waits for a disk or a pipe, everything written is masked and bounded, and a state
+// folder that cannot be written costs one line on stderr.
 package journal
 
 import (
@@ -16,16 +16,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/usage"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 const (
 	// soon keeps disk work off the CPU while a launch answers its client, and batches what follows.
 	soon = 20 * time.Millisecond
-	// eventually is for call counts, which change too often to write each time.
+	// eventually is for calls, which come too often to write each time.
 	eventually = time.Second
 	// closeWait bounds how long Close waits for a disk, and stderrWait for a reader of stderr.
 	closeWait  = 2 * time.Second
@@ -34,47 +36,70 @@ const (
 	// burst is how many bytes of log are written at once, before the queue has to drop any.
 	burst       = 256 << 10
 	maxWarnings = 4
+	maxField    = 2000
 	// formatVersion is the version of every file that this package stores.
 	formatVersion = 1
 )
 
 // A Journal is the record of one server in one session. It is a [transport.Output], and safe for
-// concurrent use. Only Starts, Sync and Close wait for I/O. While nothing happens it has no goroutine.
+// concurrent use. A method waits for I/O only if it says so. While nothing happens it has no goroutine.
 type Journal struct {
-	desk    *desk
+	home    state.Dir
 	server  server.Spec
 	entry   func() string // the server's ID
 	secrets *secret.Set
+	flusher *flusher
 	stderr  *relay
 	alarm   alarm
+	flights flightWatch
 
 	calls    atomic.Int64
 	counting atomic.Bool // a write of the count is on its way
 
-	recording sync.Mutex // held while start times move to the disk; taken before mu
+	movingStarts sync.Mutex // held while start times move to the disk; taken before mu
 
 	mu       sync.Mutex
 	closed   bool
-	row      Row      // its State is empty until the first Publish
-	incident *Failure // the latest
+	row      Row // its State is empty until the first Publish
+	progress progress
 	pending  pending
-	tail     tail
+	tail     server.Tail
 	warnings []string
+	incident *Failure            // the latest, apart from overdue calls
+	overdue  map[string]*Failure // the open incidents of overdue calls, by tool
+
+	project       string
+	measureMemory func(pid int) int64
+	restartSteps  []RestartStep
 }
 
 // pending is what has yet to reach the disk.
 type pending struct {
-	log      queue
-	starts   []time.Duration
-	failures []Failure
+	log        queue
+	failures   []Failure
+	starts     []time.Duration
+	lastStart  startOutcome
+	session    *sessionUse
+	usage      *usage.Span
+	lists      [][]jsonrpc.Value
+	measurePID int // a process whose memory is to be measured
 }
 
-// Open starts the record of s in h, without any I/O. The server's stderr is passed on to stderr,
+// span returns the pending part of the record of usage, for the caller to add to.
+func (p *pending) span() *usage.Span {
+	if p.usage == nil {
+		p.usage = new(usage.Span)
+	}
+	return p.usage
+}
+
+// Open starts the journal of a server, without any I/O. The server's stderr is passed on to stderr,
 // which may be nil. If journals share it, it must be safe for concurrent use, as a file is.
-func Open(h state.Dir, s server.Spec, secrets *secret.Set, stderr io.Writer) *Journal {
-	j := &Journal{server: s, entry: sync.OnceValue(s.ID), secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
+func Open(home state.Dir, s server.Spec, secrets *secret.Set, stderr io.Writer) *Journal {
+	j := &Journal{home: home, server: s, entry: sync.OnceValue(s.ID), secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
+	j.flights.journal = j
 	j.row.Started = time.Now()
-	join(h, j)
+	join(j)
 	return j
 }
 
@@ -93,7 +118,7 @@ func (j *Journal) Eventf(format string, args ...any) {
 	j.log(fromPreheat, clip(fmt.Appendf(nil, format, args...), j.secrets))
 }
 
-// log is what a server that floods its stderr waits for, so it does little more than copy.
+// log does little more than copy the line, since a server that floods its stderr waits for it.
 func (j *Journal) log(source string, line []byte) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -103,77 +128,68 @@ func (j *Journal) log(source string, line []byte) {
 	before := j.pending.log.size
 	j.pending.log.push(time.Now().UnixMilli(), source, line)
 	if before == 0 {
-		j.desk.schedule(soon)
+		j.flusher.schedule(soon)
 	} else if before < burst && j.pending.log.size >= burst {
-		j.desk.schedule(0)
+		j.flusher.schedule(0)
 	}
 	if source != fromPreheat {
-		j.tail.add(line)
+		j.tail.Add(line)
 	}
 }
 
-// warnedHomes holds the homes whose trouble has been reported: one full disk fails many writes.
+// warnedHomes holds the state folders whose trouble has been reported, since one full disk fails many writes.
 var warnedHomes sync.Map
 
 // Warn reports that a part of preheat failed, in one line on stderr and in the log.
 // It says each thing once, and counts all trouble with files as one thing.
 func (j *Journal) Warn(err error) {
-	message := j.secrets.Line(err.Error())
-	if _, ok := errors.AsType[*fs.PathError](err); ok || errors.Is(err, state.ErrNone) {
-		if _, warned := warnedHomes.LoadOrStore(j.desk.home, true); warned {
+	_, isPathError := errors.AsType[*fs.PathError](err)
+	if isPathError || errors.Is(err, state.ErrNone) {
+		_, warned := warnedHomes.LoadOrStore(j.home, true)
+		if warned {
 			return
 		}
 	}
+	message := j.secrets.Line(err.Error())
 	j.mu.Lock()
-	fresh := len(j.warnings) < maxWarnings && !slices.Contains(j.warnings, message)
-	if fresh {
+	isNew := len(j.warnings) < maxWarnings && !slices.Contains(j.warnings, message)
+	if isNew {
 		j.warnings = append(j.warnings, message)
 	}
 	j.mu.Unlock()
-	if fresh {
+	if isNew {
 		j.stderr.pass([]byte("preheat: " + message))
 		j.Eventf("warning: %s", message)
 	}
 }
 
-// Publish sets the server's row in `preheat status`. A journal has no row before the first call.
-func (j *Journal) Publish(status server.Status) {
-	j.update(func() {
-		j.row.set(status)
-		j.follow(status)
-	})
-}
+// Sync waits until what is pending is written, for a caller whose next step may be `preheat status`.
+func (j *Journal) Sync() { within(closeWait, j.flusher.flush) }
 
-// Keep marks the row as a process that the keeper holds, with this many sessions on it.
-func (j *Journal) Keep(sessions int) {
-	j.update(func() { j.row.Kept, j.row.Sessions = true, sessions })
-}
-
-// CountCall adds a call to the row.
-func (j *Journal) CountCall() {
-	j.calls.Add(1)
-	if !j.counting.Load() && j.counting.CompareAndSwap(false, true) {
-		j.desk.schedule(eventually)
-	}
-}
-
-// Sync writes what is pending now, for a caller whose next step may be `preheat status`.
-func (j *Journal) Sync() { within(closeWait, j.desk.flush) }
-
-// Close writes what is pending and takes the row away. Later calls on the journal do nothing.
+// Close waits until what is pending is written, and takes the row away. Later calls on the journal do nothing.
 func (j *Journal) Close() {
 	j.mu.Lock()
-	again := j.closed
+	wasClosed := j.closed
 	j.closed = true
+	if !wasClosed && j.progress.facts.begun && !j.progress.facts.used {
+		j.pending.session = &sessionUse{Session: j.row.Session, Ended: true}
+	}
 	j.mu.Unlock()
-	if again {
+	if wasClosed {
 		return
 	}
+	j.flights.stop()
 	within(closeWait, func() {
-		j.desk.leave(j)
+		j.flusher.leave(j)
 		j.alarm.starting.Wait()
 	})
 	j.stderr.drain(stderrWait)
+}
+
+func (j *Journal) isOpen() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return !j.closed
 }
 
 // update makes a change under the lock, and has it written soon.
@@ -182,22 +198,25 @@ func (j *Journal) update(change func()) {
 	defer j.mu.Unlock()
 	if !j.closed {
 		change()
-		j.desk.schedule(soon)
+		j.flusher.schedule(soon)
 	}
 }
 
-// write takes what is pending to the disk. The desk calls it.
+// write takes what is pending to the disk. Only the flusher calls it.
 func (j *Journal) write() {
-	h := j.desk.home
-	j.recording.Lock()
+	j.movingStarts.Lock()
 	j.mu.Lock()
 	p := j.pending
 	j.pending = pending{}
 	j.mu.Unlock()
-	j.warnOf(appendStarts(h, j.entry(), p.starts))
-	j.recording.Unlock()
-	j.warnOf(appendFailures(h, p.failures))
+	j.warnOf(appendStarts(j.home, j.entry(), p.starts))
+	j.movingStarts.Unlock()
+
+	j.warnOf(j.writeStartOutcome(p.lastStart))
+	j.warnOf(appendValues(j.home, failuresFile, p.failures))
 	j.warnOf(j.appendLog(p.log.take()))
+	j.warnOf(j.writeSession(p.session))
+	j.warnOf(j.writeUsage(&p))
 }
 
 func (j *Journal) warnOf(err error) {
@@ -206,8 +225,8 @@ func (j *Journal) warnOf(err error) {
 	}
 }
 
-// field cleans and bounds text for a row or a failure.
-func (j *Journal) field(s string) string { return text.Clip(j.secrets.Line(s), 2000) }
+// field masks and bounds text that is to be stored.
+func (j *Journal) field(s string) string { return text.Clip(j.secrets.Line(s), maxField) }
 
 // within runs work, and waits for it no longer than limit.
 func within(limit time.Duration, work func()) {

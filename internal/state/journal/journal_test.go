@@ -88,7 +88,7 @@ func TestRowFollowsTheServer(t *testing.T) {
 			got.Restarts != 1 || got.Calls != 2 || got.PID != 7 {
 			t.Errorf("row = %+v", got)
 		}
-		if db.desk.timer != nil {
+		if db.flusher.timer != nil {
 			t.Error("a timer runs while nothing happens")
 		}
 		db.Close()
@@ -96,7 +96,7 @@ func TestRowFollowsTheServer(t *testing.T) {
 			t.Errorf("after one Close, rows = %+v", rows)
 		}
 		search.Close()
-		if left := ownFiles(h.Path(rowsFolder)); len(left) != 0 {
+		if left := h.OwnFiles(statusFolder); len(left) != 0 {
 			t.Errorf("%s is left behind", left[0].Name())
 		}
 	})
@@ -184,13 +184,13 @@ func TestAFloodIsRedactedCountedAndCopiedInBulk(t *testing.T) {
 		j := open(h, "db", stderr)
 		line := []byte("refused " + token + " at postgres://app:pw@db")
 		// A disk that cannot keep up.
-		j.desk.writing.Lock()
+		j.flusher.writing.Lock()
 		allocations := testing.AllocsPerRun(1, func() { // which runs twice
 			for range lines / 2 {
 				j.Stderr(line)
 			}
 		})
-		j.desk.writing.Unlock()
+		j.flusher.writing.Unlock()
 		j.Close()
 		log, dropped := next(t, OpenLog(h, "db")), 0
 		_, _ = fmt.Sscan(log[strings.Index(log, "preheat [")+len("preheat ["):], &dropped)
@@ -246,7 +246,7 @@ func TestStartHistory(t *testing.T) {
 	var want []time.Duration
 	for i := range maxStarts + 3 {
 		j := open(h, "db", nil)
-		want = latest(append(want, time.Duration(i+1)*time.Millisecond))
+		want = lastOf(append(want, time.Duration(i+1)*time.Millisecond), maxStarts)
 		j.RecordStart(want[len(want)-1])
 		if got := j.Starts(); !slices.Equal(got, want) {
 			t.Fatalf("Starts = %v, want %v", got, want)
@@ -267,7 +267,7 @@ func TestStartHistory(t *testing.T) {
 func TestFailuresAreBoundedAndOutliveATornLine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHome(t)
-		if err := h.Write(logsFolder, failuresName, []byte(`{"version":1,"time":"20`)); err != nil {
+		if err := h.Write(logsFolder, failuresFile.name, []byte(`{"version":1,"time":"20`)); err != nil {
 			t.Fatal(err)
 		}
 		j := open(h, "db", nil)
@@ -284,7 +284,7 @@ func TestFailuresAreBoundedAndOutliveATornLine(t *testing.T) {
 		}
 		pass(soon)
 		got, _ := Failures(h, began)
-		if len(got) > 2*maxFailuresSize/2000 || got[0].Restarts != 399 {
+		if len(got) > int(2*failuresFile.limit/2000) || got[0].Restarts != 399 {
 			t.Errorf("%d failures are kept, the newest being number %d", len(got), got[0].Restarts)
 		}
 	})
@@ -335,7 +335,7 @@ func BenchmarkOpenAndPublish(b *testing.B) {
 		j := Open("", s, s.Secrets(), nil)
 		j.Eventf("starting")
 		j.Publish(server.Status{State: server.Starting})
-		j.desk.cancel()
+		j.flusher.stopTimer()
 	}
 }
 

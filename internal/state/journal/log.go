@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	logsFolder = "logs"
 	maxLogSize = 5 << 20
 	// A log's first line gives the format's version, the time that tells this file from the
 	// one that takes its place, and the server's name.
@@ -28,14 +27,9 @@ const (
 )
 
 // logName turns any server name into a file name of its own, also where case is ignored.
-func logName(srv string) string {
-	readable := strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' {
-			return r
-		}
-		return '_'
-	}, strings.ToLower(srv))
-	return readable[:min(len(readable), 40)] + "-" + server.Digest(srv)[:digestLength] + ".log"
+func logName(name string) string {
+	readable := text.Identifier(strings.ToLower(name))
+	return readable[:min(len(readable), 40)] + "-" + server.Digest(name)[:state.ShortDigest] + ".log"
 }
 
 func (j *Journal) appendLog(runs []run) error {
@@ -63,7 +57,7 @@ func (j *Journal) appendLog(runs []run) error {
 	header := func() string {
 		return logHeader + time.Now().Format(time.RFC3339Nano) + " " + text.Line(j.server.Name) + "\n"
 	}
-	return appendBounded(j.desk.home, logsFolder, logName(j.server.Name), maxLogSize, header, log.Bytes())
+	return rotatingFile{logName(j.server.Name), maxLogSize, header}.append(j.home, log.Bytes())
 }
 
 // LogAsJSON turns lines of a log into one JSON object each. It leaves out any that is damaged.
@@ -78,7 +72,8 @@ func LogAsJSON(lines []byte) []byte {
 			Source string `json:"source"`
 			Text   string `json:"text"`
 		}
-		if _, err := fmt.Sscanf(line, "%s [%d] %s", &object.Time, &object.PID, &object.Source); err != nil {
+		_, err := fmt.Sscanf(line, "%s [%d] %s", &object.Time, &object.PID, &object.Source)
+		if err != nil {
 			continue
 		}
 		_, object.Text, _ = strings.Cut(strings.TrimSuffix(line, "\n"), fmt.Sprintf("] %-7s ", object.Source))
@@ -87,16 +82,17 @@ func LogAsJSON(lines []byte) []byte {
 	return objects.Bytes()
 }
 
-// Logged returns the names of the servers that have a log in h, sorted.
-func Logged(h state.Dir) []string {
-	files, _ := os.ReadDir(h.Path(logsFolder))
+// Logged returns the names of the servers that have a log in a state folder, sorted.
+func Logged(home state.Dir) []string {
+	files, _ := os.ReadDir(home.Path(logsFolder))
 	var names []string
 	for _, entry := range files {
-		file, err := os.Open(h.Path(logsFolder, entry.Name()))
+		file, err := os.Open(home.Path(logsFolder, entry.Name()))
 		if err != nil {
 			continue
 		}
-		if header, ok := strings.CutPrefix(firstLine(file), logHeader); ok {
+		header, isLog := strings.CutPrefix(firstLine(file), logHeader)
+		if isLog {
 			_, name, _ := strings.Cut(strings.TrimSuffix(header, "\n"), " ")
 			names = append(names, name)
 		}
@@ -122,7 +118,9 @@ type Log struct {
 }
 
 // OpenLog returns the log of the named server, which need not exist yet.
-func OpenLog(h state.Dir, server string) *Log { return &Log{path: h.Path(logsFolder, logName(server))} }
+func OpenLog(home state.Dir, name string) *Log {
+	return &Log{path: home.Path(logsFolder, logName(name))}
+}
 
 // Next returns the whole lines that have come since the last call; at first, all of them.
 // It returns [fs.ErrNotExist] while there is no log.
@@ -145,7 +143,8 @@ func (l *Log) Next() ([]byte, error) {
 			continue
 		}
 		if p.header != l.header {
-			l.header, l.offset = p.header, int64(len(p.header))
+			l.header = p.header
+			l.offset = int64(len(p.header))
 		}
 		data, err := io.ReadAll(io.NewSectionReader(p.file, l.offset, 2*maxLogSize))
 		if err != nil {

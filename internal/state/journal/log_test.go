@@ -60,7 +60,8 @@ func TestSharedLogRotatesUnderAFollower(t *testing.T) {
 		for writer := range writers {
 			wg.Go(func() {
 				header := func() string { return fmt.Sprintln(logHeader, round, writer) }
-				if err := appendBounded(h, logsFolder, logName("db"), maxLogSize, header, fmt.Appendln(nil, round, padding)); err != nil {
+				err := rotatingFile{logName("db"), maxLogSize, header}.append(h, fmt.Appendln(nil, round, padding))
+				if err != nil {
 					t.Error(err)
 				}
 			})
@@ -73,7 +74,7 @@ func TestSharedLogRotatesUnderAFollower(t *testing.T) {
 			t.Fatalf("line %d is %.20q", i, line)
 		}
 	}
-	files := ownFiles(h.Path(logsFolder))
+	files := h.OwnFiles(logsFolder)
 	if len(followed) != writers*rounds || len(files) != 2 || max(files[0].Size(), files[1].Size()) > maxLogSize {
 		t.Errorf("followed %d lines; %d files, the first of %d bytes", len(followed), len(files), files[0].Size())
 	}
@@ -82,7 +83,8 @@ func TestSharedLogRotatesUnderAFollower(t *testing.T) {
 	}
 }
 
-func TestHomeIsTidiedUnasked(t *testing.T) {
+func TestStateFolderIsPrunedUnasked(t *testing.T) {
+	const day = 24 * time.Hour
 	h := newHome(t)
 	id := func(n int) string { return server.Digest(fmt.Sprint(n)) }
 	files := []struct {
@@ -120,21 +122,5 @@ func TestHomeIsTidiedUnasked(t *testing.T) {
 	}
 	if info, _ := os.Stat(h.Path()); runtime.GOOS != "windows" && info.Mode().Perm() != 0o700 {
 		t.Errorf("the home has mode %v", info.Mode())
-	}
-}
-
-func TestAllowanceKeepsTheNewest(t *testing.T) {
-	for _, a := range []allowance{{age: day, files: 2, bytes: 1000}, {age: day, files: 1000, bytes: 25}} {
-		h := newHome(t)
-		for age := range 5 {
-			name, then := fmt.Sprintf("%016x", age), time.Now().Add(-time.Duration(age)*time.Minute)
-			if h.Write("catalog", name, make([]byte, 10)) != nil || os.Chtimes(h.Path("catalog", name), then, then) != nil {
-				t.Fatal("cannot make", name)
-			}
-		}
-		a.enforce(h.Path("catalog"))
-		if left := ownFiles(h.Path("catalog")); len(left) != 2 || left[1].Name() != fmt.Sprintf("%016x", 1) {
-			t.Errorf("%+v leaves %d files", a, len(left))
-		}
 	}
 }

@@ -49,7 +49,7 @@ type run struct {
 	count  int
 }
 
-// A queue holds the newest lines up to [maxQueued]: the last words before a crash matter most.
+// A queue holds the newest lines up to [maxQueued]: those just before a crash matter most.
 type queue struct {
 	runs    []run
 	size    int
@@ -60,10 +60,12 @@ func (q *queue) push(at int64, source string, line []byte) {
 	last := q.runFor(at, source, len(line)+1)
 	last.lines = append(append(last.lines, line...), '\n')
 	last.count++
-	for q.size += len(line) + 1; q.size > maxQueued; q.runs = q.runs[1:] {
+	q.size += len(line) + 1
+	for q.size > maxQueued {
 		q.size -= runOverhead + len(q.runs[0].lines)
 		q.dropped += q.runs[0].count
 		q.runs[0] = run{}
+		q.runs = q.runs[1:]
 	}
 }
 

@@ -1,26 +1,15 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
-
-const rowsFolder = "status"
 
 // A Row is one running server.
 type Row struct {
@@ -30,9 +19,11 @@ type Row struct {
 	Client   string           `json:"client"`
 	Folder   string           `json:"folder"`
 	Start    server.StartMode `json:"start"`
+	Auto     Choice           `json:"auto,omitzero"`
 	ReadyMS  float64          `json:"ready_ms"`
 	Restarts int              `json:"restarts"`
 	Calls    int64            `json:"calls"`
+	InFlight []InFlight       `json:"in_flight"`
 	Tools    int              `json:"tools"`
 	Listed   bool             `json:"listed"` // the client has its tool list
 	ListedAt time.Time        `json:"listed_at,omitzero"`
@@ -46,121 +37,92 @@ type Row struct {
 	Origin
 }
 
+// A Choice is the start mode that --start auto chose for a session.
+type Choice struct {
+	Start  server.StartMode `json:"start"`
+	Reason string           `json:"reason"`
+}
+
 // An Origin tells whose session a row or a failure belongs to.
 type Origin struct {
 	PreheatPID    int    `json:"preheat_pid"`
 	ParentPID     int    `json:"parent_pid"`               // as a rule, the client
-	ClientSession string `json:"client_session,omitempty"` // Claude Code's id for the conversation
+	ClientSession string `json:"client_session,omitempty"` // the client's own id for the conversation
 }
 
-// Taken once, since a process whose parent has gone is given another.
+// The origin is taken once, since a process whose parent has gone is given another.
 var origin = sync.OnceValue(func() Origin {
 	return Origin{os.Getpid(), os.Getppid(), os.Getenv("CLAUDE_CODE_SESSION_ID")}
 })
 
-func (r *Row) set(s server.Status) {
-	if s.Listed && (!r.Listed || r.StandIn != s.StandIn) {
+// Unwell reports whether the server or one of its calls needs attention.
+func (r Row) Unwell() bool { return r.State.Unwell() || r.HasOverdueCall() }
+
+// HasOverdueCall reports whether a call in flight has been silent for too long.
+func (r Row) HasOverdueCall() bool {
+	return slices.ContainsFunc(r.InFlight, func(call InFlight) bool { return call.Overdue })
+}
+
+// Publish sets the server's row in `preheat status`. A journal has no row before the first call.
+func (j *Journal) Publish(status server.Status) {
+	j.update(func() {
+		j.followStatus(status)
+		j.followIncident(status)
+		j.row.set(status)
+	})
+}
+
+// SetChoice shows in the row what --start auto chose, and why.
+func (j *Journal) SetChoice(mode server.StartMode, reason string) {
+	j.update(func() { j.row.Auto = Choice{mode, reason} })
+}
+
+// Keep marks the row as a process that the keeper holds, with this many sessions on it.
+func (j *Journal) Keep(sessions int) {
+	j.update(func() {
+		if sessions > max(j.row.Sessions, 1) {
+			j.pending.span().SessionsSharing++
+		}
+		j.row.Kept = true
+		j.row.Sessions = sessions
+	})
+}
+
+func (r *Row) set(status server.Status) {
+	if status.Listed && (!r.Listed || r.StandIn != status.StandIn) {
 		r.ListedAt = time.Now()
 	}
-	r.State, r.Cause, r.Client, r.PID = s.State, s.Cause, s.Client, s.PID
-	r.ReadyMS, r.Restarts, r.Calls = text.Millis(s.ReadyIn), s.Restarts, s.Calls
-	r.Tools, r.Listed, r.StandIn = s.Tools, s.Listed, s.StandIn
+	r.State = status.State
+	r.Cause = status.Cause
+	r.Client = status.Client
+	r.PID = status.PID
+	r.ReadyMS = text.Millis(status.ReadyIn)
+	r.Restarts = status.Restarts
+	r.Calls = status.Calls
+	r.Tools = status.Tools
+	r.Listed = status.Listed
+	r.StandIn = status.StandIn
 }
 
-// currentRow returns the row to show, if there is one.
-func (j *Journal) currentRow() (Row, bool) {
+// currentRow returns the row, masked, and whether there is one to show.
+func (j *Journal) currentRow() (row Row, shown bool) {
 	j.counting.Store(false)
 	j.mu.Lock()
-	row, closed := j.row, j.closed
+	row = j.row
+	shown = row.State != "" && !j.closed
 	j.mu.Unlock()
-	row.Server, row.Folder, row.Start = j.server.Name, j.server.Dir, cmp.Or(j.server.Start, server.Fresh)
-	row.Cause, row.Client = j.field(row.Cause), j.field(row.Client)
+
+	row.Server = j.server.Name
+	row.Folder = j.server.Dir
+	row.Start = cmp.Or(j.server.Start, server.Fresh)
+	row.Cause = j.field(row.Cause)
+	row.Client = j.field(row.Client)
 	row.Calls = max(row.Calls, j.calls.Load())
-	row.Entry, row.Origin = j.entry(), origin()
-	return row, row.State != "" && !closed
-}
-
-type rowsFile struct {
-	Version int   `json:"version"`
-	Rows    []Row `json:"rows"`
-}
-
-// A board is one process's status file. The file counts only while the lock beside it is held,
-// and the system lets go of that however the process ends. So a kill leaves no ghost, and a
-// reused process id fools nobody.
-type board struct {
-	lock   *flock.Flock
-	posted []byte
-}
-
-func (b *board) post(h state.Dir, id string, rows []Row) error {
-	if len(rows) == 0 {
-		b.withdraw()
-		return nil
+	row.InFlight = slices.Clone(row.InFlight)
+	for i, call := range row.InFlight {
+		row.InFlight[i].Tool = j.field(call.Tool)
 	}
-	if b.lock != nil {
-		if _, err := os.Stat(b.lock.Path()); err != nil { // the home was deleted under us
-			b.withdraw()
-		}
-	}
-	data, err := json.Marshal(rowsFile{formatVersion, rows})
-	if err != nil || bytes.Equal(data, b.posted) {
-		return err
-	}
-	if b.lock == nil {
-		dir, err := h.Make(rowsFolder)
-		if err != nil {
-			return err
-		}
-		lock := flock.New(filepath.Join(dir, id+".lock"))
-		if held, err := lock.TryLock(); !held {
-			return err
-		}
-		b.lock = lock
-	}
-	if err = retry(func() error { return h.Write(rowsFolder, id+".json", data) }); err == nil {
-		b.posted = data
-	}
-	return err
-}
-
-func (b *board) withdraw() {
-	if b.lock != nil {
-		_ = b.lock.Close()
-		removeBoard(b.lock.Path())
-		*b = board{}
-	}
-}
-
-func removeBoard(lockPath string) {
-	_ = os.Remove(strings.TrimSuffix(lockPath, ".lock") + ".json")
-	_ = os.Remove(lockPath)
-}
-
-func isHeld(lockPath string) bool {
-	lock := flock.New(lockPath, flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	return !free && err == nil
-}
-
-// Rows returns the servers of every running preheat that uses h, by name and then by age.
-func Rows(h state.Dir) ([]Row, error) {
-	files, err := os.ReadDir(h.Path(rowsFolder))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var rows []Row
-	for _, file := range files {
-		id, ok := strings.CutSuffix(file.Name(), ".json")
-		if ok && isHeld(h.Path(rowsFolder, id+".lock")) {
-			if stored, ok := readJSON[rowsFile](h.Path(rowsFolder, file.Name())); ok && stored.Version == formatVersion {
-				rows = append(rows, stored.Rows...)
-			}
-		}
-	}
-	slices.SortStableFunc(rows, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(a.Server, b.Server), a.Started.Compare(b.Started))
-	})
-	return rows, nil
+	row.Entry = j.entry()
+	row.Origin = origin()
+	return row, shown
 }

@@ -1,4 +1,5 @@
-// Package state finds preheat's private state folder and writes files in it safely.
+// Package state is preheat's private state folder: where it is, and how its files are written,
+// locked and pruned. Many processes use the folder at once, and any of them may be killed at any time.
 package state
 
 import (
@@ -8,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"time"
 )
 
 // Variable names the state folder in the environment.
@@ -75,12 +78,23 @@ func Replace(path string, data []byte, mode fs.FileMode, prepare func(*os.File) 
 	if err == nil && prepare != nil {
 		err = prepare(file)
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+	err = errors.Join(err, file.Close())
+	if err == nil {
+		err = Rename(file.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return nil
+}
+
+// Rename is [os.Rename], but it outlasts a reader on Windows, where an open file cannot be renamed or replaced.
+func Rename(from, to string) error {
+	err := os.Rename(from, to)
+	for try := 0; err != nil && runtime.GOOS == "windows" && try < 10; try++ {
+		time.Sleep(5 * time.Millisecond)
+		err = os.Rename(from, to)
+	}
+	return err
 }
