@@ -74,6 +74,7 @@ func (h Host) direct(s server.Spec, secrets *secret.Set, out transport.Output) t
 }
 
 func (h Host) parts(s server.Spec) upstream.Config {
+	s, _ = s.WithOverrides(h.Home)
 	secrets := s.Secrets()
 	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
 	return upstream.Config{

@@ -29,6 +29,7 @@ type Spec struct {
 	HeadersCommand string // a shell line that prints more headers, as a JSON object
 
 	Options
+	Wrapping Wrapping
 
 	Home   string // the state folder, if a wrapped entry names its own
 	Broken error  // why its entry cannot be used; such a server is missing, not forgotten
@@ -59,6 +60,16 @@ func (s Spec) StateDir(usual state.Dir) state.Dir {
 		return usual
 	}
 	return state.Find(s.Home)
+}
+
+// WithOverrides returns the server with the flags that `preheat set` has stored for it, and
+// whether it is to be left alone.
+func (s Spec) WithOverrides(usual state.Dir) (_ Spec, off bool) {
+	overrides, _ := LoadOverrides(s.StateDir(usual)) // `set` reports a damaged file, which must not stop a server
+	stored := overrides.For(s.Name, s.Wrapping.Client, s.Dir)
+	s.Options = stored.Apply(s.Options, s.Wrapping)
+	s.Wrapping.Chosen = nil
+	return s, stored.Off
 }
 
 // Secrets returns the secrets in the server's environment, headers and command line.
