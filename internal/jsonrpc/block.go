@@ -12,7 +12,7 @@ type block struct {
 	users atomic.Int32
 }
 
-// Idle blocks are the collector's to take, so a large message leaves no lasting mark.
+// blocks holds the idle ones. The garbage collector empties it, so a large message costs no memory for long.
 var blocks sync.Pool
 
 // newBlock returns a block with more room than size. It takes large steps, since pages that
@@ -27,7 +27,11 @@ func newBlock(size int) *block {
 }
 
 func (b *block) release() {
-	if b != nil && b.users.Add(-1) == 0 {
+	if b == nil {
+		return
+	}
+	users := b.users.Add(-1)
+	if users == 0 {
 		blocks.Put(b)
 	}
 }

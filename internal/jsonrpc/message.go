@@ -2,12 +2,12 @@
 //
 // Start with [Pump], which reads lines into a [Sink], and [Writer], which is the sink at the other end.
 // Bytes that nobody changed go out as they came in, so unknown fields and big numbers survive.
+// The one exception is a byte that is not UTF-8, which becomes U+FFFD.
 package jsonrpc
 
 import (
 	"bytes"
-	"errors"
-	"strings"
+	"fmt"
 )
 
 // A Kind is what a message is for.
@@ -33,7 +33,7 @@ type Message struct {
 	Method string
 	Body   Value // the params, result or error
 
-	raw      []byte // the line it came in; nil if it was made here or its envelope needs mending
+	raw      []byte // the line it came in; nil if it was made here or its envelope must be written anew
 	id, body span   // where raw has them
 	block    *block // that raw lies in, if it is a large line
 }
@@ -103,7 +103,9 @@ func (m Message) WithID(id Value) Message {
 // Clone returns a copy that owns its bytes.
 func (m Message) Clone() Message {
 	unchanged := m.framed() && m.Body.Equal(m.body.of(m.raw))
-	m.ID, m.raw, m.block = m.ID.Clone(), bytes.Clone(m.raw), nil
+	m.ID = m.ID.Clone()
+	m.raw = bytes.Clone(m.raw)
+	m.block = nil
 	if unchanged && m.Body != nil {
 		m.Body = m.body.of(m.raw)
 	} else {
@@ -150,7 +152,8 @@ func (m Message) appendHead(b []byte) []byte {
 	case Error:
 		return append(b, `,"error":`...)
 	default:
-		if b = append(append(b, `,"method":`...), String(m.Method)...); m.Body != nil {
+		b = append(append(b, `,"method":`...), String(m.Method)...)
+		if m.Body != nil {
 			b = append(b, `,"params":`...)
 		}
 		return b
@@ -177,104 +180,8 @@ func (m Message) appendFrame(b []byte, part span) []byte {
 	return append(b, m.raw[part.start:part.end]...)
 }
 
-// Why a line is not a message.
-var (
-	ErrSyntax   = errors.New("not valid JSON")
-	ErrEnvelope = errors.New("not a JSON-RPC 2.0 message")
-	ErrTooLarge = errors.New("larger than the limit of 128 MiB for one message")
-)
-
-// MaxMessage is the limit that [ErrTooLarge] names.
-const MaxMessage = 128 << 20
-
-// Parse checks that line is JSON-RPC and finds its envelope. The message points into line,
-// which must hold no newline if the message is to go out on stdio.
-func Parse(line []byte) (Message, error) {
-	start := skipSpace(line, 0)
-	line = line[start:]
-	for len(line) > 0 && skipSpace(line, len(line)-1) == len(line) {
-		line = line[:len(line)-1]
-	}
-	if at(line, 0) != '{' {
-		switch {
-		case !Valid(line):
-			return Message{}, ErrSyntax
-		case line[0] != '[' || at(line, skipSpace(line, 1)) == ']':
-			return Message{}, ErrEnvelope
-		}
-		return Message{Kind: Batch, Body: line}, nil
-	}
-	var e envelope
-	if walk(line, 0, func(name, value span) bool { e.note(name.of(line), value); return true }) != len(line) {
-		return Message{}, ErrSyntax
-	}
-	return e.message(line)
-}
-
-// An envelope is where a line has the members that JSON-RPC defines.
-type envelope struct {
-	version, id, method, params, result, failure span
-
-	repeated bool
-}
-
-func (e *envelope) note(name Value, value span) {
-	var member *span
-	switch string(name.text()) {
-	case "jsonrpc":
-		member = &e.version
-	case "id":
-		member = &e.id
-	case "method":
-		member = &e.method
-	case "params":
-		member = &e.params
-	case "result":
-		member = &e.result
-	case "error":
-		member = &e.failure
-	default:
-		// Some parsers ignore case, and would read another message than the one that was routed.
-		e.repeated = e.repeated || foldsToEnvelope(name.text())
-		return
-	}
-	e.repeated = e.repeated || member.end > 0
-	*member = value
-}
-
-func foldsToEnvelope(name []byte) bool {
-	return bytes.EqualFold(name, []byte("id")) || bytes.EqualFold(name, []byte("method")) ||
-		bytes.EqualFold(name, []byte("params"))
-}
-
-func (e *envelope) message(line []byte) (Message, error) {
-	m := Message{raw: line, id: e.id}
-	id, method := e.id.of(line), e.method.of(line)
-	if id.IsString() || id.IsNumber() {
-		m.ID = id
-	}
-	switch {
-	case !e.version.of(line).Is("2.0") || id.Present() && m.ID == nil:
-		return Message{}, ErrEnvelope
-	case e.id.end > 0 && m.ID == nil && method.IsString() && !strings.HasPrefix(method.Text(), "notifications/"):
-		return Message{}, ErrEnvelope // it asks for an answer under an id that MCP forbids
-	case method.IsString():
-		m.Kind, m.Method, m.body = Request, method.Text(), e.params
-		if m.ID == nil {
-			m.Kind = Notification
-		}
-	case e.failure.of(line).IsObject():
-		m.Kind, m.body = Error, e.failure
-	case e.result.end > 0 && m.ID != nil && !e.failure.of(line).Present():
-		m.Kind, m.body = Result, e.result
-	default:
-		return Message{}, ErrEnvelope
-	}
-	if m.body.end > 0 {
-		m.Body = m.body.of(line)
-	}
-	if e.repeated || e.result.end > 0 && e.failure.end > 0 {
-		m.raw = nil
-	}
-	return m, nil
+// Describe says what m is and how large, for a log, which must hold no argument and no result.
+func (m Message) Describe() string {
+	kinds := [...]string{Request: "a request", Notification: "a notification", Result: "a result", Error: "an error", Batch: "a batch"}
+	return fmt.Sprintf("%s of %d bytes", kinds[m.Kind], len(m.Bytes()))
 }

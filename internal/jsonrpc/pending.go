@@ -31,6 +31,9 @@ func isDigits(v Value) bool { return skipDigits(v, 0) == len(v) }
 // An id finds the request with the same [Value.Key]. Failing that, it finds one whose id differs
 // only in its quotes, since some peers turn every id into a string or into a number.
 type Pending[T any] struct {
+	// Exact turns the second rule off. It is for ids that a peer chose, which may have both 1 and "1" open.
+	Exact bool
+
 	byKey  map[string]waiting[T]
 	added  int64 // how many requests were ever added, which orders them
 	lastID int64
@@ -62,7 +65,7 @@ func (p *Pending[T]) Put(id Value, request T) {
 // Get returns the request that id belongs to.
 func (p *Pending[T]) Get(id Value) (request T, found bool) {
 	w, found := p.byKey[id.Key()]
-	if !found {
+	if !found && !p.Exact {
 		w, found = p.byKey[requoted(id)]
 	}
 	return w.request, found
@@ -72,7 +75,7 @@ func (p *Pending[T]) Get(id Value) (request T, found bool) {
 func (p *Pending[T]) Take(id Value) (request T, found bool) {
 	key := id.Key()
 	w, found := p.byKey[key]
-	if !found {
+	if !found && !p.Exact {
 		key = requoted(id)
 		w, found = p.byKey[key]
 	}

@@ -47,3 +47,14 @@ func TestSplit(t *testing.T) {
 		t.Errorf("Split = %v, %v, want the two messages and two bad items", messages, bad)
 	}
 }
+
+func TestExactPendingTellsAStringFromANumber(t *testing.T) {
+	pending := jsonrpc.Pending[string]{Exact: true}
+	pending.Put(jsonrpc.Int(1), "the call")
+	_, got := pending.Get(jsonrpc.String("1"))
+	_, took := pending.Take(jsonrpc.String("1"))
+	_, tookFloat := pending.Take(jsonrpc.Value("1.0"))
+	if got || took || !tookFloat {
+		t.Errorf(`"1" finds it: %v, and takes it: %v; 1.0 takes it: %v`, got, took, tookFloat)
+	}
+}

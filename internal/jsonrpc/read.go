@@ -8,21 +8,16 @@ import (
 )
 
 const (
+	firstBuffer = 4 << 10  // enough for a stream that has only ever had short lines, of which a process may hold hundreds
 	smallBuffer = 64 << 10 // what a pipe holds by default
 	edge        = 1 << 10  // how much of either end of an oversized line is kept
 )
-
-// A BadLine is a line that is not a message. Like a message, it points into the reader's buffer.
-type BadLine struct {
-	Line []byte // of an oversized line, only the two ends
-	Err  error  // ErrSyntax, ErrEnvelope or ErrTooLarge
-}
 
 // Pump reads lines from r until it ends, sends each message to sink and hands the rest to bad.
 // It flushes before every read, so a burst of messages leaves in one write and a lone one at once.
 // The end of input is no error.
 func Pump(r io.Reader, sink Sink, bad func(BadLine)) error {
-	small := make([]byte, smallBuffer)
+	small := make([]byte, firstBuffer)
 	lines := lineReader{r: r, small: small, buf: small, beforeRead: sink.Flush}
 	defer sink.Flush()
 	for {
@@ -35,12 +30,13 @@ func Pump(r io.Reader, sink Sink, bad func(BadLine)) error {
 		case err != nil:
 			return err
 		case skipSpace(line, 0) < len(line):
-			if m, err := Parse(line); err != nil {
+			m, err := Parse(line)
+			if err != nil {
 				bad(BadLine{line, err})
-			} else {
-				m.block = lines.block
-				sink.Send(m)
+				continue
 			}
+			m.block = lines.block
+			sink.Send(m)
 		}
 	}
 }
@@ -82,33 +78,43 @@ func (l *lineReader) next() ([]byte, error) {
 }
 
 func (l *lineReader) take(length, newline int) ([]byte, error) {
-	line, head := l.buf[l.start:l.start+length], l.head
-	l.start, l.searched, l.head = l.start+length+newline, 0, nil
-	if head != nil {
-		return slices.Concat(head, line[max(0, length-edge):]), ErrTooLarge
+	line := l.buf[l.start : l.start+length]
+	l.start += length + newline
+	l.searched = 0
+	if l.head == nil {
+		return line, nil
 	}
-	return line, nil
+	ends := slices.Concat(l.head, line[max(0, length-edge):])
+	l.head = nil
+	return ends, ErrTooLarge
 }
 
+// makeRoom moves the unfinished line to a buffer that has room for more of it.
 func (l *lineReader) makeRoom() {
-	unread, previous := l.buf[l.start:l.end], l.block
+	unread := l.buf[l.start:l.end]
+	previous := l.block
 	if len(unread) > MaxMessage {
 		l.head = bytes.Clone(unread[:edge])
 	}
 	if l.head != nil {
 		unread = unread[max(0, len(unread)-edge):]
 	}
+	if l.end == len(l.buf) && len(l.small) < smallBuffer {
+		l.small = make([]byte, smallBuffer)
+	}
 	switch {
 	case len(unread) < len(l.small):
-		l.block, l.buf = nil, l.small
+		l.block = nil
+		l.buf = l.small
 	case l.end < len(l.buf):
 		return
 	default:
-		// Earlier lines of a block may be on loan, so nothing is ever moved within one.
+		// A Writer may still hold earlier lines of a block, so nothing is ever moved within one.
 		l.block = newBlock(len(unread))
 		l.buf = l.block.data
 	}
-	l.start, l.end = 0, copy(l.buf, unread)
+	l.start = 0
+	l.end = copy(l.buf, unread)
 	l.searched = l.end
 	previous.release()
 }

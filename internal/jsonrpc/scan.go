@@ -1,19 +1,15 @@
 package jsonrpc
 
+import "math/bits"
+
 // The scanner checks JSON syntax and finds where values end, without decoding or allocating.
 // Each function takes the index of a token's first byte and returns the index after it, or invalid.
 // It is here because every relayed byte passes through it, and jsontext takes five times
 // as long over a long string.
-// Like the peers' own parsers, it lets duplicate names and invalid UTF-8 through.
+// Like the peers' own parsers, it lets duplicate names through. [Parse] sees to UTF-8.
 
+// invalid may be passed on as an index: no token starts there, so the result is invalid too.
 const invalid = -1
-
-func skipSpace(b []byte, i int) int {
-	for i < len(b) && b[i] <= ' ' && (b[i] == ' ' || b[i] == '\t' || b[i] == '\r' || b[i] == '\n') {
-		i++
-	}
-	return i
-}
 
 // at returns the byte at i, or 0 past either end, which no rule of the grammar accepts.
 func at(b []byte, i int) byte {
@@ -23,40 +19,96 @@ func at(b []byte, i int) byte {
 	return 0
 }
 
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\r' || c == '\n') }
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+// closerOf returns the bracket that matches '{' or '['.
+func closerOf(opener byte) byte { return opener + ('}' - '{') }
+
+func skipSpace(b []byte, i int) int {
+	for uint(i) < uint(len(b)) && isSpace(b[i]) {
+		i++
+	}
+	return i
+}
+
 // skipValue keeps its own stack, so that depth is bounded by the message's size alone.
+//
+// Each round of its loop reads one item of a container. Dense JSON has a token every few bytes, and
+// a call for each would double the time, so the usual form of each token is read in place.
 func skipValue(b []byte, i int) int {
-	closers := make([]byte, 0, 32)
-	var closer byte // of the innermost open container; 0 outside any
+	var closer byte              // of the innermost open container; 0 outside any
+	outer := make([]byte, 0, 32) // the closers of the containers around that one
 	for {
-		switch c := at(b, i); c {
-		case '"':
-			i = skipString(b, i)
-		case '{', '[':
-			if i = skipSpace(b, i+1); at(b, i) == c+2 { // '}' or ']'
-				i++
-				break
+		if closer == '}' {
+			end := skipPlainBytes(b, i+1)
+			if at(b, i) == '"' && end+2 <= len(b) && string(b[end:end+2]) == `":` {
+				i = end + 2
+			} else {
+				_, i = skipName(b, skipSpace(b, i))
 			}
-			if closers, closer = append(closers, closer), c+2; c == '{' {
-				_, i = skipName(b, i)
-			}
-			continue
-		default:
-			i = skipLiteral(b, i)
 		}
+
+	value:
+		switch c := at(b, i); {
+		case c == '"':
+			i++
+			if i+8 <= len(b) {
+				i += bits.TrailingZeros64(specials(word(b[i:i+8]))&topBits) / 8
+			}
+			if at(b, i) == '"' {
+				i++
+			} else {
+				i = skipStringRest(b, i)
+			}
+		case isDigit(c) && c != '0':
+			i = skipDigits(b, i)
+			if at(b, i) == '.' {
+				i = skipDigits(b, i+1)
+			}
+			if at(b, i)|lowerCase == 'e' {
+				i = skipExponent(b, i)
+			}
+		case c == '{' || c == '[':
+			i = skipSpace(b, i+1)
+			if at(b, i) != closerOf(c) {
+				outer = append(outer, closer)
+				closer = closerOf(c)
+				continue
+			}
+			i++
+		case c == 't' && i+4 <= len(b) && string(b[i:i+4]) == "true",
+			c == 'n' && i+4 <= len(b) && string(b[i:i+4]) == "null":
+			i += 4
+		case c == 'f' && i+5 <= len(b) && string(b[i:i+5]) == "false":
+			i += 5
+		case isSpace(c):
+			i++
+			goto value
+		default:
+			i = skipNumber(b, i)
+		}
+
+		// The value may be the last of any number of containers. A comma leads to the next item.
 		for {
-			if closer == 0 || i == invalid {
+			if closer == 0 {
 				return i
 			}
-			if i = skipSpace(b, i); at(b, i) == ',' {
+			c := at(b, i)
+			i++
+			if c == ',' {
 				break
 			}
-			if at(b, i) != closer {
+			if c == closer {
+				closer = outer[len(outer)-1]
+				outer = outer[:len(outer)-1]
+			} else if !isSpace(c) {
 				return invalid
 			}
-			closers, closer, i = closers[:len(closers)-1], closers[len(closers)-1], i+1
 		}
-		if i = skipSpace(b, i+1); closer == '}' {
-			_, i = skipName(b, i)
+		if at(b, i) == ' ' { // as Python writes it
+			i++
 		}
 	}
 }
@@ -66,24 +118,16 @@ func skipName(b []byte, i int) (nameEnd, valueStart int) {
 	if at(b, i) != '"' {
 		return invalid, invalid
 	}
-	if nameEnd = skipString(b, i); nameEnd == invalid {
+	nameEnd = skipStringRest(b, i+1)
+	colon := skipSpace(b, nameEnd)
+	if at(b, colon) != ':' {
 		return invalid, invalid
 	}
-	if i = skipSpace(b, nameEnd); at(b, i) != ':' {
-		return invalid, invalid
-	}
-	return nameEnd, skipSpace(b, i+1)
+	return nameEnd, skipSpace(b, colon+1)
 }
 
-func skipLiteral(b []byte, i int) int {
-	switch c := at(b, i); {
-	case c == 't' && i+4 <= len(b) && string(b[i:i+4]) == "true", c == 'n' && i+4 <= len(b) && string(b[i:i+4]) == "null":
-		return i + 4
-	case c == 'f' && i+5 <= len(b) && string(b[i:i+5]) == "false":
-		return i + 5
-	}
-	return skipNumber(b, i)
-}
+// lowerCase is the bit that makes an ASCII letter a small one.
+const lowerCase = 0x20
 
 func skipNumber(b []byte, i int) int {
 	if at(b, i) == '-' {
@@ -97,18 +141,23 @@ func skipNumber(b []byte, i int) int {
 	if at(b, i) == '.' {
 		i = skipDigits(b, i+1)
 	}
-	if at(b, i)|0x20 == 'e' {
-		if i++; at(b, i) == '+' || at(b, i) == '-' {
-			i++
-		}
-		i = skipDigits(b, i)
+	if at(b, i)|lowerCase == 'e' {
+		i = skipExponent(b, i)
 	}
 	return i
 }
 
+func skipExponent(b []byte, i int) int {
+	i++
+	if at(b, i) == '+' || at(b, i) == '-' {
+		i++
+	}
+	return skipDigits(b, i)
+}
+
 func skipDigits(b []byte, i int) int {
 	start := i
-	for at(b, i)-'0' <= 9 {
+	for uint(i) < uint(len(b)) && isDigit(b[i]) {
 		i++
 	}
 	if i == start {
@@ -117,7 +166,7 @@ func skipDigits(b []byte, i int) int {
 	return i
 }
 
-// span is a stretch of a buffer.
+// A span is a stretch of a buffer.
 type span struct{ start, end int }
 
 func (s span) of(b []byte) Value { return b[s.start:s.end:s.end] }
@@ -125,11 +174,12 @@ func (s span) of(b []byte) Value { return b[s.start:s.end:s.end] }
 // walk visits the items of the object or array that opens at i, until visit returns false.
 // It returns the index after the container. An array's items have no name.
 func walk(b []byte, i int, visit func(name, value span) bool) int {
-	closer := at(b, i) + 2
+	closer := closerOf(at(b, i))
 	if closer != '}' && closer != ']' {
 		return invalid
 	}
-	if i = skipSpace(b, i+1); at(b, i) == closer {
+	i = skipSpace(b, i+1)
+	if at(b, i) == closer {
 		return i + 1
 	}
 	for {
@@ -141,7 +191,8 @@ func walk(b []byte, i int, visit func(name, value span) bool) int {
 		if end == invalid || !visit(name, span{i, end}) {
 			return invalid
 		}
-		switch i = skipSpace(b, end); at(b, i) {
+		i = skipSpace(b, end)
+		switch at(b, i) {
 		case closer:
 			return i + 1
 		case ',':

@@ -93,7 +93,7 @@ func (v Value) IsArray() bool { return at(v, 0) == '[' }
 func (v Value) IsString() bool { return at(v, 0) == '"' }
 
 // IsNumber reports whether v is a number.
-func (v Value) IsNumber() bool { return at(v, 0) == '-' || at(v, 0)-'0' <= 9 }
+func (v Value) IsNumber() bool { return at(v, 0) == '-' || isDigit(at(v, 0)) }
 
 // IsTrue reports whether v is true.
 func (v Value) IsTrue() bool { return at(v, 0) == 't' }
@@ -171,7 +171,8 @@ func (v Value) find(name string) (place span, found bool) {
 	if v.IsObject() {
 		walk(v, 0, func(key, value span) bool {
 			if key.of(v).Is(name) {
-				place, found = value, true
+				place = value
+				found = true
 			}
 			return true
 		})

@@ -27,7 +27,8 @@ func nonblocking(w io.Writer) func([]byte) int {
 		return true
 	}
 	return func(b []byte) int {
-		pending, written = b, 0
+		pending = b
+		written = 0
 		_ = raw.Write(once)
 		pending = nil
 		return max(written, 0)

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"reflect"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -67,6 +69,26 @@ func TestParseRefuses(t *testing.T) {
 	}
 }
 
+func TestABadByteBecomesTheReplacementCharacter(t *testing.T) {
+	for bad, want := range map[string]string{
+		"caf\xe9":              "caf\ufffd",
+		"\xff\xfeé":            "\ufffd\ufffdé",
+		"cut \xe8\xaa":         "cut \ufffd\ufffd",
+		"\xed\xa0\x80 读\ufffd": "\ufffd\ufffd\ufffd 读\ufffd", // half a surrogate pair
+	} {
+		for _, padding := range []int{0, 29, 100_000} {
+			for _, form := range []string{`{"jsonrpc":"2.0","id":1,"result":"%s"}`, `[{"jsonrpc":"2.0","method":"%s"}]`} {
+				before := strings.Repeat("x", padding)
+				var out bytes.Buffer
+				err := jsonrpc.Pump(strings.NewReader(fmt.Sprintf(form, before+bad)), jsonrpc.NewWriter(&out), nil)
+				if err != nil || out.String() != fmt.Sprintf(form, before+want)+"\n" {
+					t.Errorf("%q after %d bytes goes out as %q, %v", bad, padding, strings.Replace(out.String(), before, "", 1), err)
+				}
+			}
+		}
+	}
+}
+
 func TestChangingIDAndBodyKeepsAllElse(t *testing.T) {
 	for line, want := range map[string]string{
 		`{"id": 1, "x":1.0, "result": 2, "jsonrpc":"2.0"}`: `{"id": "new", "x":1.0, "result": [], "jsonrpc":"2.0"}`,
@@ -74,7 +96,8 @@ func TestChangingIDAndBodyKeepsAllElse(t *testing.T) {
 		`{"jsonrpc":"2.0","id":1,"method":"m"}`:            `{"jsonrpc":"2.0","id":"new","method":"m","params":[]}`,
 	} {
 		m, _ := jsonrpc.Parse([]byte(line))
-		m.ID, m.Body = jsonrpc.String("new"), jsonrpc.Array()
+		m.ID = jsonrpc.String("new")
+		m.Body = jsonrpc.Array()
 		if got := string(m.Clone().Bytes()); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -89,7 +112,8 @@ func TestSet(t *testing.T) {
 		{`{"a":{"b":1,"b":2,"c":3}}`, ``, "a.b", `{"a":{"c":3}}`},
 		{`{"a":1}`, ``, "x.y", `{"a":1}`},
 	} {
-		in, value := jsonrpc.Value(c.in), jsonrpc.Value(nil)
+		in := jsonrpc.Value(c.in)
+		var value jsonrpc.Value
 		if c.value != "" {
 			value = jsonrpc.Value(c.value)
 		}
@@ -136,7 +160,7 @@ func (c chunked) Read(p []byte) (int, error) { return c.Reader.Read(p[:min(len(p
 func TestPumpIsBlindToHowInputIsCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var want []string
-		for _, size := range rapid.SliceOfN(rapid.SampledFrom([]int{0, 9, 65490, 65536, 140000}), 1, 5).Draw(t, "sizes") {
+		for _, size := range rapid.SliceOfN(rapid.SampledFrom([]int{0, 9, 4060, 65490, 65536, 140000}), 1, 5).Draw(t, "sizes") {
 			want = append(want, string(jsonrpc.NewResult(jsonrpc.Int(1), jsonrpc.Value(`"`+strings.Repeat("x", size)+`"`)).Bytes()))
 		}
 		input := strings.Join(want, rapid.SampledFrom([]string{"\n", "\r\n", "\n\n"}).Draw(t, "newline"))
@@ -210,6 +234,7 @@ func FuzzParse(f *testing.F) {
 		`{"jsonrpc":"2.0","id":1,"result":{"a":[1,-2.5e+3,true,null,"\u00e9\n"],"b":{}}}`,
 		`{"id":"x","method":"m","params":"` + strings.Repeat("é plain ", 12) + `\"","jsonrpc":"2.0"}`,
 		"\x1b[0m{\"jsonrpc\":\"2.0\",\"method\":\"m\"}", `[{"a":01}]`, `{"a":1,}`, `"\ud800"`,
+		"{\"jsonrpc\":\"2.0\",\"id\":\"\xff\",\"result\":{ \"a\\n\" : [ 1E5 , 0.1 , false ] , \"b\": \"caf\xe9\"}}",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -217,7 +242,8 @@ func FuzzParse(f *testing.F) {
 		if bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > 9000 {
 			t.Skip("deeper than encoding/json goes")
 		}
-		if got, want := jsonrpc.Valid(line), json.Valid(line); got != want {
+		got := jsonrpc.Valid(line)
+		if want := json.Valid(line); got != want {
 			t.Fatalf("Valid = %v, and encoding/json says %v", got, want)
 		}
 		m, err := jsonrpc.Parse(line)
@@ -227,9 +253,13 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("salvaged the id %q", id)
 			}
 			var found bool
-			if _, m, found = bad.Behind(); !found {
+			_, m, found = bad.Behind()
+			if !found {
 				return
 			}
+		}
+		if !utf8.Valid(m.Bytes()) {
+			t.Fatalf("%q is not UTF-8", m.Bytes())
 		}
 		if m.Kind != jsonrpc.Batch {
 			m.Body = m.Body.Set(jsonrpc.True, "a", "b")
@@ -244,12 +274,28 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+// table makes an array of a megabyte of rows.
+func table(row func(n int) string) jsonrpc.Value {
+	var rows []jsonrpc.Value
+	for size := 0; size < 1<<20; size += len(rows[len(rows)-1]) + 1 {
+		rows = append(rows, jsonrpc.Value(row(len(rows))))
+	}
+	return jsonrpc.Array(rows...)
+}
+
 func BenchmarkParse(b *testing.B) {
 	for name, body := range map[string]jsonrpc.Value{
 		"100B":        jsonrpc.String(strings.Repeat("x", 60)),
 		"1MB plain":   jsonrpc.String(strings.Repeat("x", 1<<20)),
 		"1MB escaped": jsonrpc.String(strings.Repeat("\tif err := café(\"x\"); err != nil {\n", 1<<20/36)),
-		"1MB JSON":    jsonrpc.Value("[" + strings.Repeat(`{"id":1234,"name":"row","ok":true},`, 1<<20/35) + "0]"),
+		"1MB JSON": table(func(int) string {
+			return `{"id":48213,"name":"Ada","score":97.25,"active":true,"tags":["a","bc"],"parent":null}`
+		}),
+		"1MB varied JSON": table(func(n int) string {
+			return fmt.Sprintf(`{"id":%d,"display_name":%q,"score":%g,"active":%t,"url":"https://example.com/%x"}`,
+				n*n%99991, strings.Repeat("n", n*n%101%23), float64(n*n%977)/8, n*n%13 < 6, n*n*n)
+		}),
+		"1MB spaced JSON": table(func(int) string { return `{"id": 48213, "name": "Ada", "score": 97.25, "tags": ["a", "bc"]} ` }),
 	} {
 		line := jsonrpc.NewResult(jsonrpc.Int(1), body).Bytes()
 		b.Run(name, func(b *testing.B) {

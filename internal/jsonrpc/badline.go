@@ -1,6 +1,24 @@
 package jsonrpc
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// A BadLine is a line that is not a message. Like a message, it points into the reader's buffer.
+type BadLine struct {
+	Line []byte // of an oversized line, only the two ends
+	Err  error  // ErrSyntax, ErrEnvelope or ErrTooLarge
+}
+
+// Describe gives the line's size and fault, for a log, which must hold no argument and no result.
+func (b BadLine) Describe() string {
+	if errors.Is(b.Err, ErrTooLarge) {
+		return fmt.Sprintf("a message that is %v", b.Err)
+	}
+	return fmt.Sprintf("%d bytes that look like a message but are %v", len(b.Line), b.Err)
+}
 
 // Salvage finds the id of the message that a bad line was meant to be, so that whoever waits
 // for it can be told. It looks at the members before the damage and at the very last one,
@@ -26,7 +44,8 @@ func (b BadLine) Salvage() (id Value, isReply bool) {
 		if name.Is("id") {
 			id = line[start:end]
 		}
-		if i = skipSpace(line, end); at(line, i) != ',' {
+		i = skipSpace(line, end)
+		if at(line, i) != ',' {
 			break
 		}
 		i = skipSpace(line, i+1)
@@ -37,7 +56,7 @@ func (b BadLine) Salvage() (id Value, isReply bool) {
 	if !id.IsString() && !id.IsNumber() {
 		return nil, false
 	}
-	return id, isReply && !isCall
+	return MendUTF8(id), isReply && !isCall
 }
 
 // trailingID reads the members from the last "id" on, if they are the end of the outermost object.
@@ -59,15 +78,18 @@ func (b BadLine) Behind() (prefix []byte, m Message, ok bool) {
 	if bytes.HasPrefix(bytes.TrimSpace(b.Line), []byte(`{"`)) {
 		return nil, Message{}, false
 	}
-	for i, tried := 0, 0; tried < attempts; i, tried = i+1, tried+1 {
+	i := 0
+	for range attempts {
 		brace := bytes.IndexByte(b.Line[i:], '{')
 		if brace < 0 {
 			break
 		}
 		i += brace
-		if m, err := Parse(b.Line[i:]); err == nil {
+		m, err := Parse(b.Line[i:])
+		if err == nil {
 			return b.Line[:i], m, true
 		}
+		i++
 	}
 	return nil, Message{}, false
 }
