@@ -1,5 +1,5 @@
 // Package transport is what a process tree, an HTTP endpoint and a kept process have in common:
-// one life of a connection to a server.
+// a [Link] to one instance of a server.
 package transport
 
 import (
@@ -11,9 +11,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
-// A Dialer starts a new life of one server, which will then be sent this opening.
+// A Dialer starts or reaches a new instance of one server, which will then be sent this handshake.
 // The context bounds the dial alone.
-type Dialer func(ctx context.Context, opening handshake.Request) (Link, error)
+type Dialer func(ctx context.Context, first handshake.Request) (Link, error)
 
 // A Link carries messages to and from one server. Neither Send nor Flush ever waits for the
 // server, and neither calls the receiver: callers hold their locks across both.
