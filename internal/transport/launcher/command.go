@@ -1,0 +1,188 @@
+package launcher
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
+)
+
+// command returns the server with the command, folder and environment that npx would give its program.
+func (v *invocation) command(found installation) (server.Spec, error) {
+	s := v.server
+	if !isPlainWord(found.bin) {
+		return s, errors.New("the package has no single program with a plain name")
+	}
+	nodeVersion, err := v.npm.nodeVersion(v.store.home)
+	if err != nil {
+		return s, err
+	}
+	s.Dir = cmp.Or(v.project.workspace, v.dir)
+	s.Env = v.environment(found, s.Dir, nodeVersion)
+	s.Command = append([]string{found.bin}, v.line.args...)
+	s.Command, err = proc.Resolve(s)
+	if err != nil {
+		return s, err
+	}
+	v.useCompileCache(&s, nodeVersion)
+	return s, nil
+}
+
+// environment returns the variables that npm, and the shell that it uses, set for a program run in dir.
+func (v *invocation) environment(found installation, dir, nodeVersion string) variables {
+	env := slices.Clone(v.env)
+	v.settings.export(&env)
+	env.set("PATH", v.path(found, dir))
+	env.set("HOME", v.settings.home)
+	env.set("INIT_CWD", v.dir)
+	env.set("NODE", v.npm.node)
+	env.set("COLOR", v.color())
+	env.set("EDITOR", v.editor())
+	if options := v.settings.get("node-options"); options != "" {
+		env.set("NODE_OPTIONS", options)
+	}
+	if !windows && !sameFile(env.get("PWD"), dir) {
+		env.set("PWD", dir)
+	}
+	script := found.bin
+	if !windows && compareVersions(v.npm.version, "11") >= 0 {
+		script = `"` + script + `"`
+	}
+	env.set("npm_command", "exec")
+	env.set("npm_lifecycle_event", "npx")
+	env.set("npm_lifecycle_script", script)
+	env.set("npm_execpath", v.npm.script("npm"))
+	env.set("npm_node_execpath", v.npm.node)
+	env.set("npm_config_global_prefix", v.settings.get("prefix"))
+	env.set("npm_config_local_prefix", v.project.root)
+	env.set("npm_config_npm_version", v.npm.version)
+	env.set("npm_config_user_agent", v.userAgent(nodeVersion))
+	env.set("npm_package_json", filepath.Join(dir, "package.json"))
+	for _, field := range []string{"name", "version", "config", "engines"} {
+		env.setTree("npm_package_"+field, v.project.manifest.Get(field))
+	}
+	for _, b := range v.project.manifest.bins() {
+		env.set("npm_package_bin_"+b.name, b.file)
+	}
+	return env
+}
+
+// path returns the PATH on which a server finds its own program and those of its dependencies.
+func (v *invocation) path(found installation, dir string) string {
+	var folders []string
+	if found.binDir != "" {
+		folders = append(folders, found.binDir)
+	}
+	for folder := range foldersUp(dir) {
+		folders = append(folders, binFolder(folder))
+	}
+	gyp := filepath.Join(v.npm.root, "node_modules", "@npmcli", "run-script", "lib", "node-gyp-bin")
+	return strings.Join(append(folders, gyp, v.env.get("PATH")), string(filepath.ListSeparator))
+}
+
+func (v *invocation) color() string {
+	if v.settings.get("color") == "always" {
+		return "1"
+	}
+	return "0" // a server's output is never a terminal
+}
+
+func (v *invocation) editor() string {
+	fallback := "vi"
+	if windows {
+		fallback = v.env.get("SYSTEMROOT") + `\notepad.exe`
+	}
+	return cmp.Or(v.settings.get("editor"), v.env.get("EDITOR"), v.env.get("VISUAL"), fallback)
+}
+
+func (v *invocation) userAgent(nodeVersion string) string {
+	template := cmp.Or(v.settings.get("user-agent"), "npm/{npm-version} node/{node-version} {platform} {arch} workspaces/{workspaces}")
+	nodeNames := map[string]string{"windows": "win32", "amd64": "x64", "386": "ia32"}
+	return strings.TrimSpace(strings.NewReplacer(
+		"{npm-version}", v.npm.version,
+		"{node-version}", "v"+nodeVersion,
+		"{platform}", cmp.Or(nodeNames[runtime.GOOS], runtime.GOOS),
+		"{arch}", cmp.Or(nodeNames[runtime.GOARCH], runtime.GOARCH),
+		"{workspaces}", strconv.FormatBool(v.project.workspace != ""),
+		"{ci}", "",
+	).Replace(template))
+}
+
+// setTree sets a variable for each leaf of a JSON value, named by its path.
+func (v *variables) setTree(name string, value jsonrpc.Value) {
+	switch {
+	case !value.Present():
+	case value.IsObject():
+		for key, member := range value.Members() {
+			v.setTree(name+"_"+key.Text(), member)
+		}
+	case value.IsArray():
+		for i, item := range slices.Collect(value.Items()) {
+			v.setTree(fmt.Sprint(name, "_", i), item)
+		}
+	case value.IsString():
+		v.set(name, value.Text())
+	case value.IsNumber() || value.IsTrue():
+		v.set(name, string(value))
+	default:
+		v.set(name, "")
+	}
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+// flushScript makes Node write its compile cache while it runs.
+//
+//go:embed flush.cjs
+var flushScript string
+
+// useCompileCache lets Node reuse the code that it compiled in an earlier run, unless the user has decided on that.
+//
+// Node writes the cache when it exits by itself, which a server never does if its client kills it or
+// if it ignores the end of its input. So a plain Node script is also given [flushScript].
+func (v *invocation) useCompileCache(s *server.Spec, nodeVersion string) {
+	decided := v.env.get("NODE_COMPILE_CACHE") != "" || v.env.get("NODE_DISABLE_COMPILE_CACHE") != ""
+	if decided || compareVersions(nodeVersion, "22.1") < 0 {
+		return
+	}
+	cache, err := v.store.compileCache()
+	if err != nil {
+		return
+	}
+	s.Env = append(s.Env, "NODE_COMPILE_CACHE="+cache)
+	if !isPlainNodeScript(s.Command[0]) {
+		return
+	}
+	script, err := v.store.script(flushScript)
+	if err == nil {
+		s.Command = append([]string{"node", "--require", script}, s.Command...)
+	}
+}
+
+// isPlainNodeScript reports whether running a file means running the PATH's node on it, with no flags.
+func isPlainNodeScript(path string) bool {
+	const line = "#!/usr/bin/env node"
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, len(line)+1)
+	_, err = io.ReadFull(file, start)
+	return err == nil && strings.TrimRight(string(start), "\r\n") == line
+}
