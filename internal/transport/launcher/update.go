@@ -23,6 +23,8 @@ const (
 	// askLimit bounds a question to the registry, and updateLimit a whole update.
 	askLimit    = 15 * time.Second
 	updateLimit = 10 * time.Minute
+	// backgroundDelay lets the session that began an update boot its servers first.
+	backgroundDelay = 2 * time.Second
 	// stopPoll is how soon an update notices [StopUpdates].
 	stopPoll = 200 * time.Millisecond
 )
@@ -105,6 +107,13 @@ func (u Update) Run(ctx context.Context) (identity string, err error) {
 		return "", err
 	}
 	defer end()
+	if u.Background {
+		select {
+		case <-time.After(backgroundDelay):
+		case <-ctx.Done():
+			return "", nil
+		}
+	}
 	var fetchErr error
 	if !u.Background || v.store.isOlder(askedFile, askInterval) {
 		fetchErr = u.fetch(ctx, v)
