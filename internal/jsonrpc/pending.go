@@ -23,6 +23,11 @@ func (v Value) Key() string {
 	return string(v)
 }
 
+// IsID reports whether a reply with the id v answers the request with this id, by the rules of [Pending].
+func (v Value) IsID(id Value) bool {
+	return v != nil && id != nil && (v.Key() == id.Key() || requoted(v) == id.Key())
+}
+
 func isDigits(v Value) bool { return skipDigits(v, 0) == len(v) }
 
 // Pending matches replies to the requests that wait for them. It holds one T for each request.

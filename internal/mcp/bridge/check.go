@@ -28,8 +28,7 @@ func CheckServed(m jsonrpc.Message, meta jsonrpc.Value) (refusal jsonrpc.Message
 		return jsonrpc.NewError(m.ID, mcp.CodeUnsupportedVersion, "Unsupported protocol version",
 			jsonrpc.Object(jsonrpc.F("supported", supportedVersions()), jsonrpc.F("requested", asked))), false
 	}
-	switch m.Method {
-	case mcp.Initialize, mcp.Ping, mcp.SetLevel, mcp.Subscribe, mcp.Unsubscribe:
+	if !mcp.Lookup(m.Method).In(mcp.Modern) {
 		return mcp.NoSuchMethod(m.ID), false
 	}
 	return jsonrpc.Message{}, true

@@ -24,7 +24,8 @@ func downgrade(method string, result jsonrpc.Value, version string) jsonrpc.Valu
 			return tool.Set(nil, "outputSchema")
 		})
 	case method == mcp.CallTool:
-		if result = unstructured(result); version < linksSince {
+		result = unstructured(result)
+		if version < linksSince {
 			return editItems(result, "content", func(block jsonrpc.Value) jsonrpc.Value { return downgradeBlock(block, version) })
 		}
 	case method == mcp.GetPrompt && version < linksSince:
@@ -45,21 +46,17 @@ func unstructured(result jsonrpc.Value) jsonrpc.Value {
 	for range result.Get("content").Items() {
 		return result
 	}
-	return result.Set(jsonrpc.Array(textBlock(string(structured))), "content")
+	return result.Set(jsonrpc.Array(mcp.TextBlock(string(structured))), "content")
 }
 
 func downgradeBlock(block jsonrpc.Value, version string) jsonrpc.Value {
 	switch kind := block.Get("type"); {
 	case kind.Is("resource_link"):
-		return textBlock(fmt.Sprintf("Resource %q: %s", block.Get("name").Text(), block.Get("uri").Text()))
+		return mcp.TextBlock(fmt.Sprintf("Resource %q: %s", block.Get("name").Text(), block.Get("uri").Text()))
 	case kind.Is("audio") && version < audioSince:
-		return textBlock(fmt.Sprintf("[%s audio, which protocol version %s cannot carry]", block.Get("mimeType").Text(), version))
+		return mcp.TextBlock(fmt.Sprintf("[%s audio, which protocol version %s cannot carry]", block.Get("mimeType").Text(), version))
 	}
 	return block
-}
-
-func textBlock(text string) jsonrpc.Value {
-	return jsonrpc.Object(jsonrpc.F("type", jsonrpc.String("text")), jsonrpc.F("text", jsonrpc.String(text)))
 }
 
 // editItems returns object with each item of one of its arrays passed through edit.

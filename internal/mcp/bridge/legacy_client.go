@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -11,46 +10,51 @@ import (
 
 // ForLegacyClient returns the bridge to a modern-only server. The client must begin with initialize.
 func ForLegacyClient(toServer, toClient func(jsonrpc.Message)) Bridge {
-	return &legacyClient{
-		ends:      ends{toServer: toServer, toClient: toClient},
-		calls:     map[string]*call{},
-		questions: map[string]question{},
-	}
+	return &legacyClient{peers: peers{toServer: toServer, toClient: toClient}, byProgressToken: map[string]*call{}}
 }
 
-// A legacyClient keeps what a modern server does not: the opening, the log level and the subscriptions.
+// A legacyClient keeps what a modern server does not: the handshake, the log level and the subscriptions.
 type legacyClient struct {
-	ends
+	peers
 
-	version string        // the legacy one that the client was given
-	meta    jsonrpc.Value // what every modern request must carry
-	offers  jsonrpc.Value // the server's capabilities
+	version      string        // the legacy one that the client was given
+	meta         jsonrpc.Value // what every modern request must carry
+	capabilities jsonrpc.Value // the server's capabilities
 
-	calls     map[string]*call    // by the id that the server last saw
-	questions map[string]question // by the id that the client saw
-	watches   []*watch
+	// These find the calls that are open.
+	byClientID      jsonrpc.Pending[*call]
+	byServerID      jsonrpc.Pending[*call]
+	byProgressToken map[string]*call
+
+	serverRequests jsonrpc.Pending[serverRequest]
+	subscriptions  []*subscription
 }
 
 func (b *legacyClient) FromClient(m jsonrpc.Message) {
 	switch {
 	case m.IsReply():
-		b.answered(m)
+		b.clientReplied(m)
 	case m.Kind == jsonrpc.Request:
 		b.request(m)
 	case m.Method == mcp.Initialized:
-		b.watchLists()
+		b.subscribeToLists()
 	case m.Method == mcp.Cancelled:
 		b.cancel(m)
-	case m.Method != mcp.RootsChanged && m.Method != mcp.Progress: // a modern server takes neither
+	case m.Method == mcp.Progress: // it is about a request that only the bridge knows
+	case mcp.Lookup(m.Method).In(mcp.Modern):
 		b.toServer(m)
 	}
 }
 
 func (b *legacyClient) request(m jsonrpc.Message) {
-	b.reviveWatches()
+	b.renewSubscriptions()
+	if !mcp.Lookup(m.Method).In(mcp.Legacy) {
+		b.toClient(mcp.NoSuchMethod(m.ID))
+		return
+	}
 	switch m.Method {
 	case mcp.Initialize:
-		b.open(m)
+		b.initialize(m)
 	case mcp.Ping:
 		b.toClient(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))
 	case mcp.SetLevel:
@@ -59,21 +63,15 @@ func (b *legacyClient) request(m jsonrpc.Message) {
 		b.subscribe(m)
 	case mcp.Unsubscribe:
 		b.unsubscribe(m)
-	case mcp.Discover, mcp.Listen:
-		b.toClient(mcp.NoSuchMethod(m.ID))
 	default:
-		m.Body = b.stamp(m.Body)
-		c := &call{id: m.ID.Clone(), method: m.Method}
-		if mayAsk(m.Method) {
-			c.params, c.token = m.Body, m.Body.Get(mcp.Meta, mcp.MetaProgressToken)
-		}
-		b.calls[string(m.ID)] = c
+		m.Body = b.withMeta(m.Body)
+		b.begin(m)
 		b.toServer(m)
 	}
 }
 
-// stamp returns a copy of params that says who is asking.
-func (b *legacyClient) stamp(params jsonrpc.Value) jsonrpc.Value {
+// withMeta returns a copy of params that says who is asking.
+func (b *legacyClient) withMeta(params jsonrpc.Value) jsonrpc.Value {
 	meta := b.meta
 	for key, value := range params.Get(mcp.Meta).Members() {
 		if meta.Get(key.Text()) == nil {
@@ -83,28 +81,28 @@ func (b *legacyClient) stamp(params jsonrpc.Value) jsonrpc.Value {
 	return params.Set(meta, mcp.Meta)
 }
 
-func (b *legacyClient) open(m jsonrpc.Message) {
-	asked := handshake.RequestOf(m)
-	opening := handshake.NewRequest(mcp.LatestModern, withoutTasks(asked.Capabilities()), asked.ClientInfo())
-	b.version, b.meta = mcp.NegotiateLegacy(asked.Version()), opening.Params.Get(mcp.Meta)
-	b.calls[string(m.ID)] = &call{id: m.ID.Clone(), method: m.Method}
-	b.toServer(opening.Message(m.ID))
+func (b *legacyClient) initialize(m jsonrpc.Message) {
+	discover := handshakeFor(mcp.Modern, m)
+	b.version = mcp.NegotiateLegacy(handshake.RequestOf(m).Version())
+	b.meta = discover.Params.Get(mcp.Meta)
+	b.begin(m)
+	b.toServer(discover.Message(m.ID))
 }
 
-// opened turns the server's answer to discover into one to initialize.
-func (b *legacyClient) opened(m jsonrpc.Message) jsonrpc.Message {
-	versions := m.Body.Get("supportedVersions")
-	if !slices.ContainsFunc(slices.Collect(versions.Items()), func(v jsonrpc.Value) bool { return v.Is(mcp.LatestModern) }) {
+// discovered turns the server's answer to server/discover into one to initialize.
+func (b *legacyClient) discovered(m jsonrpc.Message) jsonrpc.Message {
+	if !handshake.Supports(m.Body, mcp.LatestModern) {
+		versions := m.Body.Get("supportedVersions")
 		return jsonrpc.NewError(m.ID, jsonrpc.CodeInternal,
 			fmt.Sprintf("preheat can translate only to protocol version %s, and this server has %s", mcp.LatestModern, versions), nil)
 	}
-	b.offers = withoutTasks(m.Body.Get("capabilities"))
+	b.capabilities = withoutTasks(m.Body.Get("capabilities"))
 	info := handshake.ServerInfo(m.Body)
 	if !info.IsObject() { // optional in the modern era only
 		info = jsonrpc.Value(`{"name":"unnamed","version":"unknown"}`)
 	}
 	return jsonrpc.NewResult(m.ID, jsonrpc.Object(jsonrpc.F("protocolVersion", jsonrpc.String(b.version)),
-		jsonrpc.F("capabilities", b.offers), jsonrpc.F("serverInfo", info), jsonrpc.F("instructions", m.Body.Get("instructions"))))
+		jsonrpc.F("capabilities", b.capabilities), jsonrpc.F("serverInfo", info), jsonrpc.F("instructions", m.Body.Get("instructions"))))
 }
 
 func (b *legacyClient) setLevel(m jsonrpc.Message) {
@@ -120,42 +118,45 @@ func (b *legacyClient) setLevel(m jsonrpc.Message) {
 func (b *legacyClient) FromServer(m jsonrpc.Message) {
 	switch {
 	case m.IsReply():
-		b.replied(m)
+		b.serverReplied(m)
 	case m.Kind == jsonrpc.Request:
 		b.toServer(mcp.NoSuchMethod(m.ID))
 	case m.Method == mcp.Acknowledged:
 		b.acknowledged(m)
 	case m.Method == mcp.Cancelled:
-		b.watchEnded(m.Body.Get("requestId"), m)
+		b.listenEnded(m.Body.Get("requestId"), m)
 	case m.Method == mcp.Progress:
-		b.toClient(b.rising(m))
+		b.toClient(b.shiftProgress(m))
 	default:
 		m.Body = withoutMeta(m.Body, mcp.MetaSubscription)
 		b.toClient(m)
 	}
 }
 
-func (b *legacyClient) replied(m jsonrpc.Message) {
-	c := b.calls[string(m.ID)]
-	switch {
-	case m.ID == nil:
+func (b *legacyClient) serverReplied(m jsonrpc.Message) {
+	if m.ID == nil {
 		b.toClient(m)
 		return
-	case c == nil:
-		b.watchEnded(m.ID, m)
+	}
+	c, found := b.byServerID.Take(m.ID)
+	if !found {
+		b.listenEnded(m.ID, m)
 		return
+	}
+	c.serverID = nil
+	switch {
 	case m.Kind == jsonrpc.Error:
 		if c.method == mcp.ReadResource && m.Code() == jsonrpc.CodeInvalidParams && c.params.Get("uri").IsString() {
 			m.Body = m.Body.Set(jsonrpc.Int(mcp.CodeUnknownResource), "code")
 		}
 	case c.method == mcp.Initialize:
-		m = b.opened(m)
-	case mayAsk(c.method) && m.Body.Get("resultType").Is(inputRequired):
-		b.ask(c, m)
+		m = b.discovered(m)
+	case mcp.Lookup(c.method).MayAskForInput && m.Body.Get("resultType").Is(inputRequired):
+		b.requestInput(c, m.Body)
 		return
 	default:
 		m.Body = downgrade(c.method, m.Body, b.version)
 	}
-	delete(b.calls, string(m.ID))
-	b.toClient(m.WithID(c.id))
+	b.end(c)
+	b.toClient(m.WithID(c.clientID))
 }

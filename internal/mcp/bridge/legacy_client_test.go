@@ -10,7 +10,7 @@ func expandLegacy(script string) string {
 	return strings.ReplaceAll(script, "WHO", `"io/protocolVersion":"2026-07-28","io/clientInfo":{"name":"c"},"io/clientCapabilities":{"roots":{},"elicitation":{"url":{}}}`)
 }
 
-const legacyOpening = `
+const legacyHandshake = `
 	client {"id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","clientInfo":{"name":"c"},"capabilities":{"roots":{},"elicitation":{"url":{}},"tasks":{}}}}
 	->server {"id":1,"method":"server/discover","params":{"_meta":{WHO}}}
 	server {"id":1,"result":{"supportedVersions":["2026-07-28"],"instructions":"hi","_meta":{"io/serverInfo":{"name":"s","version":"1"}},"capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"extensions":{"io/tasks":{}}}}}
@@ -40,6 +40,12 @@ var legacyScripts = map[string]string{
 		->server {"id":2,"method":"tools/call","params":{"name":"t","x":9007199254740993,"_meta":{WHO,"traceparent":"p"}}}
 		server {"id":2,"result":{"resultType":"complete","content":[{"type":"resource_link"}],"structuredContent":{"n":1.50}}}
 		->client {"id":2,"result":{"resultType":"complete","content":[{"type":"resource_link"}],"structuredContent":{"n":1.50}}}`,
+
+	"a server may spell an id another way": `
+		client {"id":2,"method":"tools/call","params":{"name":"t"}}
+		->server {"id":2,"method":"tools/call","params":{"name":"t","_meta":{WHO}}}
+		server {"id":2.0,"result":{}}
+		->client {"id":2,"result":{}}`,
 
 	"what the modern era removed stays here": `
 		client {"id":2,"method":"ping"}
@@ -78,13 +84,13 @@ var legacyScripts = map[string]string{
 		server {"id":"era-6","result":{"content":[]}}
 		->client {"id":2,"result":{"content":[]}}`,
 
-	"a refused question fails the call": twoQuestions + `
+	"a refused inputRequest fails the call": twoQuestions + `
 		client {"id":"era-2","error":{"code":1,"message":"busy"}}
 		->client {"method":"notifications/cancelled","params":{"requestId":"era-3","reason":"the request that needed this is over"}}
 		->client {"id":2,"error":{"code":-32603,"message":"the server needs \"roots/list\", which the client refused: busy"}}
 		client {"id":"era-3","result":{"action":"accept"}}`,
 
-	"a question that the client cannot take": `
+	"a inputRequest that the client cannot take": `
 		client {"id":2,"method":"tools/call","params":{"name":"t"}}
 		->server {"id":2,"method":"tools/call","params":{"name":"t","_meta":{WHO}}}
 		server {"id":2,"result":{"resultType":"input_required","inputRequests":{"a":{"method":"roots/list"},"b":{"method":"sampling/createMessage"}}}}
@@ -149,12 +155,12 @@ var legacyScripts = map[string]string{
 
 func TestLegacyClient(t *testing.T) {
 	for name, script := range legacyScripts {
-		t.Run(name, func(t *testing.T) { play(t, ForLegacyClient, expandLegacy(legacyOpening+script)) })
+		t.Run(name, func(t *testing.T) { play(t, ForLegacyClient, expandLegacy(legacyHandshake+script)) })
 	}
 }
 
 func TestRoundsAreBounded(t *testing.T) {
-	script := legacyOpening + `
+	script := legacyHandshake + `
 		client {"id":2,"method":"tools/call"}
 		->server {"id":2,"method":"tools/call","params":{"_meta":{WHO}}}
 		server {"id":2,"result":{"resultType":"input_required","requestState":"s"}}`
@@ -173,7 +179,7 @@ func TestOldClientsGetContentAsText(t *testing.T) {
 		"2025-03-26": `{"type":"audio","mimeType":"audio/wav"}`,
 		"2024-11-05": `{"type":"text","text":"[audio/wav audio, which protocol version 2024-11-05 cannot carry]"}`,
 	} {
-		play(t, ForLegacyClient, expandLegacy(strings.ReplaceAll(legacyOpening, "2025-11-25", version)+`
+		play(t, ForLegacyClient, expandLegacy(strings.ReplaceAll(legacyHandshake, "2025-11-25", version)+`
 			client {"id":2,"method":"tools/call"}
 			->server {"id":2,"method":"tools/call","params":{"_meta":{WHO}}}
 			server {"id":2,"result":{"content":[{"type":"resource_link","name":"n","uri":"x:"},{"type":"audio","mimeType":"audio/wav"}]}}

@@ -13,31 +13,29 @@ import (
 // ForModernClient returns the bridge to a legacy server that has not been initialized. The client
 // must begin with server/discover, and wait for the answer.
 func ForModernClient(toServer, toClient func(jsonrpc.Message)) Bridge {
-	return &modernClient{
-		ends:        ends{toServer: toServer, toClient: toClient},
-		open:        map[string]request{},
-		subscribers: map[string]int{},
-	}
+	return &modernClient{peers: peers{toServer: toServer, toClient: toClient}, subscribers: map[string]int{}}
 }
 
 // A modernClient holds a legacy server's session for a client that has none.
 type modernClient struct {
-	ends
+	peers
 
 	discovered jsonrpc.Value // the answer to discover; nil until the server is initialized
 	info       jsonrpc.Value
-	open       map[string]request
+	open       jsonrpc.Pending[*request]
 
 	level   int               // the severity from which the server was told to log; 0 before that
 	levelID jsonrpc.Value     // of the setLevel that it has yet to answer
-	held    []jsonrpc.Message // requests that wait for that answer, lest their first logs be lost
+	held    []jsonrpc.Message // requests that wait for that answer, so that their first logs are not lost
 
 	listeners   []mcp.Listener
 	subscribers map[string]int // by URI
 }
 
-// A request is what its reply and its logs depend on.
+// A request is what the bridge must remember of a client's request, to translate its reply and its logs.
 type request struct {
+	id        jsonrpc.Value
+	held      bool // it has yet to be sent
 	method    string
 	level     int
 	opensURLs bool
@@ -56,13 +54,13 @@ func (b *modernClient) FromClient(m jsonrpc.Message) {
 
 func (b *modernClient) request(m jsonrpc.Message) {
 	meta := m.Body.Get(mcp.Meta)
-	for _, check := range [...]func(jsonrpc.Message, jsonrpc.Value) (jsonrpc.Message, bool){CheckMeta, CheckServed} {
-		if refusal, ok := check(m, meta); !ok {
-			b.toClient(refusal)
-			return
-		}
+	refusal, ok := CheckMeta(m, meta)
+	if ok {
+		refusal, ok = CheckServed(m, meta)
 	}
 	switch {
+	case !ok:
+		b.toClient(refusal)
 	case m.Method == mcp.Discover:
 		b.discover(m)
 	case m.Method == mcp.Listen:
@@ -79,30 +77,27 @@ func (b *modernClient) discover(m jsonrpc.Message) {
 		b.toClient(jsonrpc.NewResult(m.ID, b.discovered))
 		return
 	}
-	asked := handshake.RequestOf(m)
-	capabilities := withoutTasks(asked.Capabilities()).Set(nil, "roots").Set(nil, "sampling").Set(nil, "elicitation")
-	info := asked.ClientInfo()
-	if !info.IsObject() { // optional in the modern era only
-		info = mcp.OwnInfo()
-	}
-	b.open[string(m.ID)] = request{method: m.Method}
-	b.toServer(handshake.NewRequest(mcp.LatestLegacy, capabilities, info).Message(m.ID))
+	b.open.Put(m.ID, &request{id: m.ID.Clone(), method: m.Method})
+	b.toServer(handshakeFor(mcp.Legacy, m).Message(m.ID))
 }
 
 func (b *modernClient) forward(m jsonrpc.Message, meta jsonrpc.Value) {
-	r := request{
+	r := &request{
+		id:        m.ID.Clone(),
 		method:    m.Method,
 		level:     severity(meta.Get(mcp.MetaLogLevel)),
 		opensURLs: meta.Get(mcp.MetaCapabilities, "elicitation", "url").Present(),
 	}
-	b.open[string(m.ID)] = r
+	b.open.Put(r.id, r)
 	if r.level > 0 && (b.level == 0 || r.level < b.level) && b.discovered.Get("capabilities", "logging").Present() {
-		b.level, b.levelID = r.level, b.newID()
+		b.level = r.level
+		b.levelID = b.newID()
 		b.toServer(jsonrpc.NewRequest(b.levelID, mcp.SetLevel, jsonrpc.Object(jsonrpc.F("level", meta.Get(mcp.MetaLogLevel)))))
 	}
 	m.Body = withoutMeta(m.Body, mcp.MetaVersion, mcp.MetaCapabilities, mcp.MetaClientInfo, mcp.MetaLogLevel).
 		Set(nil, inputResponses).Set(nil, requestState)
 	if b.levelID != nil {
+		r.held = true
 		b.held = append(b.held, m.Clone())
 	} else {
 		b.toServer(m)
@@ -111,14 +106,11 @@ func (b *modernClient) forward(m jsonrpc.Message, meta jsonrpc.Value) {
 
 func (b *modernClient) cancel(m jsonrpc.Message) {
 	id := m.Body.Get("requestId")
-	if _, open := b.open[string(id)]; !open {
+	r, open := b.open.Take(id)
+	switch {
+	case !open:
 		b.endListen(id)
-		return
-	}
-	delete(b.open, string(id))
-	if i := slices.IndexFunc(b.held, func(held jsonrpc.Message) bool { return held.ID.Equal(id) }); i >= 0 {
-		b.held = slices.Delete(b.held, i, i+1)
-	} else {
+	case !r.held:
 		b.toServer(m)
 	}
 }
@@ -127,7 +119,8 @@ func (b *modernClient) listen(m jsonrpc.Message) {
 	l := mcp.NewListener(m, b.discovered.Get("capabilities"))
 	b.listeners = append(b.listeners, l)
 	for uri := range l.Filter.Get(mcp.ResourceSubscriptions).Items() {
-		if b.subscribers[uri.Text()]++; b.subscribers[uri.Text()] == 1 {
+		b.subscribers[uri.Text()]++
+		if b.subscribers[uri.Text()] == 1 {
 			b.toServer(jsonrpc.NewRequest(b.newID(), mcp.Subscribe, jsonrpc.Object(jsonrpc.F("uri", uri))))
 		}
 	}
@@ -135,12 +128,13 @@ func (b *modernClient) listen(m jsonrpc.Message) {
 }
 
 func (b *modernClient) endListen(id jsonrpc.Value) {
-	i := slices.IndexFunc(b.listeners, func(l mcp.Listener) bool { return l.ID.Equal(id) })
+	i := slices.IndexFunc(b.listeners, func(l mcp.Listener) bool { return id.IsID(l.ID) })
 	if i < 0 {
 		return
 	}
 	for uri := range b.listeners[i].Filter.Get(mcp.ResourceSubscriptions).Items() {
-		if b.subscribers[uri.Text()]--; b.subscribers[uri.Text()] == 0 {
+		b.subscribers[uri.Text()]--
+		if b.subscribers[uri.Text()] == 0 {
 			delete(b.subscribers, uri.Text())
 			b.toServer(jsonrpc.NewRequest(b.newID(), mcp.Unsubscribe, jsonrpc.Object(jsonrpc.F("uri", uri))))
 		}
@@ -151,7 +145,7 @@ func (b *modernClient) endListen(id jsonrpc.Value) {
 func (b *modernClient) FromServer(m jsonrpc.Message) {
 	switch {
 	case m.IsReply():
-		b.replied(m)
+		b.serverReplied(m)
 	case m.Kind == jsonrpc.Request && m.Method == mcp.Ping:
 		b.toServer(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))
 	case m.Kind == jsonrpc.Request:
@@ -170,7 +164,7 @@ func (b *modernClient) FromServer(m jsonrpc.Message) {
 }
 
 func (b *modernClient) wantsLog(level int) bool {
-	for _, r := range b.open {
+	for r := range b.open.All() {
 		if r.level > 0 && r.level <= level {
 			return true
 		}
@@ -178,26 +172,33 @@ func (b *modernClient) wantsLog(level int) bool {
 	return false
 }
 
-func (b *modernClient) replied(m jsonrpc.Message) {
-	r, open := b.open[string(m.ID)]
-	delete(b.open, string(m.ID))
+func (b *modernClient) serverReplied(m jsonrpc.Message) {
+	r, open := b.open.Take(m.ID)
 	switch {
 	case m.ID == nil:
 		b.toClient(m)
-	case m.ID.Equal(b.levelID):
-		held := b.held
-		b.levelID, b.held = nil, nil
-		for _, request := range held {
-			b.toServer(request)
-		}
 	case open:
-		b.toClient(b.upgrade(r, m))
+		b.toClient(b.upgrade(r, m.WithID(r.id)))
+	case m.ID.IsID(b.levelID):
+		b.sendHeld()
+	}
+}
+
+// sendHeld sends the requests that waited for the log level, unless they were cancelled meanwhile.
+func (b *modernClient) sendHeld() {
+	held := b.held
+	b.levelID = nil
+	b.held = nil
+	for _, m := range held {
+		if r, open := b.open.Get(m.ID); open {
+			r.held = false
+			b.toServer(m)
+		}
 	}
 }
 
 // upgrade turns a legacy reply into a modern one.
-func (b *modernClient) upgrade(r request, m jsonrpc.Message) jsonrpc.Message {
-	_, isList := mcp.ListOf(r.method)
+func (b *modernClient) upgrade(r *request, m jsonrpc.Message) jsonrpc.Message {
 	switch {
 	case m.Code() == mcp.CodeUnknownResource:
 		m.Body = m.Body.Set(jsonrpc.Int(jsonrpc.CodeInvalidParams), "code")
@@ -207,37 +208,37 @@ func (b *modernClient) upgrade(r request, m jsonrpc.Message) jsonrpc.Message {
 	case r.method == mcp.Discover:
 		b.initialized(m.Body)
 		m.Body = b.discovered
-	case isList || r.method == mcp.ReadResource:
-		m.Body = b.sign(mcp.Modern.Unconfirmed(m.Body))
+	case mcp.Lookup(r.method).Cacheable:
+		m.Body = b.withServerInfo(mcp.Modern.Unconfirmed(m.Body))
 	default:
-		m.Body = b.sign(mcp.Modern.Finish(m.Body))
+		m.Body = b.withServerInfo(mcp.Modern.Finish(m.Body))
 	}
 	return m
 }
 
 func (b *modernClient) initialized(result jsonrpc.Value) {
 	b.info = handshake.ServerInfo(result).Clone()
-	b.discovered = b.sign(mcp.Modern.Unconfirmed(jsonrpc.Object(
+	b.discovered = b.withServerInfo(mcp.Modern.Unconfirmed(jsonrpc.Object(
 		jsonrpc.F("supportedVersions", supportedVersions()),
 		jsonrpc.F("capabilities", withoutTasks(result.Get("capabilities"))),
 		jsonrpc.F("instructions", result.Get("instructions")))))
 	b.toServer(jsonrpc.NewNotification(mcp.Initialized, nil))
 }
 
-func (b *modernClient) sign(result jsonrpc.Value) jsonrpc.Value {
+func (b *modernClient) withServerInfo(result jsonrpc.Value) jsonrpc.Value {
 	return result.Set(b.info, mcp.Meta, mcp.MetaServerInfo)
 }
 
 // askForPages turns the error "the user must open these pages first" into a result that asks for it.
 // The retry needs no state: it is the same request again, as it would be from a legacy client.
-func askForPages(r request, m jsonrpc.Message) jsonrpc.Message {
+func askForPages(r *request, m jsonrpc.Message) jsonrpc.Message {
 	var pages []jsonrpc.Field
 	for page := range m.Body.Get("data", "elicitations").Items() {
 		pages = append(pages, jsonrpc.F("page-"+strconv.Itoa(len(pages)+1), jsonrpc.Object(
 			jsonrpc.F("method", jsonrpc.String(mcp.Elicit)), jsonrpc.F("params", page.Set(nil, "elicitationId")))))
 	}
 	switch {
-	case pages == nil || !mayAsk(r.method):
+	case pages == nil || !mcp.Lookup(r.method).MayAskForInput:
 		m.Body = m.Body.Set(jsonrpc.Int(jsonrpc.CodeInternal), "code")
 	case !r.opensURLs:
 		m.Body = m.Body.Set(jsonrpc.Int(mcp.CodeMissingCapability), "code").

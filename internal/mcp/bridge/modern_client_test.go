@@ -12,7 +12,7 @@ func expandModern(script string) string {
 	).Replace(script)
 }
 
-const modernOpening = `
+const modernHandshake = `
 	client {"id":1,"method":"server/discover","params":{"_meta":{WHO}}}
 	->server {"id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"c"}}}
 	server {"id":1,"result":{"protocolVersion":"2025-06-18","serverInfo":{"name":"s"},"capabilities":{"logging":{},"tasks":{},"tools":{"listChanged":true},"resources":{"subscribe":true}}}}
@@ -32,6 +32,16 @@ var modernScripts = map[string]string{
 		->client {"method":"notifications/progress","params":{"progressToken":7,"progress":1}}
 		server {"id":3,"result":{"n":9007199254740993}}
 		->client {"id":3,"result":{SIGNED,"n":9007199254740993}}`,
+
+	"a server may spell an id another way": `
+		client {"id":2,"method":"tools/call","params":{"name":"t","_meta":{WHO}}}
+		->server {"id":2,"method":"tools/call","params":{"name":"t"}}
+		server {"id":2.0,"result":{}}
+		->client {"id":2,"result":{SIGNED}}
+		client {"id":3,"method":"tools/call","params":{"name":"t","_meta":{WHO}}}
+		->server {"id":3,"method":"tools/call","params":{"name":"t"}}
+		server {"id":"3","result":{}}
+		->client {"id":3,"result":{SIGNED}}`,
 
 	"requests that a modern server would refuse": `
 		client {"id":2,"method":"tools/list"}
@@ -103,6 +113,6 @@ var modernScripts = map[string]string{
 
 func TestModernClient(t *testing.T) {
 	for name, script := range modernScripts {
-		t.Run(name, func(t *testing.T) { play(t, ForModernClient, expandModern(modernOpening+script)) })
+		t.Run(name, func(t *testing.T) { play(t, ForModernClient, expandModern(modernHandshake+script)) })
 	}
 }

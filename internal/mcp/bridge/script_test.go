@@ -82,10 +82,10 @@ func sameJSON(t *testing.T, a, b string) bool {
 // FuzzBridges gives both bridges any lines from either side. What they send must stay JSON-RPC.
 func FuzzBridges(f *testing.F) {
 	for _, script := range legacyScripts {
-		f.Add(expandLegacy(legacyOpening+script), true)
+		f.Add(expandLegacy(legacyHandshake+script), true)
 	}
 	for _, script := range modernScripts {
-		f.Add(expandModern(modernOpening+script), false)
+		f.Add(expandModern(modernHandshake+script), false)
 	}
 	f.Fuzz(func(t *testing.T, script string, legacy bool) {
 		check := func(m jsonrpc.Message) {

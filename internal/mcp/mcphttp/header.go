@@ -1,6 +1,8 @@
 // Package mcphttp is what MCP adds to HTTP: its headers, and streams of server-sent events.
 //
-// A client starts with [Of] and a server with [Agrees]. [Tools] knows the arguments that are repeated.
+// For headers, a client starts with [Of] and a server with [Agrees]; [Tools] knows the arguments
+// that are repeated in them. For events, start with [NewReader].
+//
 // What Of makes is always safe in a header, and always agrees with the value it was made of.
 package mcphttp
 
@@ -25,15 +27,7 @@ const (
 
 // NameKey returns the member of a method's params that belongs in [Name], or "".
 func NameKey(method string) string {
-	switch {
-	case method == mcp.CallTool || method == mcp.GetPrompt:
-		return "name"
-	case method == mcp.ReadResource:
-		return "uri"
-	case strings.HasPrefix(method, "tasks/"):
-		return "taskId"
-	}
-	return ""
+	return mcp.Lookup(method).Header
 }
 
 const encodedPrefix, encodedSuffix = "=?base64?", "?="

@@ -1,10 +1,9 @@
-// Start with [NewReader]. Time and memory grow with the input, up to a limit: an oversized
-// event costs only itself.
 package mcphttp
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"io"
 	"strconv"
 	"time"
@@ -26,7 +25,8 @@ type Cursor struct {
 	Retry  time.Duration // zero unless the server gave one
 }
 
-// A Reader reads the events of one connection.
+// A Reader reads the events of one connection. Time and memory grow with the input, up to a
+// limit, and an oversized event costs only itself.
 type Reader struct {
 	// Cursor is current after each call of Next. Set it first to continue an earlier connection.
 	Cursor Cursor
@@ -45,7 +45,8 @@ func NewReader(r io.Reader, limit int) *Reader {
 
 // Next returns the next event, which the caller may keep. An event that the stream ends in is lost.
 func (r *Reader) Next() (Event, error) {
-	event, id := Event{Type: "message"}, r.Cursor.LastID
+	event := Event{Type: "message"}
+	id := r.Cursor.LastID
 	for {
 		line, err := r.line()
 		if err != nil {
@@ -53,7 +54,8 @@ func (r *Reader) Next() (Event, error) {
 		}
 		if len(line) == 0 {
 			r.Cursor.LastID = id
-			event.TooLarge, r.tooLarge = r.tooLarge, false
+			event.TooLarge = r.tooLarge
+			r.tooLarge = false
 			if len(event.Data) > 0 {
 				return event, nil
 			}
@@ -71,9 +73,7 @@ func (r *Reader) Next() (Event, error) {
 			}
 			event.Data = r.clip(value, r.limit)
 		case "event":
-			if event.Type = string(value); event.Type == "" {
-				event.Type = "message"
-			}
+			event.Type = cmp.Or(string(value), "message")
 		case "id":
 			if bytes.IndexByte(value, 0) < 0 {
 				id = string(value)
@@ -97,7 +97,8 @@ func (r *Reader) line() ([]byte, error) {
 		chunk, _ := r.in.Peek(r.in.Buffered())
 		end := bytes.IndexAny(chunk, "\r\n")
 		if end < 0 {
-			line, r.afterCR = r.clip(append(line, chunk...), r.limit+overhead), false
+			line = r.clip(append(line, chunk...), r.limit+overhead)
+			r.afterCR = false
 			_, _ = r.in.Discard(len(chunk))
 			continue
 		}
@@ -109,7 +110,8 @@ func (r *Reader) line() ([]byte, error) {
 			continue
 		}
 		if !r.started {
-			r.started, line = true, bytes.TrimPrefix(line, []byte("\ufeff"))
+			r.started = true
+			line = bytes.TrimPrefix(line, []byte("\ufeff"))
 		}
 		return line, nil
 	}

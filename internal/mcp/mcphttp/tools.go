@@ -52,11 +52,13 @@ func (t *Tools) Learn(page jsonrpc.Value, warn func(string)) jsonrpc.Value {
 			dropped = true
 			continue
 		}
-		kept, found[name] = append(kept, tool), params
+		kept = append(kept, tool)
+		found[name] = params
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.used.Swap(true) {
+	t.used.Store(true)
+	if t.byTool == nil {
 		t.byTool = map[string][]param{}
 	}
 	maps.Copy(t.byTool, found)
@@ -119,7 +121,8 @@ func isPrimitive(kind jsonrpc.Value) bool {
 	fits := kind.Is("string") || kind.Is("integer") || kind.Is("boolean")
 	for one := range kind.Items() {
 		if !one.Is("null") {
-			if fits = one.IsString() && isPrimitive(one); !fits {
+			fits = one.IsString() && isPrimitive(one)
+			if !fits {
 				break
 			}
 		}

@@ -10,9 +10,10 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
-// A Bridge translates for one life of a server. It has no goroutines, locks or I/O: the caller
+// A Bridge translates for one instance of a server. It has no goroutines, locks or I/O: the caller
 // serialises the calls, and what they cause is sent before they return. It keeps no bytes of
 // a message that it was given.
 //
@@ -22,20 +23,20 @@ type Bridge interface {
 	FromServer(jsonrpc.Message)
 }
 
-// ends is what both bridges stand on.
-type ends struct {
+// peers are the two sides that either bridge sends to.
+type peers struct {
 	toServer, toClient func(jsonrpc.Message)
 
-	minted int
+	lastID int
 }
 
-func (e *ends) newID() jsonrpc.Value {
-	e.minted++
-	return jsonrpc.String("era-" + strconv.Itoa(e.minted))
+func (p *peers) newID() jsonrpc.Value {
+	p.lastID++
+	return jsonrpc.String("era-" + strconv.Itoa(p.lastID))
 }
 
-func (e *ends) refuse(id jsonrpc.Value, code int64, text string) {
-	e.toClient(jsonrpc.NewError(id, code, text, nil))
+func (p *peers) refuse(id jsonrpc.Value, code int64, text string) {
+	p.toClient(jsonrpc.NewError(id, code, text, nil))
 }
 
 // Members of a result that asks the client for input, and of the retry.
@@ -46,17 +47,30 @@ const (
 	requestState   = "requestState"
 )
 
-// mayAsk reports whether a modern server may answer this method by asking for input.
-func mayAsk(method string) bool {
-	return method == mcp.CallTool || method == mcp.GetPrompt || method == mcp.ReadResource
-}
-
 // withoutTasks hides tasks from either side's capabilities: each era has its own, and they do not map.
 func withoutTasks(capabilities jsonrpc.Value) jsonrpc.Value {
 	if !capabilities.IsObject() {
 		return jsonrpc.EmptyObject
 	}
 	return capabilities.Set(nil, "tasks").Set(nil, "extensions", "io.modelcontextprotocol/tasks").Clone()
+}
+
+// handshakeFor returns the client's handshake as a server of this era is to get it.
+func handshakeFor(era mcp.Era, m jsonrpc.Message) handshake.Request {
+	asked := handshake.RequestOf(m)
+	capabilities := withoutTasks(asked.Capabilities())
+	info := asked.ClientInfo()
+	if era == mcp.Modern {
+		return handshake.NewRequest(mcp.LatestModern, capabilities, info)
+	}
+	// A modern client takes no requests, and need not say who it is.
+	for _, method := range [...]string{mcp.ListRoots, mcp.Sample, mcp.Elicit} {
+		capabilities = capabilities.Set(nil, mcp.Lookup(method).Capability)
+	}
+	if !info.IsObject() {
+		info = mcp.OwnInfo()
+	}
+	return handshake.NewRequest(mcp.LatestLegacy, capabilities, info)
 }
 
 // withoutMeta removes keys from the _meta of params, and _meta itself if that empties it.
