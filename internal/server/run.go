@@ -1,10 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/pflag"
 )
@@ -13,7 +17,7 @@ import (
 func (s *Spec) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Name, "name", "", "the server's `name` in messages, logs and the catalogue (default: from its command)")
 	flags.StringVar(&s.URL, "url", "", "reach a remote server at this `URL` instead of running a command")
-	flags.StringArrayVar(&s.headerLines, "header", nil, "send this `'Name: value'` with every request to --url")
+	flags.StringArrayVar(&s.headerLines, "header", nil, "send this `'Name: value'` with every request to --url; ${VAR} in the value is taken from the environment")
 }
 
 // Finish completes a server whose flags were parsed, with the command that followed them.
@@ -43,6 +47,51 @@ func (s *Spec) Finish(command []string) error {
 	return nil
 }
 
+// ExpandHeaders replaces ${VAR} and ${VAR:-default} in the values of headers that --header gave, from
+// s.Env. That keeps a token off the command line, which every user of the machine can read.
+func (s *Spec) ExpandHeaders() error {
+	s.Headers = slices.Clone(s.Headers)
+	for i, header := range s.Headers {
+		value, err := s.expand(header.Value)
+		if err != nil {
+			return err
+		}
+		s.Headers[i].Value = value
+	}
+	return nil
+}
+
+// expand leaves a dollar sign without braces alone, unlike os.Expand, since keys and passwords have them.
+func (s *Spec) expand(value string) (string, error) {
+	before, rest, opened := strings.Cut(value, "${")
+	reference, after, closed := strings.Cut(rest, "}")
+	if !opened || !closed {
+		return value, nil
+	}
+	after, err := s.expand(after)
+	if err != nil {
+		return "", err
+	}
+	name, fallback, hasFallback := strings.Cut(reference, ":-")
+	if !isVariableName(name) {
+		return before + "${" + reference + "}" + after, nil
+	}
+	var found string
+	for _, variable := range s.Env {
+		if value, isIt := strings.CutPrefix(variable, name+"="); isIt {
+			found = value
+		}
+	}
+	if found == "" && !hasFallback {
+		return "", fmt.Errorf("--header uses ${%s}, which is empty or not set; set it, or list it in the entry's env", name)
+	}
+	return before + cmp.Or(found, fallback) + after, nil
+}
+
+func isVariableName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
 // IsWebURL reports whether s is an HTTP or HTTPS address.
 func IsWebURL(s string) bool {
 	address, err := url.Parse(s)
@@ -57,8 +106,10 @@ func ParseRun(args []string) (s Spec, err error) {
 	flags.StringVar(&s.Home, "home", "", "")
 	s.Bind(flags)
 	s.Options.Bind(flags)
-	if err = flags.Parse(args); err == nil {
-		err = s.Finish(flags.Args())
+	s.Wrapping.Bind(flags)
+	if err := flags.Parse(args); err != nil {
+		return s, err
 	}
+	err = s.Finish(flags.Args())
 	return s, err
 }
