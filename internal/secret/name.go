@@ -2,73 +2,140 @@ package secret
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
+
+// A meaning is what the name of a variable, flag, header or query parameter says of its value.
+type meaning uint8
+
+const (
+	unrelated meaning = iota // KEYBOARD_LAYOUT
+	describes                // AUTH_MODE says something about a secret.
+	locates                  // TOKEN_FILE says where a secret is, or whose it is.
+	dataKey                  // SORT_KEY is a key into data, unless its value looks made up by a machine.
+	anyKey                   // STRIPE_KEY is a secret, unless its value is clearly the name of a field.
+	token                    // API_KEY
+	password                 // DB_PASSWORD is a secret however short or simple it is.
+)
+
+// holdsSecret reports whether a value under such a name can be a secret.
+func (m meaning) holdsSecret() bool {
+	return m == dataKey || m == anyKey || m == token || m == password
+}
 
 // IsName reports whether the name of a variable, flag, header or query parameter suggests a secret.
 // It goes by words, so API_KEY, apiKey and PGPASSWORD do, and KEYBOARD_LAYOUT does not.
 // Nor does a name that ends by describing a secret, as SSH_AUTH_SOCK and AUTH_MODE do.
-func IsName(name string) bool {
-	var suggests, certain bool
-	var last string
+func IsName(name string) bool { return meaningOf(name).holdsSecret() }
+
+func meaningOf(name string) meaning {
+	var (
+		found      meaning
+		last       string
+		saysSecret bool
+	)
 	for word := range words(name) {
 		word = strings.ToLower(word)
-		certain = certain || hasSuffix(word, "secret", "secrets", "password", "passwords", "passwd", "passphrase")
-		suggests = suggests || certain || isWord(word) || word == "pwd" && last != "" // PWD alone is a folder
+		switch {
+		case isPasswordWord(word, last):
+			found = token
+			saysSecret = true
+		case isTokenWord(word):
+			found = token
+		case word == "key" || word == "keys":
+			if found != token {
+				found = kindOfKey(last)
+			}
+		}
 		last = word
 	}
-	switch last {
-	case "file", "path", "dir", "folder", "sock", "socket",
-		"mode", "type", "method", "provider", "scheme", "format", "name", "user", "username", "scope", "scopes":
-		return false
-	case "url", "uri", "endpoint", "host", "domain", "server":
-		return certain // TOKEN_URL is where one gets a token; SECRET_URL is one
+	if found == unrelated {
+		return unrelated
 	}
-	return suggests
+	switch last {
+	case "file", "path", "dir", "folder", "name", "user", "username":
+		return locates
+	case "sock", "socket", "mode", "type", "method", "provider", "scheme", "format", "scope", "scopes",
+		"prefix", "suffix", "separator", "delimiter", "field", "column", "ttl", "timeout", "expiry", "limit", "length",
+		"size", "count", "algorithm", "encoding", "issuer", "audience", "realm", "enabled", "strategy", "policy", "backend":
+		return describes
+	case "url", "uri", "endpoint", "host", "domain", "server":
+		if !saysSecret { // TOKEN_URL is where one gets a token, whereas SECRET_URL is one.
+			return describes
+		}
+	}
+	if isPasswordWord(last, name) {
+		return password
+	}
+	return found
 }
 
-func isWord(word string) bool {
+// isPasswordWord reports whether a word means a password. PWD does only after another word, since alone it is a folder.
+func isPasswordWord(word, before string) bool {
+	return word == "pass" || word == "pwd" && before != "" ||
+		hasSuffix(word, "secret", "secrets", "password", "passwords", "passwd", "passphrase")
+}
+
+func isTokenWord(word string) bool {
 	switch word {
-	case "auth", "authorization", "authentication", "basicauth", "bearer", "cookie", "jwt", "pass", "pat", "sig", "signature":
+	case "auth", "authorization", "authentication", "basicauth", "bearer", "cookie", "jwt", "pat", "sig", "signature":
 		return true
-	case "hotkey", "hotkeys", "monkey", "turkey", "hockey", "valkey":
+	case "key", "keys", "hotkey", "hotkeys", "monkey", "turkey", "hockey", "valkey":
 		return false
 	}
 	return hasSuffix(word, "key", "keys", "token", "tokens", "credential", "credentials")
 }
 
-func hasSuffix(word string, suffixes ...string) bool {
-	for _, suffix := range suffixes {
-		if strings.HasSuffix(word, suffix) {
-			return true
-		}
+// kindOfKey tells what "key" means from the word before it.
+func kindOfKey(before string) meaning {
+	switch before {
+	case "api", "access", "private", "license", "signing", "encryption", "master", "admin", "app", "service", "client":
+		return token
+	case "sort", "order", "group", "by", "partition", "primary", "foreign", "unique", "index", "range", "hash", "shard", "join",
+		"cache", "routing", "lookup", "search", "filter", "id", "label", "tag", "row", "object", "project", "space", "issue", "public":
+		return dataKey
 	}
-	return false
+	return anyKey
+}
+
+func hasSuffix(word string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(word, suffix) })
 }
 
 // words splits a name at everything but letters, and where camel case starts a word.
 func words(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for i := 0; i < len(name); {
-			start := i
-			for i < len(name) && isUpper(name[i]) {
-				i++
+		for start := 0; start < len(name); {
+			end := endOfWord(name, start)
+			if end == start {
+				start++
+				continue
 			}
-			if i-start > 2 && i < len(name) && isLower(name[i]) && name[i:] != "s" {
-				i-- // the last capital of "JWTValue" starts the next word
-			} else {
-				for i < len(name) && isLower(name[i]) {
-					i++
-				}
-			}
-			if i == start {
-				i++
-			} else if !yield(name[start:i]) {
+			if !yield(name[start:end]) {
 				return
 			}
+			start = end
 		}
 	}
 }
 
+// endOfWord returns where the word that begins at start ends, or start if no word begins there.
+func endOfWord(name string, start int) int {
+	end := start
+	for end < len(name) && isUpper(name[end]) {
+		end++
+	}
+	isAcronym := end-start > 2
+	if isAcronym && end < len(name) && isLower(name[end]) && name[end:] != "s" {
+		return end - 1 // The last capital of "JWTValue" starts the next word.
+	}
+	for end < len(name) && isLower(name[end]) {
+		end++
+	}
+	return end
+}
+
 func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
 func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -6,12 +6,23 @@ import (
 	"strings"
 )
 
+// This file finds secrets by their shape or their surroundings, without knowing their values.
+
+const (
+	digits = "0123456789"
+	quotes = `\"'`
+	spaces = " \t\r\n"
+)
+
 // A span is where a secret lies in a text.
 type span struct{ start, end int }
 
-// Mask hides what looks like a secret in text that belongs to no known server, such as a line of
-// a config file: a URL's credentials, and the value after a name that suggests one.
-func Mask(text string) string { return cover(text, append(credentials(text), namedValues(text)...)) }
+func (s span) of(text string) string { return text[s.start:s.end] }
+
+func sorted(spans []span) []span {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	return spans
+}
 
 // cover replaces the spans, which may overlap, by [Mark].
 func cover(text string, spans []span) string {
@@ -31,14 +42,21 @@ func cover(text string, spans []span) string {
 	return covered.String()
 }
 
-func sorted(spans []span) []span {
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	return spans
+// findUnknown finds all that looks like a secret in text.
+func findUnknown(text string) []span {
+	found := slices.Concat(logins(text), issuedTokens(text))
+	for _, value := range namedValues(text) {
+		found = append(found, value.span)
+	}
+	return found
 }
 
-// credentials finds the user:password of every URL in text. A user alone counts if it is long
+// logins finds the user:password of every URL and data source name in text.
+func logins(text string) []span { return append(urlLogins(text), dataSourceLogins(text)...) }
+
+// urlLogins finds the user:password of every URL in text. A user alone counts if it is long
 // enough to be a token.
-func credentials(text string) []span {
+func urlLogins(text string) []span {
 	var found []span
 	for start := 0; ; {
 		next := strings.Index(text[start:], "://")
@@ -46,64 +64,136 @@ func credentials(text string) []span {
 			return found
 		}
 		start += next + len("://")
-		authority := text[start:until(text, start, "/\"<> \t\r\n")]
+		authority := text[start:until(text, start, `/"<>`+spaces)]
 		end := strings.LastIndexByte(authority, '@')
 		if end < 0 {
 			continue
 		}
 		user, password, _ := strings.Cut(authority[:end], ":")
 		// An @ after host? or host:port? belongs to the query, but a password may hold a bare ?.
-		port, _, asks := strings.Cut(password, "?")
-		inQuery := strings.Contains(user, "?") || asks && port != "" && skip(port, 0, "0123456789") == len(port)
+		port, _, hasQuery := strings.Cut(password, "?")
+		inQuery := strings.Contains(user, "?") || hasQuery && isNumber(port)
 		if !inQuery && (password != "" || len(user) >= 2*minLength) {
 			found = append(found, span{start, start + end})
 		}
 	}
 }
 
-// namedValues finds the values in `NAME=value`, `"name": "value"`, `Name: Bearer value` and
-// `--name value`, where the name suggests a secret. That covers queries, connection strings,
-// JSON in an argument, and a script for `sh -c`.
-func namedValues(text string) []span {
+// dataSourceLogins finds the user:password in MySQL's user:password@tcp(host) and its like.
+func dataSourceLogins(text string) []span {
 	var found []span
-	for i := 0; i < len(text); i++ {
-		start := i
-		for i < len(text) && isNameByte(text[i]) {
-			i++
-		}
-		name := text[start:i]
-		inPath := start > 0 && text[start-1] == '/'
-		if name == "" || inPath || !IsName(name) && name != "Pwd" {
-			continue
-		}
-		if value := valueAfter(text, i, name[0] == '-'); counts(text[value.start:value.end]) {
-			found = append(found, value)
-			i = value.end - 1
+	for _, network := range [...]string{"@tcp(", "@unix(", "@("} {
+		for from := 0; ; {
+			next := strings.Index(text[from:], network)
+			if next < 0 {
+				break
+			}
+			end := from + next
+			start := from + strings.LastIndexAny(text[from:end], `"'`+spaces) + 1
+			user, _, hasPassword := strings.Cut(text[start:end], ":")
+			if hasPassword {
+				found = append(found, span{start + strings.LastIndexByte(user, '=') + 1, end})
+			}
+			from = end + len(network)
 		}
 	}
 	return found
 }
 
-// valueAfter returns the value for the name that ends at i, or an empty span.
-func valueAfter(text string, i int, isFlag bool) span {
-	next := skip(text, skip(text, i, `\"'`), " \t")
-	switch {
-	case next < len(text) && (text[next] == '=' || text[next] == ':'):
-		next = skip(text, next+1, " \t")
-	case isFlag && next > i:
-		if next = skip(text, next, ", \t\r\n"); strings.HasPrefix(text[skip(text, next, `\"'`):], "--") {
-			return span{}
+// issuedTokens finds the tokens that well-known services mark with a prefix. A server may
+// have read one from a file of its own, and print it under no name.
+func issuedTokens(text string) []span {
+	const shortest = 20
+	var found []span
+	for start := 0; start < len(text); start++ {
+		end := endOfName(text, start)
+		word := text[start:end]
+		if len(word) >= shortest && hasIssuerPrefix(word) && strings.ContainsAny(word, digits) {
+			found = append(found, span{start, start + len(strings.TrimRight(word, "."))})
 		}
-	default:
-		return span{}
+		start = end
 	}
-	start := skip(text, next, `\`)
-	if start == len(text) || text[start] != '"' && text[start] != '\'' {
-		start = next + schemeLength(text[next:])
-		return span{start, until(text, start, "\"'&; \t\r\n")}
+	return found
+}
+
+func hasIssuerPrefix(word string) bool {
+	prefixes := []string{
+		"sk-", "sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-",
+		"xoxb-", "xoxp-", "xapp-", "AKIA", "AIza", "ya29.", "eyJ",
 	}
-	quote := text[next : start+1] // with its backslashes, where JSON is nested in JSON
-	start += 1 + schemeLength(text[start+1:])
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) })
+}
+
+// A namedValue is a secret in a text, with the meaning of the name before it.
+type namedValue struct {
+	span
+	meaning meaning
+}
+
+// namedValues finds the values in `NAME=value`, `"name": "value"`, `Name: Bearer value` and
+// `--name value`, where the name suggests a secret. That covers queries, connection strings,
+// JSON in an argument, and a script for `sh -c`.
+func namedValues(text string) []namedValue {
+	var found []namedValue
+	for i := 0; i < len(text); i++ {
+		start := i
+		i = endOfName(text, start)
+		inPath := start > 0 && text[start-1] == '/'
+		if i == start || inPath {
+			continue
+		}
+		name := text[start:i]
+		valueStart, hasValue := startOfValue(text, i, name[0] == '-')
+		if !hasValue {
+			continue
+		}
+		m := meaningOf(name)
+		if name == "Pwd" { // This is how ODBC spells it.
+			m = password
+		}
+		if !m.holdsSecret() {
+			continue
+		}
+		value := valueAt(text, valueStart)
+		if m.isSecret(value.of(text)) && !isProse(text, i, value) {
+			found = append(found, namedValue{value, m})
+		}
+		i = max(i, value.end-1)
+	}
+	return found
+}
+
+// isProse reports whether a name and its value are just words of a sentence, as in "bad token: unexpected end".
+func isProse(text string, nameEnd int, value span) bool {
+	separator := text[nameEnd:value.start]
+	goesOn := value.end+1 < len(text) && text[value.end] == ' ' && isNameByte(text[value.end+1])
+	return (separator == ": " || separator == " ") && goesOn && isWord(value.of(text)) && text[value.end+1] != '-'
+}
+
+// startOfValue returns where the value begins, if the name that ends at nameEnd is given one.
+func startOfValue(text string, nameEnd int, isFlag bool) (start int, found bool) {
+	next := skip(text, skip(text, nameEnd, quotes), " \t")
+	if next < len(text) && (text[next] == '=' || text[next] == ':') {
+		return skip(text, next+1, " \t"), true
+	}
+	if !isFlag || next == nameEnd {
+		return 0, false
+	}
+	next = skip(text, next, ","+spaces)
+	isAnotherFlag := strings.HasPrefix(text[skip(text, next, quotes):], "--")
+	return next, !isAnotherFlag
+}
+
+// valueAt returns the value that begins at start, without its quotes and without a scheme such as "Bearer".
+func valueAt(text string, start int) span {
+	opening := skip(text, start, `\`)
+	isQuoted := opening < len(text) && (text[opening] == '"' || text[opening] == '\'')
+	if !isQuoted {
+		start += schemeLength(text[start:])
+		return span{start, until(text, start, `"'&;`+spaces)}
+	}
+	quote := text[start : opening+1] // It has backslashes where JSON is nested in JSON.
+	start = opening + 1 + schemeLength(text[opening+1:])
 	end := start
 	for end < len(text) && text[end] != '\n' && !strings.HasPrefix(text[end:], quote) {
 		if text[end] == '\\' {
@@ -124,8 +214,16 @@ func schemeLength(value string) int {
 	return 0
 }
 
-func isNameByte(c byte) bool {
-	return isUpper(c) || isLower(c) || '0' <= c && c <= '9' || c == '_' || c == '-' || c == '.'
+func isNameByte(c byte) bool { return isAlphanumeric(c) || c == '_' || c == '-' || c == '.' }
+
+func isAlphanumeric(c byte) bool { return isUpper(c) || isLower(c) || isDigit(c) }
+
+// endOfName returns the first position from i on that cannot be part of a name.
+func endOfName(text string, i int) int {
+	for i < len(text) && isNameByte(text[i]) {
+		i++
+	}
+	return i
 }
 
 // skip returns the first position from i on that holds none of chars.
@@ -135,8 +233,9 @@ func skip(text string, i int, chars string) int {
 
 // until returns the first position from i on that holds one of chars, or the end.
 func until(text string, i int, chars string) int {
-	if n := strings.IndexAny(text[i:], chars); n >= 0 {
-		return i + n
+	n := strings.IndexAny(text[i:], chars)
+	if n < 0 {
+		return len(text)
 	}
-	return len(text)
+	return i + n
 }

@@ -79,6 +79,71 @@ func TestLeavesTheRestAlone(t *testing.T) {
 	}
 }
 
+func TestPlainSettingsAreNoSecrets(t *testing.T) {
+	for _, variable := range []string{
+		"SORT_KEY=created_at", "PARTITION_KEY=customerId", "PRIMARY_KEY=identifier", "JIRA_PROJECT_KEY=PLATFORM",
+		"CACHE_KEY=reports-v2", "MERGE_KEY=email_address", "MAX_TOKENS=10000000", "TOKEN_ENCODING=cl100k_base",
+		"KEY_PREFIX=shop:cache:", "JWT_ISSUER=accounts.example.com", "SERVICE_CREDENTIALS=/etc/shop/account.json",
+		"DB_PASSWORD=/run/secrets/db", "SSH_KEY=~/.ssh/id_ed25519", `API_KEY=C:\keys\shop`, "CREDENTIALS=account.json",
+	} {
+		_, value, _ := strings.Cut(variable, "=")
+		set := Of(Sources{Env: []string{variable}})
+		if got := set.Redact(variable); got != variable || set.Holds([]byte(value)) {
+			t.Errorf("%s: Redact = %q, Holds = %v", variable, got, set.Holds([]byte(value)))
+		}
+	}
+}
+
+func TestSecretsThatResembleSettings(t *testing.T) {
+	for _, variable := range []string{
+		"PRIMARY_KEY=C2y6yDjf5R0ob0N8A7Cgv30VRDJIWEHLM4QDU5DE2nQ9", "AWS_SECRET_ACCESS_KEY=/K7MDENG/bPxRfiCYEXAMPLEKEYwJalrXUtnFEMI",
+		"API_KEY=only_plain_words", "STRIPE_KEY=sk_live_abcdef", "MAPS_KEY=qwertzuiop", "API_KEY=48151623424815162342",
+	} {
+		_, value, _ := strings.Cut(variable, "=")
+		set := Of(Sources{Env: []string{variable}})
+		if got := set.Redact(value); got != Mark || !set.Holds([]byte(value)) {
+			t.Errorf("%s: Redact = %q, Holds = %v", variable, got, set.Holds([]byte(value)))
+		}
+	}
+}
+
+func TestShortPasswordsAreMaskedAndDoNotStopCaching(t *testing.T) {
+	set := Of(Sources{
+		Env:     []string{"DB_PASSWORD=hunter2", "DOOR_PASSWORD=48151623", "DSN=app:tiger@tcp(db:3306)/shop"},
+		Command: []string{"server", "--password", "opal"},
+	})
+	const said = "tried hunter2, 48151623, tiger and 'opal' on an opalescent door"
+	const want = "tried [redacted], [redacted], [redacted] and '[redacted]' on an opalescent door"
+	if got := set.Redact(said); got != want || set.Holds([]byte(said)) {
+		t.Errorf("Redact = %q, Holds = %v", got, set.Holds([]byte(said)))
+	}
+}
+
+func TestIsCredential(t *testing.T) {
+	for variable, want := range map[string]bool{
+		"API_KEY=1234":                          true,
+		"DB_PASSWORD=x":                         true,
+		"DATABASE_URL=postgres://db/staging":    true,
+		"STORE=mongodb+srv://cluster/prod":      true,
+		"SOURCE=app:pw@tcp(db)/shop":            true,
+		"DB=Server=db;Pwd=pw":                   true,
+		"API=https://example.com/?key=abcdefg1": true,
+		"SERVICE_CREDENTIALS=/etc/account.json": true,
+		"TOKEN_FILE=/run/token":                 true,
+		"AWS_PROFILE=prod":                      true,
+		"SORT_KEY=created_at":                   false,
+		"MAX_TOKENS=4096":                       false,
+		"AUTH_MODE=basic":                       false,
+		"API=https://example.com/v2":            false,
+		"PATH=/opt/key:/usr/bin":                false,
+	} {
+		name, value, _ := strings.Cut(variable, "=")
+		if got := IsCredential(name, value); got != want {
+			t.Errorf("IsCredential(%s) = %v", variable, got)
+		}
+	}
+}
+
 func TestEscapedForms(t *testing.T) {
 	const value = `pä"ss/w\rd &<x>`
 	set := Of(Sources{Env: []string{"PASSWORD=" + value}})
@@ -125,11 +190,12 @@ func TestAddKeepsTheLatest(t *testing.T) {
 	for i := range 10 * maxAdded {
 		set.Add(fmt.Sprintf("access-%05d", i))
 	}
-	if latest := fmt.Sprintf("access-%05d", 10*maxAdded-1); set.Redact(latest) != Mark || len(set.added) > maxAdded+1 {
-		t.Errorf("Redact = %q with %d forms kept", set.Redact(latest), len(set.added))
+	if latest := fmt.Sprintf("access-%05d", 10*maxAdded-1); set.Redact(latest) != Mark || len(set.added.spellings) > maxAdded+1 {
+		t.Errorf("Redact = %q with %d forms kept", set.Redact(latest), len(set.added.spellings))
 	}
 	var none *Set
-	if none.Add("long-enough"); none.Holds([]byte("long-enough")) || none.Redact("long-enough") != "long-enough" {
+	none.Add("long-enough")
+	if none.Holds([]byte("long-enough")) || none.Redact("long-enough") != "long-enough" {
 		t.Error("a nil Set is not empty")
 	}
 }
@@ -144,6 +210,11 @@ func TestMask(t *testing.T) {
 		"\"--token\",\n  \"abcdefgh\",":                        "\"--token\",\n  \"[redacted]\",",
 		`"args": ["--no-auth", "--read-only"]`:                 `"args": ["--no-auth", "--read-only"]`,
 		`"url": "https://u:p@example.com/?key=abcdefgh&tab=1"`: `"url": "https://[redacted]@example.com/?key=[redacted]&tab=1"`,
+		`password=pw dsn=app:p=w@tcp(db:3306)/shop`:            `password=[redacted] dsn=[redacted]@tcp(db:3306)/shop`,
+		`Server=db;Pwd=pw;Database=app`:                        `Server=db;Pwd=[redacted];Database=app`,
+		`Incorrect key sk-proj-0123456789abcdefghij.`:          `Incorrect key [redacted].`,
+		`invalid token: unexpected end of input`:               `invalid token: unexpected end of input`,
+		`the --password flag is missing`:                       `the --password flag is missing`,
 		`"API_KEY": "${API_KEY}"`:                              `"API_KEY": "${API_KEY}"`,
 	} {
 		if got := Mask(text); got != want {

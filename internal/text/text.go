@@ -11,7 +11,7 @@ import (
 	"unicode"
 )
 
-// Compiled on first use, since a launch must not pay for it.
+// escapes matches a terminal's escape sequences. It is compiled on first use, since a launch must not pay for it.
 var escapes = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])`)
 })
@@ -66,12 +66,14 @@ func Millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 // Bytes words a size: "512 B", "3.4 KiB", "66 MiB".
 func Bytes(n int64) string {
-	size, unit := float64(n), "B"
+	size := float64(n)
+	unit := "B"
 	for _, next := range []string{"KiB", "MiB", "GiB"} {
 		if size < 1024 {
 			break
 		}
-		size, unit = size/1024, next
+		size /= 1024
+		unit = next
 	}
 	return tenths(size) + " " + unit
 }
