@@ -18,7 +18,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
-	"github.com/preheat-mcp/preheat/internal/transport/proc"
+	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 	"github.com/preheat-mcp/preheat/internal/transport/remote"
 )
 
@@ -36,6 +36,9 @@ type Host struct {
 
 	// Checking is for a session that finds out about its servers: see [upstream.Config].
 	Checking bool
+
+	// onTrial is the version of a package that an update is trying, in place of the one in use.
+	onTrial *launcher.Program
 }
 
 // Shim returns a session over one server, which talks to its client through out.
@@ -54,10 +57,10 @@ func (h Host) Gateway(servers []server.Spec, options session.Options, out jsonrp
 
 // Direct returns the way to the real server, past catalogue and keeper.
 func (h Host) Direct(s server.Spec, out transport.Output) transport.Dialer {
-	return h.direct(s, s.Secrets(), out)
+	return h.direct(s, h.program(s), s.Secrets(), out)
 }
 
-func (h Host) direct(s server.Spec, secrets *secret.Set, out transport.Output) transport.Dialer {
+func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.Set, out transport.Output) transport.Dialer {
 	if s.URL != "" && s.Broken == nil {
 		return remote.Dialer(s, s.StateDir(h.Home), secrets, out)
 	}
@@ -65,7 +68,7 @@ func (h Host) direct(s server.Spec, secrets *secret.Set, out transport.Output) t
 		if s.Broken != nil {
 			return nil, fmt.Errorf("%w: %w", transport.ErrCannotStart, s.Broken)
 		}
-		process, err := proc.Start(s, out)
+		process, err := program.Start(out)
 		if err != nil {
 			return nil, err
 		}
@@ -77,8 +80,14 @@ func (h Host) parts(s server.Spec) upstream.Config {
 	s, _ = s.WithOverrides(h.Home)
 	secrets := s.Secrets()
 	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
+	program := h.program(s)
+	record.OnRestart(func(context.Context, string) error {
+		program.Renew()
+		return nil
+	})
+	dial := h.keeper(s).Dialer(s, record, h.direct(s, program, secrets, record))
 	return upstream.Config{
-		Server: s, Dial: h.keeper(s).Dialer(s, record, h.direct(s, secrets, record)), Store: h.shelf(s),
+		Server: s, Dial: h.withUpdates(s, program, dial), Store: h.shelf(s),
 		Journal: record, Secrets: secrets, Meter: h.Meter, Clients: h.Clients, Checking: h.Checking,
 	}
 }

@@ -35,6 +35,7 @@ func (h Host) Warm(ctx context.Context, s server.Spec, w WarmOptions) (server.St
 		s.Dir = scratch
 	}
 	probe, fallback := openingsOf(w.Client)
+	_ = h.Update(ctx, s, fallback) // the log has the error, and the version in use is still to be warmed
 	keeper := h.keeper(s)
 	if keeper.Keeps(s) {
 		keeper.Clear(ctx, s, "the server is being warmed")
@@ -52,6 +53,17 @@ func (h Host) Warm(ctx context.Context, s server.Spec, w WarmOptions) (server.St
 		}
 	}
 	return status, err
+}
+
+// learn boots a server once for a client, stores its catalogue beside the others, and stops it again.
+func (h Host) learn(ctx context.Context, s server.Spec, client handshake.Request) error {
+	probe, _ := openingsOf("")
+	_, err := session.Warm(ctx, func() upstream.Config {
+		parts := h.parts(s)
+		parts.Server.Start = server.Fresh
+		return parts
+	}, client.In(probe.Era), client.In(mcp.Legacy))
+	return err
 }
 
 // IsWarm reports whether a session would find the server's tools on disk.
