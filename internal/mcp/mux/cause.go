@@ -10,12 +10,12 @@ import (
 
 // ghostLife is how long the server may be taken to work on a cancelled call. No reply is due for
 // one, so its real end is often never known.
-const ghostLife = 30 * time.Second
+const suspectFor = 30 * time.Second
 
 // causes is the evidence, besides the open calls, for who made the server say something.
 // On stdio nothing in the message itself tells.
 type causes struct {
-	ghosts     map[int64]ghost
+	cancelled  map[int64]cancelledCall
 	sweepAt    int     // how many ghosts it takes to look for expired ones
 	caller     *Client // the first client to have set the server to work
 	callers    bool    // and it is no longer the only one
@@ -24,13 +24,13 @@ type causes struct {
 }
 
 // A ghost is a cancelled call that may still be running.
-type ghost struct {
+type cancelledCall struct {
 	*call
 	until time.Time
 }
 
 // works reports whether a call runs code of the server's author, which may ask and log.
-func (c *call) works() bool {
+func (c *call) runsServerCode() bool {
 	switch c.method {
 	case mcp.CallTool:
 		return true
@@ -43,7 +43,7 @@ func (c *call) works() bool {
 
 func (m *Mux) noteCaller(c *call) {
 	switch {
-	case m.callers || m.caller == c.client || !c.works():
+	case m.callers || m.caller == c.client || !c.runsServerCode():
 	case m.caller == nil:
 		m.caller = c.client
 	default:
@@ -51,20 +51,20 @@ func (m *Mux) noteCaller(c *call) {
 	}
 }
 
-func (m *Mux) haunt(c *call) {
-	if !c.works() {
+func (m *Mux) rememberCancelled(c *call) {
+	if !c.runsServerCode() {
 		return
 	}
-	if len(m.ghosts) >= m.sweepAt {
-		m.sweepGhosts()
+	if len(m.cancelled) >= m.sweepAt {
+		m.sweepCancelled()
 	}
-	m.ghosts[c.id] = ghost{c, time.Now().Add(ghostLife)}
+	m.cancelled[c.id] = cancelledCall{c, time.Now().Add(suspectFor)}
 }
 
-func (m *Mux) sweepGhosts() {
+func (m *Mux) sweepCancelled() {
 	now := time.Now()
-	maps.DeleteFunc(m.ghosts, func(_ int64, g ghost) bool { return !now.Before(g.until) })
-	m.sweepAt = 2*len(m.ghosts) + 16
+	maps.DeleteFunc(m.cancelled, func(_ int64, g cancelledCall) bool { return !now.Before(g.until) })
+	m.sweepAt = 2*len(m.cancelled) + 16
 }
 
 // cause returns the client that made the server send msg, or nil if that is not certain.
@@ -77,7 +77,7 @@ func (m *Mux) cause(msg jsonrpc.Message) *Client {
 	var suspect *Client
 	isLog := msg.Method == mcp.LogMessage
 	rivals := func(c *call) bool {
-		if !c.works() || isLog && !c.logs {
+		if !c.runsServerCode() || isLog && !c.logs {
 			return false
 		}
 		if suspect == nil {
@@ -91,7 +91,7 @@ func (m *Mux) cause(msg jsonrpc.Message) *Client {
 		}
 	}
 	now := time.Now()
-	for _, g := range m.ghosts {
+	for _, g := range m.cancelled {
 		if now.Before(g.until) && rivals(g.call) {
 			return nil
 		}

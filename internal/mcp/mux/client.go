@@ -10,13 +10,13 @@ type Client struct {
 	mux *Mux
 
 	// Guarded by the Mux's lock.
-	out       jsonrpc.Sink
-	calls     map[*call]struct{}
-	watching  map[string]bool // subscribed URIs; true once the server has agreed
-	logLevel  level
-	ready     bool // it has sent initialized
-	unflushed bool
-	left      bool
+	out           jsonrpc.Sink
+	calls         map[*call]struct{}
+	subscriptions map[string]bool // subscribed URIs; true once the server has agreed
+	logLevel      level
+	ready         bool // it has sent initialized
+	unflushed     bool
+	left          bool
 }
 
 // Join adds a client whose messages go to out. Since all clients are served by the same goroutine,
@@ -56,15 +56,15 @@ func (c *Client) Leave() {
 		for open := range c.calls {
 			m.abandon(open, mcp.Cancel(jsonrpc.Null, "the client has left"))
 		}
-		for uri := range c.watching {
-			if !m.watched(uri) {
-				m.tellOwn(mcp.Unsubscribe, jsonrpc.Object(jsonrpc.F("uri", jsonrpc.String(uri))))
+		for uri := range c.subscriptions {
+			if !m.subscribed(uri) {
+				m.requestOfServer(mcp.Unsubscribe, jsonrpc.Object(jsonrpc.F("uri", jsonrpc.String(uri))))
 			}
 		}
-		c.watching = nil
+		c.subscriptions = nil
 		m.passRootsOn()
-		c.returnAsks()
-		affected = len(m.told) > 0 || len(m.unflushed) > 0
+		c.returnRequests()
+		affected = len(m.outgoing) > 0 || len(m.unflushed) > 0
 	})
 	if affected {
 		c.Flush()
@@ -123,7 +123,7 @@ func (c *Client) forward(msg jsonrpc.Message) *call {
 	}
 	m.calls[made.id], c.calls[made] = made, struct{}{}
 	m.noteCaller(made)
-	m.tell(msg)
+	m.sendToServer(msg)
 	return made
 }
 
@@ -141,13 +141,13 @@ func (c *Client) notify(msg jsonrpc.Message) {
 		c.initialized(msg)
 	case mcp.RootsChanged:
 		m.rootsOwner = c
-		m.tell(msg)
+		m.sendToServer(msg)
 	case mcp.Progress:
 		if c.wasAskedWith(msg.Body.Get(mcp.MetaProgressToken)) {
-			m.tell(msg)
+			m.sendToServer(msg)
 		}
 	default:
-		m.tell(msg)
+		m.sendToServer(msg)
 	}
 }
 
@@ -157,9 +157,9 @@ func (m *Mux) abandon(c *call, cancel jsonrpc.Message) {
 		return // it cannot be cancelled, and the other clients need its answer
 	}
 	m.forget(c)
-	m.haunt(c)
+	m.rememberCancelled(c)
 	if !c.answered {
 		cancel.Body = cancel.Body.Set(jsonrpc.Int(c.id), "requestId")
-		m.tell(cancel)
+		m.sendToServer(cancel)
 	}
 }

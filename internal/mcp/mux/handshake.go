@@ -9,7 +9,7 @@ import (
 type sharedHandshake struct {
 	initializing bool
 	waiting      []waiter      // for the answer to another client's initialize
-	greeting     jsonrpc.Value // that answer
+	result       jsonrpc.Value // that answer
 	confirmed    bool          // the server has been sent initialized
 	discovered   bool          // the server has answered server/discover as a modern one
 	rootsChange  bool          // it was told to expect word of changed roots
@@ -24,7 +24,7 @@ type waiter struct {
 func (m *Mux) Opened() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.greeting != nil || m.discovered
+	return m.result != nil || m.discovered
 }
 
 // Initializing reports whether the server has yet to answer an initialize.
@@ -46,8 +46,8 @@ func (m *Mux) probe() *call {
 
 func (c *Client) initialize(msg jsonrpc.Message) {
 	switch m := c.mux; {
-	case m.greeting != nil:
-		c.greet(jsonrpc.NewResult(msg.ID, m.greeting))
+	case m.result != nil:
+		c.answerInitialize(jsonrpc.NewResult(msg.ID, m.result))
 	case m.initializing:
 		m.waiting = append(m.waiting, waiter{c, msg.ID.Clone()})
 	default:
@@ -57,7 +57,7 @@ func (c *Client) initialize(msg jsonrpc.Message) {
 	}
 }
 
-func (c *Client) greet(reply jsonrpc.Message) {
+func (c *Client) answerInitialize(reply jsonrpc.Message) {
 	if reply.Kind == jsonrpc.Result && !c.left {
 		c.mux.members[c] = struct{}{}
 	}
@@ -67,10 +67,10 @@ func (c *Client) greet(reply jsonrpc.Message) {
 // finishHandshake shares the answer to initialize. After a refusal the next client may try again.
 func (m *Mux) finishHandshake(reply jsonrpc.Message) {
 	if reply.Kind == jsonrpc.Result {
-		m.greeting = reply.Body.Clone()
+		m.result = reply.Body.Clone()
 	}
 	for _, w := range m.waiting {
-		w.client.greet(reply.WithID(w.id))
+		w.client.answerInitialize(reply.WithID(w.id))
 	}
 	m.initializing, m.waiting = false, nil
 }
@@ -79,8 +79,8 @@ func (c *Client) initialized(msg jsonrpc.Message) {
 	m := c.mux
 	if c.ready = true; !m.confirmed {
 		m.confirmed, m.rootsOwner = true, c
-		m.tell(msg)
+		m.sendToServer(msg)
 	}
 	m.passRootsOn()
-	c.takeWaitingAsks()
+	c.takeWaitingRequests()
 }

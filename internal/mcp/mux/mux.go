@@ -20,21 +20,21 @@ type Mux struct {
 
 	// upward is held from a change of state until the server has been told, so that it hears of
 	// changes in the order they were made. It is taken before mu.
-	upward sync.Mutex
-	told   []jsonrpc.Message // what the current change has to tell
+	sendMu   sync.Mutex
+	outgoing []jsonrpc.Message // what the current change has to tell
 
 	mu        sync.Mutex
 	lastID    int64
 	calls     map[int64]*call
 	members   map[*Client]struct{} // the clients that opened with initialize
 	unflushed []*Client
-	owed      []jsonrpc.Message // to the server, in answer to what it sent
+	replies   []jsonrpc.Message // to the server, in answer to what it sent
 
 	sharedHandshake
 	causes
-	tasks    map[string]*call // legacy tasks, and the calls that made them
-	asks     map[string]ask   // the server's open requests, by its own ids
-	logLevel level            // what the server was last told
+	tasks          map[string]*call         // legacy tasks, and the calls that made them
+	serverRequests map[string]serverRequest // the server's open requests, by its own ids
+	logLevel       level                    // what the server was last told
 }
 
 // A call is a client's request, under an id of the Mux's own. That id is its progress token too.
@@ -53,12 +53,12 @@ type call struct {
 // New returns a Mux in front of server, whose messages must be sent to the Mux.
 func New(server jsonrpc.Sink) *Mux {
 	return &Mux{
-		server:  server,
-		calls:   map[int64]*call{},
-		members: map[*Client]struct{}{},
-		tasks:   map[string]*call{},
-		asks:    map[string]ask{},
-		causes:  causes{ghosts: map[int64]ghost{}},
+		server:         server,
+		calls:          map[int64]*call{},
+		members:        map[*Client]struct{}{},
+		tasks:          map[string]*call{},
+		serverRequests: map[string]serverRequest{},
+		causes:         causes{cancelled: map[int64]cancelledCall{}},
 	}
 }
 
@@ -70,7 +70,7 @@ func (m *Mux) Send(msg jsonrpc.Message) {
 	case jsonrpc.Result, jsonrpc.Error:
 		m.routeReply(msg)
 	case jsonrpc.Request:
-		m.routeAsk(msg)
+		m.routeRequest(msg)
 	default:
 		m.routeNotification(msg)
 	}
@@ -111,7 +111,7 @@ func (m *Mux) routeReply(reply jsonrpc.Message) {
 		c = m.probe()
 	}
 	if c == nil || c.answered {
-		delete(m.ghosts, reply.ID.Serial()) // a late reply shows that a cancelled call has ended
+		delete(m.cancelled, reply.ID.Serial()) // a late reply shows that a cancelled call has ended
 		return
 	}
 	if !c.isTask || !m.startTask(c, reply) {
@@ -123,7 +123,7 @@ func (m *Mux) routeReply(reply jsonrpc.Message) {
 	case mcp.Discover:
 		m.discovered = m.discovered || handshake.IsModernAnswer(reply)
 	case mcp.Subscribe:
-		c.client.confirmWatch(c.uri, reply.Kind == jsonrpc.Result)
+		c.client.confirmSubscription(c.uri, reply.Kind == jsonrpc.Result)
 	case mcp.Listen:
 		if reply.Body.Get(mcp.Meta, mcp.MetaSubscription) != nil {
 			reply = mcp.Listener{ID: c.clientID}.Tag(reply)
@@ -173,8 +173,8 @@ func (m *Mux) routeNotification(msg jsonrpc.Message) {
 // routeCancellation handles the server taking back a request of its own, or ending a listen.
 func (m *Mux) routeCancellation(msg jsonrpc.Message) {
 	id := msg.Body.Get("requestId")
-	if a, ok := m.asks[string(id)]; ok {
-		delete(m.asks, string(id))
+	if a, ok := m.serverRequests[string(id)]; ok {
+		delete(m.serverRequests, string(id))
 		a.client.deliver(msg)
 	} else if c := m.callOf(id); c != nil && c.method == mcp.Listen {
 		m.forget(c)
@@ -186,34 +186,34 @@ func (m *Mux) routeCancellation(msg jsonrpc.Message) {
 }
 
 // owe sends the server a message that owns its bytes, from another goroutine than the server's.
-func (m *Mux) owe(msg jsonrpc.Message) {
-	if m.owed = append(m.owed, msg); len(m.owed) > 1 {
+func (m *Mux) replyToServer(msg jsonrpc.Message) {
+	if m.replies = append(m.replies, msg); len(m.replies) > 1 {
 		return
 	}
 	go func() {
-		m.change(func() { m.told, m.owed = append(m.told, m.owed...), nil })
+		m.change(func() { m.outgoing, m.replies = append(m.outgoing, m.replies...), nil })
 		m.server.Flush()
 	}()
 }
 
 // change runs f under both locks, and then sends the server what f had to [Mux.tell].
 func (m *Mux) change(f func()) {
-	m.upward.Lock()
-	defer m.upward.Unlock()
+	m.sendMu.Lock()
+	defer m.sendMu.Unlock()
 	m.mu.Lock()
 	f()
 	m.mu.Unlock()
-	for _, msg := range m.told {
+	for _, msg := range m.outgoing {
 		m.server.Send(msg)
 	}
-	clear(m.told)
-	m.told = m.told[:0]
+	clear(m.outgoing)
+	m.outgoing = m.outgoing[:0]
 }
 
-func (m *Mux) tell(msg jsonrpc.Message) { m.told = append(m.told, msg) }
+func (m *Mux) sendToServer(msg jsonrpc.Message) { m.outgoing = append(m.outgoing, msg) }
 
 // tellOwn sends a request whose reply nobody waits for.
-func (m *Mux) tellOwn(method string, params jsonrpc.Value) {
+func (m *Mux) requestOfServer(method string, params jsonrpc.Value) {
 	m.lastID++
-	m.tell(jsonrpc.NewRequest(jsonrpc.Int(m.lastID), method, params))
+	m.sendToServer(jsonrpc.NewRequest(jsonrpc.Int(m.lastID), method, params))
 }

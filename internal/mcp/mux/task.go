@@ -81,7 +81,7 @@ func (c *Client) cancelTasks() {
 			continue
 		}
 		if delete(m.tasks, id); m.calls[task.id] != nil {
-			m.tellOwn(cancelTask, jsonrpc.Object(jsonrpc.F("taskId", jsonrpc.String(id))))
+			m.requestOfServer(cancelTask, jsonrpc.Object(jsonrpc.F("taskId", jsonrpc.String(id))))
 		}
 	}
 }

@@ -10,40 +10,40 @@ import (
 
 func (c *Client) subscribe(msg jsonrpc.Message) {
 	uri := msg.Body.Get("uri").Text()
-	if c.watching == nil {
-		c.watching = map[string]bool{}
+	if c.subscriptions == nil {
+		c.subscriptions = map[string]bool{}
 	}
 	for other := range c.mux.members {
-		if other.watching[uri] {
-			c.watching[uri] = true
+		if other.subscriptions[uri] {
+			c.subscriptions[uri] = true
 			c.deliver(jsonrpc.NewResult(msg.ID, jsonrpc.EmptyObject))
 			return
 		}
 	}
-	c.watching[uri] = false
+	c.subscriptions[uri] = false
 	c.forward(msg).uri = uri
 }
 
-func (c *Client) confirmWatch(uri string, agreed bool) {
-	if _, wanted := c.watching[uri]; wanted && agreed {
-		c.watching[uri] = true
+func (c *Client) confirmSubscription(uri string, agreed bool) {
+	if _, wanted := c.subscriptions[uri]; wanted && agreed {
+		c.subscriptions[uri] = true
 	} else {
-		delete(c.watching, uri)
+		delete(c.subscriptions, uri)
 	}
 }
 
 func (c *Client) unsubscribe(msg jsonrpc.Message) {
 	uri := msg.Body.Get("uri").Text()
-	if delete(c.watching, uri); c.mux.watched(uri) {
+	if delete(c.subscriptions, uri); c.mux.subscribed(uri) {
 		c.deliver(jsonrpc.NewResult(msg.ID, jsonrpc.EmptyObject))
 	} else {
 		c.forward(msg)
 	}
 }
 
-func (m *Mux) watched(uri string) bool {
+func (m *Mux) subscribed(uri string) bool {
 	for c := range m.members {
-		if _, ok := c.watching[uri]; ok {
+		if _, ok := c.subscriptions[uri]; ok {
 			return true
 		}
 	}
@@ -54,7 +54,7 @@ func (m *Mux) watched(uri string) bool {
 func (m *Mux) routeUpdate(msg jsonrpc.Message) {
 	updated := msg.Body.Get("uri").Text()
 	for c := range m.members {
-		for uri := range c.watching {
+		for uri := range c.subscriptions {
 			if updated == uri || strings.HasPrefix(updated, strings.TrimSuffix(uri, "/")+"/") {
 				c.deliver(msg)
 				break

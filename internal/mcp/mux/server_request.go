@@ -6,18 +6,18 @@ import (
 )
 
 // maxAsks bounds the requests that a server may have open.
-const maxAsks = 1024
+const maxServerRequests = 1024
 
 // An ask is a request from the server. It keeps its id, since no other server numbers beside it.
-type ask struct {
+type serverRequest struct {
 	request jsonrpc.Message
 	client  *Client // nil while it waits for one
 }
 
-func (m *Mux) routeAsk(msg jsonrpc.Message) {
+func (m *Mux) routeRequest(msg jsonrpc.Message) {
 	msg = msg.Clone()
 	if msg.Method == mcp.Ping {
-		m.owe(jsonrpc.NewResult(msg.ID, jsonrpc.EmptyObject))
+		m.replyToServer(jsonrpc.NewResult(msg.ID, jsonrpc.EmptyObject))
 		return
 	}
 	client := m.cause(msg)
@@ -25,12 +25,12 @@ func (m *Mux) routeAsk(msg jsonrpc.Message) {
 		client = m.rootsSource()
 	}
 	switch {
-	case len(m.asks) >= maxAsks:
-		m.owe(refusal(msg, "too many requests to the client are open"))
+	case len(m.serverRequests) >= maxServerRequests:
+		m.replyToServer(refusal(msg, "too many requests to the client are open"))
 	case client == nil && msg.Method != mcp.ListRoots:
-		m.owe(refusal(msg, "this server is shared, and it is not certain which client the request is for"))
+		m.replyToServer(refusal(msg, "this server is shared, and it is not certain which client the request is for"))
 	default:
-		m.asks[string(msg.ID)] = ask{msg, client}
+		m.serverRequests[string(msg.ID)] = serverRequest{msg, client}
 		client.deliver(msg)
 	}
 }
@@ -55,12 +55,12 @@ func (m *Mux) rootsSource() *Client {
 
 // answer passes on the client's reply, if it was the one asked.
 func (c *Client) answer(reply jsonrpc.Message) {
-	if m := c.mux; m.asks[string(reply.ID)].client == c {
-		if m.asks[string(reply.ID)].request.Method == mcp.ListRoots {
+	if m := c.mux; m.serverRequests[string(reply.ID)].client == c {
+		if m.serverRequests[string(reply.ID)].request.Method == mcp.ListRoots {
 			m.rootsGiver = c
 		}
-		delete(m.asks, string(reply.ID))
-		m.tell(reply)
+		delete(m.serverRequests, string(reply.ID))
+		m.sendToServer(reply)
 	}
 }
 
@@ -68,12 +68,12 @@ func (c *Client) answer(reply jsonrpc.Message) {
 func (m *Mux) passRootsOn() {
 	if m.rootsChange && m.rootsGiver != nil && m.rootsGiver.left && m.rootsSource() != nil {
 		m.rootsGiver = nil
-		m.tell(jsonrpc.NewNotification(mcp.RootsChanged, nil))
+		m.sendToServer(jsonrpc.NewNotification(mcp.RootsChanged, nil))
 	}
 }
 
 func (c *Client) wasAskedWith(token jsonrpc.Value) bool {
-	for _, a := range c.mux.asks {
+	for _, a := range c.mux.serverRequests {
 		if a.client == c && a.request.Body.Get(mcp.Meta, mcp.MetaProgressToken).Equal(token) {
 			return true
 		}
@@ -82,28 +82,28 @@ func (c *Client) wasAskedWith(token jsonrpc.Value) bool {
 }
 
 // takeWaitingAsks gives the client the requests for roots that came while there was nobody to ask.
-func (c *Client) takeWaitingAsks() {
-	for id, a := range c.mux.asks {
+func (c *Client) takeWaitingRequests() {
+	for id, a := range c.mux.serverRequests {
 		if a.client == nil {
-			c.mux.asks[id] = ask{a.request, c}
+			c.mux.serverRequests[id] = serverRequest{a.request, c}
 			c.deliver(a.request)
 		}
 	}
 }
 
 // returnAsks settles what a leaving client was asked and has not answered.
-func (c *Client) returnAsks() {
+func (c *Client) returnRequests() {
 	m := c.mux
-	for id, a := range m.asks {
+	for id, a := range m.serverRequests {
 		switch {
 		case a.client != c:
 		case a.request.Method == mcp.ListRoots:
 			a.client = m.rootsSource()
-			m.asks[id] = a
+			m.serverRequests[id] = a
 			a.client.deliver(a.request)
 		default:
-			delete(m.asks, id)
-			m.tell(refusal(a.request, "the client has left"))
+			delete(m.serverRequests, id)
+			m.sendToServer(refusal(a.request, "the client has left"))
 		}
 	}
 }
