@@ -47,16 +47,6 @@ func ProcessSettings(env []string) map[string]string {
 	return settings
 }
 
-// SettingsV1 is [Settings] by the rule under which catalogues of version 1 were stored.
-func SettingsV1(env []string) map[string]string {
-	settings := Variables(env)
-	maps.DeleteFunc(settings, func(name, _ string) bool {
-		return describesTerminal(name) || hasPrefix(name, "CLAUDE_CODE_SESSION_", "CLAUDE_CODE_MESSAGING_") ||
-			slices.Contains([]string{"CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "OPENCODE_PID", "CODEX_THREAD_ID"}, name)
-	})
-	return settings
-}
-
 // Variables returns all of env by name. Of duplicates the last counts.
 func Variables(env []string) map[string]string {
 	variables := make(map[string]string, len(env))
@@ -187,7 +177,7 @@ func hasPrefix(name string, prefixes ...string) bool {
 func LooksVolatile(name string) bool {
 	for word := range strings.SplitSeq(name, "_") {
 		switch word {
-		case "SESSION", "PID", "PPID", "ID", "UUID", "SOCK", "SOCKET", "TTY", "WINDOW", "PANE", "TERMINAL", "TRACEPARENT":
+		case "SESSION", "PID", "PPID", "SOCK", "SOCKET", "TTY", "WINDOW", "PANE", "TERMINAL", "TRACEPARENT":
 			return true
 		}
 	}

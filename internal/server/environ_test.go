@@ -1,7 +1,6 @@
 package server
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,14 +53,5 @@ func TestPathLosesTheFoldersOfOneSession(t *testing.T) {
 	}
 	if got := Settings([]string{"PATH=" + link})["PATH"]; got != node {
 		t.Errorf("got %s for a link to %s", got, node)
-	}
-}
-
-func TestSettingsOfVersion1(t *testing.T) {
-	got := SettingsV1(strings.Fields(`PATH=/h/.codex/tmp/a:/bin:/bin CLAUDE_CODE_CHILD_NOTES_DIR=n CLAUDE_CODE_SESSION_ACCESS_TOKEN=s
-		CLAUDE_CODE_ENTRYPOINT=cli TERM=xterm`))
-	want := map[string]string{"PATH": "/h/.codex/tmp/a:/bin:/bin", "CLAUDE_CODE_CHILD_NOTES_DIR": "n"}
-	if !maps.Equal(got, want) {
-		t.Errorf("got %v", got)
 	}
 }
