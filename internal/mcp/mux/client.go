@@ -9,14 +9,16 @@ import (
 type Client struct {
 	mux *Mux
 
-	// Guarded by the Mux's lock.
-	out           jsonrpc.Sink
-	calls         map[*call]struct{}
-	subscriptions map[string]bool // subscribed URIs; true once the server has agreed
-	logLevel      level
-	ready         bool // it has sent initialized
-	unflushed     bool
-	left          bool
+	// These are guarded by the Mux's lock.
+	out            jsonrpc.Sink
+	calls          jsonrpc.Pending[*call] // by the client's own ids
+	subscriptions  map[string]bool        // by URI; true once the server has agreed
+	logLevel       level
+	ready          bool // It has sent notifications/initialized.
+	called         bool // It has set the server to work.
+	calledWithLogs bool // It has done so with a call that may log.
+	unflushed      bool
+	left           bool
 }
 
 // Join adds a client whose messages go to out. Since all clients are served by the same goroutine,
@@ -48,40 +50,54 @@ func (c *Client) Flush() {
 // nothing more is sent to the client, though a last flush may follow. It may be called again.
 func (c *Client) Leave() {
 	m := c.mux
-	var affected bool
+	var needsFlush bool
 	m.change(func() {
-		c.left, c.out = true, nil // its ghosts must not keep its buffers alive
-		delete(m.members, c)
-		c.cancelTasks()
-		for open := range c.calls {
-			m.abandon(open, mcp.Cancel(jsonrpc.Null, "the client has left"))
+		if !c.left {
+			c.leave()
+			needsFlush = len(m.outgoing) > 0 || len(m.unflushed) > 0
 		}
-		for uri := range c.subscriptions {
-			if !m.subscribed(uri) {
-				m.requestOfServer(mcp.Unsubscribe, jsonrpc.Object(jsonrpc.F("uri", jsonrpc.String(uri))))
-			}
-		}
-		c.subscriptions = nil
-		m.passRootsOn()
-		c.returnRequests()
-		affected = len(m.outgoing) > 0 || len(m.unflushed) > 0
 	})
-	if affected {
+	if needsFlush {
 		c.Flush()
 	}
 }
 
-// deliver sends msg to the client, if there is one.
+func (c *Client) leave() {
+	m := c.mux
+	c.left = true
+	c.out = nil // Its cancelled calls are remembered, and must not keep its buffers alive.
+	delete(m.members, c)
+	m.suspects.noteLeaving(c)
+	c.cancelTasks()
+	for open := range c.calls.All() {
+		m.abandon(open, mcp.Cancel(jsonrpc.Null, "the client has left"))
+	}
+	for uri := range c.subscriptions {
+		if !m.subscribed(uri) {
+			m.requestOfServer(mcp.Unsubscribe, jsonrpc.Object(jsonrpc.F("uri", jsonrpc.String(uri))))
+		}
+	}
+	c.subscriptions = nil
+	m.renewRoots()
+	c.returnRequests()
+}
+
+// deliver sends msg to the client. It does nothing if c is nil or has left.
 func (c *Client) deliver(msg jsonrpc.Message) {
 	if c == nil || c.left {
 		return
 	}
-	if c.out.Send(msg); !c.unflushed {
-		c.unflushed, c.mux.unflushed = true, append(c.mux.unflushed, c)
+	c.out.Send(msg)
+	if !c.unflushed {
+		c.unflushed = true
+		c.mux.unflushed = append(c.mux.unflushed, c)
 	}
 }
 
 func (c *Client) request(msg jsonrpc.Message) {
+	if c.ready {
+		c.mux.roots.source = c
+	}
 	switch msg.Method {
 	case mcp.Initialize:
 		c.initialize(msg)
@@ -92,7 +108,7 @@ func (c *Client) request(msg jsonrpc.Message) {
 	case mcp.SetLevel:
 		c.setLevel(msg)
 	case getTask, taskResult, cancelTask:
-		c.reachTask(msg)
+		c.requestOnTask(msg)
 	default:
 		c.forward(msg)
 	}
@@ -101,10 +117,12 @@ func (c *Client) request(msg jsonrpc.Message) {
 // forward sends a request to the server under a new id.
 func (c *Client) forward(msg jsonrpc.Message) *call {
 	m := c.mux
-	m.lastID++
-	made := &call{id: m.lastID, client: c, clientID: msg.ID.Clone(), method: msg.Method}
-	msg.ID = jsonrpc.Int(made.id)
+	made := &call{client: c, clientID: msg.ID.Clone(), method: msg.Method}
+	made.id = m.calls.Add(made)
+	c.calls.Put(made.clientID, made)
+	msg.ID = made.id
 
+	// One pass finds both members, since the arguments beside them may be large.
 	var meta jsonrpc.Value
 	for name, value := range msg.Body.Members() {
 		if name.Is(mcp.Meta) {
@@ -115,14 +133,10 @@ func (c *Client) forward(msg jsonrpc.Message) *call {
 	made.logs = meta.Get(mcp.MetaVersion) == nil || meta.Get(mcp.MetaLogLevel) != nil
 	if token := meta.Get(mcp.MetaProgressToken); token.Present() {
 		made.token = token.Clone()
-		msg.Body = msg.Body.Set(msg.ID, mcp.Meta, mcp.MetaProgressToken)
+		msg.Body = msg.Body.Set(made.id, mcp.Meta, mcp.MetaProgressToken)
 	}
 
-	if c.calls == nil {
-		c.calls = map[*call]struct{}{}
-	}
-	m.calls[made.id], c.calls[made] = made, struct{}{}
-	m.noteCaller(made)
+	m.suspects.noteCall(made)
 	m.sendToServer(msg)
 	return made
 }
@@ -131,16 +145,13 @@ func (c *Client) notify(msg jsonrpc.Message) {
 	m := c.mux
 	switch msg.Method {
 	case mcp.Cancelled:
-		id := msg.Body.Get("requestId")
-		for open := range c.calls {
-			if open.clientID.Equal(id) && !open.answered {
-				m.abandon(open, msg)
-			}
+		if open, found := c.calls.Get(msg.Body.Get("requestId")); found && !open.answered {
+			m.abandon(open, msg)
 		}
 	case mcp.Initialized:
 		c.initialized(msg)
 	case mcp.RootsChanged:
-		m.rootsOwner = c
+		m.roots.changer = c
 		m.sendToServer(msg)
 	case mcp.Progress:
 		if c.wasAskedWith(msg.Body.Get(mcp.MetaProgressToken)) {
@@ -153,13 +164,13 @@ func (c *Client) notify(msg jsonrpc.Message) {
 
 // abandon gives a call up, and tells the server so with a cancellation.
 func (m *Mux) abandon(c *call, cancel jsonrpc.Message) {
-	if c.method == mcp.Initialize {
-		return // it cannot be cancelled, and the other clients need its answer
+	if c.method == mcp.Initialize || c.method == mcp.Discover && !m.handshake.accepted() {
+		return // The other clients need its answer, which also tells when the server is up.
 	}
 	m.forget(c)
-	m.rememberCancelled(c)
+	m.suspects.rememberCancelled(c)
 	if !c.answered {
-		cancel.Body = cancel.Body.Set(jsonrpc.Int(c.id), "requestId")
+		cancel.Body = cancel.Body.Set(c.id, "requestId")
 		m.sendToServer(cancel)
 	}
 }

@@ -5,38 +5,40 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
-// A sharedHandshake is the one initialize that the server sees.
+// A sharedHandshake is the one initialize that the server sees, and whose answer every client gets.
 type sharedHandshake struct {
 	initializing bool
-	waiting      []waiter      // for the answer to another client's initialize
-	result       jsonrpc.Value // that answer
-	confirmed    bool          // the server has been sent initialized
-	discovered   bool          // the server has answered server/discover as a modern one
-	rootsChange  bool          // it was told to expect word of changed roots
+	waiting      []waiter
+	result       jsonrpc.Value
+	initialized  bool // The server has been sent notifications/initialized.
+	discovered   bool // The server has answered server/discover as a modern one.
 }
 
+func (h *sharedHandshake) accepted() bool { return h.result != nil || h.discovered }
+
+// A waiter has sent initialize while another client's was unanswered.
 type waiter struct {
 	client *Client
 	id     jsonrpc.Value
 }
 
-// Opened reports whether the server has accepted an opening of either era.
+// Opened reports whether the server has accepted a handshake of either era.
 func (m *Mux) Opened() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.result != nil || m.discovered
+	return m.handshake.accepted()
 }
 
-// Initializing reports whether the server has yet to answer an initialize.
-func (m *Mux) Initializing() bool {
+// Handshaking reports whether the server has yet to answer a handshake of either era.
+func (m *Mux) Handshaking() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.initializing
+	return m.handshake.initializing || m.openProbe() != nil
 }
 
-// probe returns an open server/discover, which some legacy servers refuse without naming it.
-func (m *Mux) probe() *call {
-	for _, c := range m.calls {
+// openProbe returns an unanswered server/discover, which some legacy servers refuse without its id.
+func (m *Mux) openProbe() *call {
+	for c := range m.calls.All() {
 		if c.method == mcp.Discover {
 			return c
 		}
@@ -45,14 +47,16 @@ func (m *Mux) probe() *call {
 }
 
 func (c *Client) initialize(msg jsonrpc.Message) {
-	switch m := c.mux; {
-	case m.result != nil:
-		c.answerInitialize(jsonrpc.NewResult(msg.ID, m.result))
-	case m.initializing:
-		m.waiting = append(m.waiting, waiter{c, msg.ID.Clone()})
+	m := c.mux
+	switch {
+	case m.handshake.result != nil:
+		c.answerInitialize(jsonrpc.NewResult(msg.ID, m.handshake.result))
+	case m.handshake.initializing:
+		m.handshake.waiting = append(m.handshake.waiting, waiter{c, msg.ID.Clone()})
 	default:
-		m.initializing, m.rootsChange = true, msg.Body.Get("capabilities", "roots", "listChanged").IsTrue()
-		m.members[c] = struct{}{} // what the server logs before it answers is for this client
+		m.handshake.initializing = true
+		m.roots.canChange = msg.Body.Get("capabilities", "roots", "listChanged").IsTrue()
+		m.members[c] = struct{}{} // What the server logs before it answers is for this client.
 		c.forward(msg)
 	}
 }
@@ -64,23 +68,26 @@ func (c *Client) answerInitialize(reply jsonrpc.Message) {
 	c.deliver(reply)
 }
 
-// finishHandshake shares the answer to initialize. After a refusal the next client may try again.
-func (m *Mux) finishHandshake(reply jsonrpc.Message) {
+// finishInitialize shares the answer to initialize. After a refusal the next client may try again.
+func (m *Mux) finishInitialize(reply jsonrpc.Message) {
 	if reply.Kind == jsonrpc.Result {
-		m.result = reply.Body.Clone()
+		m.handshake.result = reply.Body.Clone()
 	}
-	for _, w := range m.waiting {
+	for _, w := range m.handshake.waiting {
 		w.client.answerInitialize(reply.WithID(w.id))
 	}
-	m.initializing, m.waiting = false, nil
+	m.handshake.initializing = false
+	m.handshake.waiting = nil
 }
 
 func (c *Client) initialized(msg jsonrpc.Message) {
 	m := c.mux
-	if c.ready = true; !m.confirmed {
-		m.confirmed, m.rootsOwner = true, c
+	c.ready = true
+	m.roots.source = c
+	if !m.handshake.initialized {
+		m.handshake.initialized = true
 		m.sendToServer(msg)
 	}
-	m.passRootsOn()
+	m.renewRoots()
 	c.takeWaitingRequests()
 }

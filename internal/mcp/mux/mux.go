@@ -16,50 +16,47 @@ import (
 // A Mux is the [transport.Receiver] for what the server sends. It never calls the server from Send or
 // Failed, so the server may call those under its own locks, and from within its own Send.
 type Mux struct {
+	// Unclaimed takes the notifications that cannot be tied to one client, for a log. It may be nil.
+	// It must be set before the first message, and must neither wait nor call the Mux.
+	Unclaimed func(jsonrpc.Message)
+
 	server jsonrpc.Sink
 
-	// upward is held from a change of state until the server has been told, so that it hears of
+	// sendMu is held from a change of state until the server has been told, so that it hears of
 	// changes in the order they were made. It is taken before mu.
 	sendMu   sync.Mutex
-	outgoing []jsonrpc.Message // what the current change has to tell
+	outgoing []jsonrpc.Message // what the current change has to send to the server
 
-	mu        sync.Mutex
-	lastID    int64
-	calls     map[int64]*call
-	members   map[*Client]struct{} // the clients that opened with initialize
-	unflushed []*Client
-	replies   []jsonrpc.Message // to the server, in answer to what it sent
+	mu             sync.Mutex
+	calls          jsonrpc.Pending[*call]
+	serverRequests jsonrpc.Pending[*serverRequest]
+	members        map[*Client]struct{} // the clients that opened with initialize
+	unflushed      []*Client
+	replies        []jsonrpc.Message // to the server's requests, from the Mux itself
+	tasks          map[string]*call  // legacy tasks, and the calls that made them
+	logLevel       level             // what the server was last told
 
-	sharedHandshake
-	causes
-	tasks          map[string]*call         // legacy tasks, and the calls that made them
-	serverRequests map[string]serverRequest // the server's open requests, by its own ids
-	logLevel       level                    // what the server was last told
+	handshake sharedHandshake
+	roots     sharedRoots
+	suspects  suspects
 }
 
 // A call is a client's request, under an id of the Mux's own. That id is its progress token too.
 type call struct {
-	id       int64
+	id       jsonrpc.Value
 	client   *Client
 	clientID jsonrpc.Value
 	token    jsonrpc.Value // the client's progress token
 	method   string
 	uri      string // of a subscribe
-	logs     bool   // it may cause log messages
-	isTask   bool   // it asked to be run as a legacy task
-	answered bool   // it lives on as a task
+	logs     bool   // It may cause log messages.
+	isTask   bool   // It asked to be run as a legacy task.
+	answered bool   // It was answered, and lives on as a task.
 }
 
 // New returns a Mux in front of server, whose messages must be sent to the Mux.
 func New(server jsonrpc.Sink) *Mux {
-	return &Mux{
-		server:         server,
-		calls:          map[int64]*call{},
-		members:        map[*Client]struct{}{},
-		tasks:          map[string]*call{},
-		serverRequests: map[string]serverRequest{},
-		causes:         causes{cancelled: map[int64]cancelledCall{}},
-	}
+	return &Mux{server: server, members: map[*Client]struct{}{}, tasks: map[string]*call{}}
 }
 
 // Send routes a message from the server.
@@ -86,7 +83,8 @@ func (m *Mux) Flush() {
 	sinks := make([]jsonrpc.Sink, 0, 4)
 	m.mu.Lock()
 	for _, c := range m.unflushed {
-		if c.unflushed = false; !c.left {
+		c.unflushed = false
+		if !c.left {
 			sinks = append(sinks, c.out)
 		}
 	}
@@ -98,30 +96,50 @@ func (m *Mux) Flush() {
 	}
 }
 
-func (m *Mux) callOf(id jsonrpc.Value) *call { return m.calls[id.Serial()] }
+// Request sends the server a request on no client's behalf. Its reply is dropped.
+func (m *Mux) Request(method string, params jsonrpc.Value) {
+	m.change(func() { m.requestOfServer(method, params) })
+	m.server.Flush()
+}
+
+// Busy reports whether a client waits for a call that may take the server any length of time.
+func (m *Mux) Busy() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for c := range m.calls.All() {
+		if c.runsServerCode() {
+			return true
+		}
+	}
+	return false
+}
 
 func (m *Mux) forget(c *call) {
-	delete(m.calls, c.id)
-	delete(c.client.calls, c)
+	m.calls.Take(c.id)
+	if open, _ := c.client.calls.Get(c.clientID); open == c {
+		c.client.calls.Take(c.clientID)
+	}
 }
 
 func (m *Mux) routeReply(reply jsonrpc.Message) {
-	c := m.callOf(reply.ID)
+	c, _ := m.calls.Get(reply.ID)
 	if reply.ID == nil {
-		c = m.probe()
+		c = m.openProbe()
 	}
 	if c == nil || c.answered {
-		delete(m.cancelled, reply.ID.Serial()) // a late reply shows that a cancelled call has ended
+		m.suspects.cancelled.Take(reply.ID) // A late reply shows that a cancelled call has ended.
 		return
 	}
-	if !c.isTask || !m.startTask(c, reply) {
+	if c.isTask && createdTask(reply).IsString() {
+		m.startTask(c, createdTask(reply).Text())
+	} else {
 		m.forget(c)
 	}
 	switch c.method {
 	case mcp.Initialize:
-		m.finishHandshake(reply)
+		m.finishInitialize(reply)
 	case mcp.Discover:
-		m.discovered = m.discovered || handshake.IsModernAnswer(reply)
+		m.handshake.discovered = m.handshake.discovered || handshake.IsModernAnswer(reply)
 	case mcp.Subscribe:
 		c.client.confirmSubscription(c.uri, reply.Kind == jsonrpc.Result)
 	case mcp.Listen:
@@ -137,66 +155,86 @@ func (m *Mux) routeReply(reply jsonrpc.Message) {
 }
 
 func (m *Mux) routeNotification(msg jsonrpc.Message) {
-	switch msg.Method {
-	case mcp.Progress:
-		if c := m.callOf(msg.Body.Get(mcp.MetaProgressToken)); c != nil && c.token != nil {
-			msg.Body = msg.Body.Set(c.token, mcp.MetaProgressToken)
-			c.client.deliver(msg)
-		}
-		return
-	case mcp.Cancelled:
+	listen := msg.Body.Get(mcp.Meta, mcp.MetaSubscription)
+	switch {
+	case msg.Method == mcp.Progress:
+		m.routeProgress(msg)
+	case msg.Method == mcp.Cancelled:
 		m.routeCancellation(msg)
-		return
-	}
-	if listen := msg.Body.Get(mcp.Meta, mcp.MetaSubscription); listen != nil {
-		if c := m.callOf(listen); c != nil {
+	case listen != nil:
+		if c, open := m.calls.Get(listen); open {
 			c.client.deliver(mcp.Listener{ID: c.clientID}.Tag(msg))
 		}
-		return
-	}
-	switch _, listChanged := mcp.ChangeOf(msg.Method); {
-	case listChanged:
+	case mcp.Lookup(msg.Method).Kind == mcp.KindListChanged:
 		for c := range m.members {
 			c.deliver(msg)
 		}
 	case msg.Method == mcp.ResourceUpdated:
 		m.routeUpdate(msg)
-	case msg.Method == mcp.LogMessage:
-		m.routeLog(msg)
 	case msg.Method == taskStatus:
 		m.routeTaskStatus(msg)
 	default:
-		m.cause(msg).deliver(msg)
+		m.routeUnprompted(msg)
+	}
+}
+
+func (m *Mux) routeProgress(msg jsonrpc.Message) {
+	c, open := m.calls.Get(msg.Body.Get(mcp.MetaProgressToken))
+	if open && c.token != nil {
+		msg.Body = msg.Body.Set(c.token, mcp.MetaProgressToken)
+		c.client.deliver(msg)
 	}
 }
 
 // routeCancellation handles the server taking back a request of its own, or ending a listen.
 func (m *Mux) routeCancellation(msg jsonrpc.Message) {
 	id := msg.Body.Get("requestId")
-	if a, ok := m.serverRequests[string(id)]; ok {
-		delete(m.serverRequests, string(id))
-		a.client.deliver(msg)
-	} else if c := m.callOf(id); c != nil && c.method == mcp.Listen {
-		m.forget(c)
-		if msg.Body = msg.Body.Set(c.clientID, "requestId"); msg.Body.Get(mcp.Meta, mcp.MetaSubscription) != nil {
-			msg = mcp.Listener{ID: c.clientID}.Tag(msg)
-		}
-		c.client.deliver(msg)
+	request, open := m.serverRequests.Take(id)
+	if open {
+		request.client.deliver(msg)
+		return
+	}
+	c, open := m.calls.Get(id)
+	if !open || c.method != mcp.Listen {
+		return
+	}
+	m.forget(c)
+	msg.Body = msg.Body.Set(c.clientID, "requestId")
+	if msg.Body.Get(mcp.Meta, mcp.MetaSubscription) != nil {
+		msg = mcp.Listener{ID: c.clientID}.Tag(msg)
+	}
+	c.client.deliver(msg)
+}
+
+// routeUnprompted handles a notification that names neither a request nor a subscription.
+func (m *Mux) routeUnprompted(msg jsonrpc.Message) {
+	c := m.causeOfNotification(msg)
+	switch {
+	case c == nil && m.Unclaimed != nil:
+		m.Unclaimed(msg)
+	case c == nil:
+	case msg.Method != mcp.LogMessage || c.wantsLog(msg):
+		c.deliver(msg)
 	}
 }
 
-// owe sends the server a message that owns its bytes, from another goroutine than the server's.
-func (m *Mux) replyToServer(msg jsonrpc.Message) {
-	if m.replies = append(m.replies, msg); len(m.replies) > 1 {
-		return
+// replyToServer answers one of the server's requests. The reply must own its bytes. It is sent
+// from another goroutine, since the server may hold its own locks while it calls the Mux.
+func (m *Mux) replyToServer(reply jsonrpc.Message) {
+	m.replies = append(m.replies, reply)
+	if len(m.replies) > 1 {
+		return // The goroutine of the first has yet to run.
 	}
 	go func() {
-		m.change(func() { m.outgoing, m.replies = append(m.outgoing, m.replies...), nil })
+		m.change(func() {
+			m.outgoing = append(m.outgoing, m.replies...)
+			m.replies = nil
+		})
 		m.server.Flush()
 	}()
 }
 
-// change runs f under both locks, and then sends the server what f had to [Mux.tell].
+// change runs f under both locks, and then sends the server what f gave to [Mux.sendToServer].
 func (m *Mux) change(f func()) {
 	m.sendMu.Lock()
 	defer m.sendMu.Unlock()
@@ -212,8 +250,9 @@ func (m *Mux) change(f func()) {
 
 func (m *Mux) sendToServer(msg jsonrpc.Message) { m.outgoing = append(m.outgoing, msg) }
 
-// tellOwn sends a request whose reply nobody waits for.
+// requestOfServer sends a request whose reply nobody waits for, under an id that no call has.
 func (m *Mux) requestOfServer(method string, params jsonrpc.Value) {
-	m.lastID++
-	m.sendToServer(jsonrpc.NewRequest(jsonrpc.Int(m.lastID), method, params))
+	id := m.calls.Add(nil)
+	m.calls.Take(id)
+	m.sendToServer(jsonrpc.NewRequest(id, method, params))
 }

@@ -29,17 +29,22 @@ func (t *tape) Send(m jsonrpc.Message) {
 func (t *tape) Flush() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.flushed, t.queued = append(t.flushed, t.queued...), nil
+	t.flushed = append(t.flushed, t.queued...)
+	t.queued = nil
 }
 
-// play runs a script. "a> M" has a send M, "a< M" is what a must have got by then, and s is the
-// server. M is a message's members after jsonrpc; one that ends in … is a prefix. Nobody may get
+// play runs a script. "a> M" has a send M, "a< M" is what a must have got by then, s is the
+// server and l the log. M is a message's members after jsonrpc; one that ends in … is a prefix. Nobody may get
 // anything that the script does not name.
 func play(t *testing.T, script string) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		tapes := map[byte]*tape{'s': {}, 'a': {}, 'b': {}, 'c': {}}
+		tapes := map[byte]*tape{'s': {}, 'a': {}, 'b': {}, 'c': {}, 'l': {}}
 		m := mux.New(tapes['s'])
+		m.Unclaimed = func(msg jsonrpc.Message) {
+			tapes['l'].Send(msg)
+			tapes['l'].Flush()
+		}
 		sinks := map[byte]jsonrpc.Sink{'s': m, 'a': m.Join(tapes['a']), 'b': m.Join(tapes['b']), 'c': m.Join(tapes['c'])}
 		quiet := func(before string) {
 			for who, tape := range tapes {
@@ -49,10 +54,12 @@ func play(t *testing.T, script string) {
 			}
 		}
 		for line := range strings.Lines(script) {
-			if line = strings.TrimSpace(line); line == "" {
+			line = strings.TrimSpace(line)
+			if line == "" {
 				continue
 			}
-			who, rest := line[0], line[3:]
+			who := line[0]
+			rest := line[3:]
 			if line[1] == '<' {
 				got := &tapes[who].flushed
 				prefix, loose := strings.CutSuffix(rest, "…")
@@ -62,7 +69,8 @@ func play(t *testing.T, script string) {
 				*got = (*got)[1:]
 				continue
 			}
-			switch quiet(line); rest {
+			quiet(line)
+			switch rest {
 			case "leaves":
 				sinks[who].(*mux.Client).Leave()
 			case "takes a minute":
@@ -99,7 +107,7 @@ const modern = `"io.modelcontextprotocol/protocolVersion":"2026-07-28"`
 
 func TestRouting(t *testing.T) {
 	for name, script := range map[string]string{
-		"a late client gets the stored greeting": opened + `
+		"a late client gets the stored result": opened + `
 			c> "id":9,"method":"initialize"
 			c< "id":9,"result":{"v":1}`,
 		"roots do not outlast the client that gave them": `
@@ -167,7 +175,7 @@ func TestRouting(t *testing.T) {
 			a< "id":7,"result":{"n":12345678901234567890}
 			s> "id":2,"result":{}
 			s> "method":"notifications/progress","params":{"progressToken":2,"progress":1}`,
-		"a leaving client's calls are cancelled and its asks refused": opened + `
+		"a leaving client's calls are cancelled and the server's requests to it refused": opened + `
 			a> "id":7,"method":"tools/call"
 			s< "id":2,"method":"tools/call"
 			s> "id":0,"method":"elicitation/create"
@@ -178,7 +186,7 @@ func TestRouting(t *testing.T) {
 			s> "id":2,"result":{}
 			a> "id":8,"method":"tools/call"
 			a> leaves`,
-		"an ask goes to the one caller, who alone may answer": opened + `
+		"a request goes to the one caller, who alone may answer": opened + `
 			a> "id":6,"method":"tools/list"
 			s< "id":2,"method":"tools/list"
 			b> "id":7,"method":"tools/call"
@@ -195,7 +203,7 @@ func TestRouting(t *testing.T) {
 			b< "id":1,"method":"elicitation/create"
 			s> "method":"notifications/cancelled","params":{"requestId":1}
 			b< "method":"notifications/cancelled","params":{"requestId":1}`,
-		"an ask is refused with no caller or two": opened + `
+		"a request is refused with no caller or two": opened + `
 			s> "id":0,"method":"elicitation/create"
 			s< "id":0,"error":…
 			a> "id":7,"method":"tools/call"
@@ -205,6 +213,7 @@ func TestRouting(t *testing.T) {
 			s> "id":1,"method":"elicitation/create"
 			s< "id":1,"error":…
 			s> "method":"notifications/message","params":{"level":"error"}
+			l< "method":"notifications/message",…
 			s> "id":2,"method":"ping"
 			s< "id":2,"result":{}`,
 		"a cancelled call stays a suspect for a while": opened + `
@@ -225,17 +234,34 @@ func TestRouting(t *testing.T) {
 			s> "id":2,"result":{}
 			a< "id":7,"result":{}
 			a> leaves
-			s> "method":"notifications/message","params":{"level":"error"}`,
+			s> "method":"notifications/message","params":{"level":"error"}
+			l< "method":"notifications/message",…`,
+		"what follows one client's reply does not go to the next caller": opened + `
+			a> "id":7,"method":"tools/call"
+			s< "id":2,"method":"tools/call"
+			s> "id":2.0,"result":{}
+			a< "id":7,"result":{}
+			s> takes a minute
+			b> "id":7,"method":"tools/call"
+			s< "id":3,"method":"tools/call"
+			s> "method":"notifications/message","params":{"data":"a's row"}
+			l< "method":"notifications/message","params":{"data":"a's row"}
+			a> leaves
+			s> "method":"notifications/custom"
+			l< "method":"notifications/custom"
+			s> takes a minute
+			s> "method":"notifications/custom"
+			b< "method":"notifications/custom"`,
 		"the only client hears everything": opened + `
 			a> leaves
 			s> "method":"notifications/message","params":{"level":"debug"}
 			b< "method":"notifications/message","params":{"level":"debug"}`,
-		"roots come from any client, and wait for one": opened + `
+		"roots come from the latest client, then any, and wait for one": opened + `
 			s> "id":0,"method":"roots/list"
-			a< "id":0,"method":"roots/list"
-			a> leaves
 			b< "id":0,"method":"roots/list"
 			b> leaves
+			a< "id":0,"method":"roots/list"
+			a> leaves
 			c> "id":0,"method":"initialize"
 			c< "id":0,"result":{"v":1}
 			c> "method":"notifications/initialized"
@@ -272,6 +298,9 @@ func TestRouting(t *testing.T) {
 			a< "method":"notifications/message","params":{"level":"alert"}
 			s> "id":3,"result":{}
 			a< "id":2,"result":{}
+			a> leaves
+			s< "method":"notifications/cancelled",…
+			s> takes a minute
 			b> "id":2,"method":"tools/call"
 			s< "id":4,"method":"tools/call"
 			s> "method":"notifications/message","params":{"level":"info"}
@@ -313,6 +342,7 @@ func TestRouting(t *testing.T) {
 			a> "id":1,"method":"tools/call","params":{"_meta":{` + modern + `}}
 			s< "id":1,…
 			s> "method":"notifications/message","params":{"level":"info"}
+			l< "method":"notifications/message",…
 			b> "id":1,"method":"tools/call","params":{"_meta":{` + modern + `,"io.modelcontextprotocol/logLevel":"info"}}
 			s< "id":2,…
 			s> "method":"notifications/message","params":{"level":"info"}
@@ -325,7 +355,8 @@ func TestRouting(t *testing.T) {
 }
 
 func TestFailureBecomesAnError(t *testing.T) {
-	m, out := mux.New(&tape{}), &tape{}
+	m := mux.New(&tape{})
+	out := &tape{}
 	m.Join(out).Send(jsonrpc.NewRequest(jsonrpc.String("x"), "tools/call", nil))
 	m.Failed(jsonrpc.Failure{ID: jsonrpc.Int(1), Err: errors.New("sent junk")})
 	if want := `"id":"x","error":{"code":-32603,"message":"The MCP server sent junk"}`; !slices.Equal(out.queued, []string{want}) {
@@ -376,7 +407,8 @@ func (t *tape) holds(line string) bool {
 }
 
 func BenchmarkClientPerRequest(b *testing.B) {
-	m, out := echoing(), jsonrpc.SinkFunc(func(jsonrpc.Message) {})
+	m := echoing()
+	out := jsonrpc.SinkFunc(func(jsonrpc.Message) {})
 	request := jsonrpc.NewRequest(jsonrpc.Int(1), "tools/call", jsonrpc.Value(`{"name":"echo","arguments":{},"_meta":{`+modern+`}}`))
 	b.ReportAllocs()
 	for b.Loop() {

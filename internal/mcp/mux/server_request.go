@@ -5,13 +5,21 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
-// maxAsks bounds the requests that a server may have open.
+// maxServerRequests bounds the requests that a server may have open.
 const maxServerRequests = 1024
 
-// An ask is a request from the server. It keeps its id, since no other server numbers beside it.
+// A serverRequest is a request from the server. It keeps its id, since there is only one server.
 type serverRequest struct {
-	request jsonrpc.Message
+	message jsonrpc.Message
 	client  *Client // nil while it waits for one
+}
+
+// sharedRoots tells whose roots the server has. It has one set, however many clients there are.
+type sharedRoots struct {
+	canChange bool    // The server was told to expect word of changed roots.
+	changer   *Client // The server has yet to ask for the roots that this client has changed.
+	source    *Client // This client was active last, so it is the least likely to be paused.
+	giver     *Client // The server has this client's roots.
 }
 
 func (m *Mux) routeRequest(msg jsonrpc.Message) {
@@ -20,17 +28,18 @@ func (m *Mux) routeRequest(msg jsonrpc.Message) {
 		m.replyToServer(jsonrpc.NewResult(msg.ID, jsonrpc.EmptyObject))
 		return
 	}
-	client := m.cause(msg)
+	client := m.causeOfRequest(msg)
 	if client == nil && msg.Method == mcp.ListRoots {
 		client = m.rootsSource()
+		m.roots.changer = nil
 	}
 	switch {
-	case len(m.serverRequests) >= maxServerRequests:
+	case m.serverRequests.Len() >= maxServerRequests:
 		m.replyToServer(refusal(msg, "too many requests to the client are open"))
 	case client == nil && msg.Method != mcp.ListRoots:
 		m.replyToServer(refusal(msg, "this server is shared, and it is not certain which client the request is for"))
 	default:
-		m.serverRequests[string(msg.ID)] = serverRequest{msg, client}
+		m.serverRequests.Put(msg.ID, &serverRequest{msg, client})
 		client.deliver(msg)
 	}
 }
@@ -39,11 +48,13 @@ func refusal(request jsonrpc.Message, why string) jsonrpc.Message {
 	return jsonrpc.NewError(request.ID, jsonrpc.CodeInternal, "preheat did not pass "+request.Method+" on: "+why, nil)
 }
 
-// rootsSource returns a client to ask for roots. Any will do, as all work in the same folder,
-// but one that announced a change knows best.
+// rootsSource returns a client to ask for roots, or nil. Any will do, as all work in the same
+// folder, but one that announced a change knows best.
 func (m *Mux) rootsSource() *Client {
-	if m.rootsOwner != nil && !m.rootsOwner.left {
-		return m.rootsOwner
+	for _, c := range []*Client{m.roots.changer, m.roots.source} {
+		if c != nil && !c.left {
+			return c
+		}
 	}
 	for c := range m.members {
 		if c.ready {
@@ -53,57 +64,60 @@ func (m *Mux) rootsSource() *Client {
 	return nil
 }
 
-// answer passes on the client's reply, if it was the one asked.
-func (c *Client) answer(reply jsonrpc.Message) {
-	if m := c.mux; m.serverRequests[string(reply.ID)].client == c {
-		if m.serverRequests[string(reply.ID)].request.Method == mcp.ListRoots {
-			m.rootsGiver = c
-		}
-		delete(m.serverRequests, string(reply.ID))
-		m.sendToServer(reply)
-	}
-}
-
-// passRootsOn has the server ask again if its roots are those of a client that has left.
-func (m *Mux) passRootsOn() {
-	if m.rootsChange && m.rootsGiver != nil && m.rootsGiver.left && m.rootsSource() != nil {
-		m.rootsGiver = nil
+// renewRoots has the server ask again if its roots are those of a client that has left.
+func (m *Mux) renewRoots() {
+	if m.roots.canChange && m.roots.giver != nil && m.roots.giver.left && m.rootsSource() != nil {
+		m.roots.giver = nil
 		m.sendToServer(jsonrpc.NewNotification(mcp.RootsChanged, nil))
 	}
 }
 
+// answer passes on the client's reply, if it was the one asked.
+func (c *Client) answer(reply jsonrpc.Message) {
+	m := c.mux
+	request, open := m.serverRequests.Get(reply.ID)
+	if !open || request.client != c {
+		return
+	}
+	if request.message.Method == mcp.ListRoots {
+		m.roots.giver = c
+	}
+	m.serverRequests.Take(reply.ID)
+	m.sendToServer(reply)
+}
+
+// wasAskedWith reports whether the client has an open request from the server with this progress token.
 func (c *Client) wasAskedWith(token jsonrpc.Value) bool {
-	for _, a := range c.mux.serverRequests {
-		if a.client == c && a.request.Body.Get(mcp.Meta, mcp.MetaProgressToken).Equal(token) {
+	for request := range c.mux.serverRequests.All() {
+		if request.client == c && request.message.Body.Get(mcp.Meta, mcp.MetaProgressToken).Key() == token.Key() {
 			return true
 		}
 	}
 	return false
 }
 
-// takeWaitingAsks gives the client the requests for roots that came while there was nobody to ask.
+// takeWaitingRequests gives the client the requests for roots that came while there was nobody to ask.
 func (c *Client) takeWaitingRequests() {
-	for id, a := range c.mux.serverRequests {
-		if a.client == nil {
-			c.mux.serverRequests[id] = serverRequest{a.request, c}
-			c.deliver(a.request)
+	for request := range c.mux.serverRequests.All() {
+		if request.client == nil {
+			request.client = c
+			c.deliver(request.message)
 		}
 	}
 }
 
-// returnAsks settles what a leaving client was asked and has not answered.
+// returnRequests settles what a leaving client was asked and has not answered.
 func (c *Client) returnRequests() {
 	m := c.mux
-	for id, a := range m.serverRequests {
+	for request := range m.serverRequests.All() {
 		switch {
-		case a.client != c:
-		case a.request.Method == mcp.ListRoots:
-			a.client = m.rootsSource()
-			m.serverRequests[id] = a
-			a.client.deliver(a.request)
+		case request.client != c:
+		case request.message.Method == mcp.ListRoots:
+			request.client = m.rootsSource()
+			request.client.deliver(request.message)
 		default:
-			delete(m.serverRequests, id)
-			m.sendToServer(refusal(a.request, "the client has left"))
+			m.serverRequests.Take(request.message.ID)
+			m.sendToServer(refusal(request.message, "the client has left"))
 		}
 	}
 }

@@ -34,7 +34,8 @@ func (c *Client) confirmSubscription(uri string, agreed bool) {
 
 func (c *Client) unsubscribe(msg jsonrpc.Message) {
 	uri := msg.Body.Get("uri").Text()
-	if delete(c.subscriptions, uri); c.mux.subscribed(uri) {
+	delete(c.subscriptions, uri)
+	if c.mux.subscribed(uri) {
 		c.deliver(jsonrpc.NewResult(msg.ID, jsonrpc.EmptyObject))
 	} else {
 		c.forward(msg)
@@ -50,7 +51,7 @@ func (m *Mux) subscribed(uri string) bool {
 	return false
 }
 
-// routeUpdate tells the clients that watch a resource, or one that it is a part of.
+// routeUpdate tells the clients that subscribed to a resource, or to one that it is a part of.
 func (m *Mux) routeUpdate(msg jsonrpc.Message) {
 	updated := msg.Body.Get("uri").Text()
 	for c := range m.members {

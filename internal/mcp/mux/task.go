@@ -16,22 +16,23 @@ const (
 	metaRelatedTask = "io.modelcontextprotocol/related-task"
 )
 
-// startTask reports whether reply made c a task. Such a call stays open, for its progress and as a cause.
-func (m *Mux) startTask(c *call, reply jsonrpc.Message) bool {
-	id := reply.Body.Get("task", "taskId")
-	if !id.IsString() {
-		return false
-	}
-	m.tasks[id.Text()], c.answered = c, true
-	return true
+// createdTask returns the id of the task that a reply announces, if it announces one.
+func createdTask(reply jsonrpc.Message) jsonrpc.Value { return reply.Body.Get("task", "taskId") }
+
+// startTask keeps a call open as a task, since the server still reports its progress and works on it.
+func (m *Mux) startTask(c *call, id string) {
+	m.tasks[id] = c
+	c.answered = true
 }
 
 // noteTask closes the call of a task that a status or a result shows to have ended.
 func (m *Mux) noteTask(body jsonrpc.Value) {
-	id, status := body.Get("taskId"), body.Get("status")
-	if related := body.Get(mcp.Meta, metaRelatedTask, "taskId"); id == nil {
-		id = related
-	} else if !status.Is("completed") && !status.Is("failed") && !status.Is("cancelled") {
+	id := body.Get("taskId")
+	status := body.Get("status")
+	switch {
+	case id == nil: // A result names its task only in its metadata.
+		id = body.Get(mcp.Meta, metaRelatedTask, "taskId")
+	case !status.Is("completed") && !status.Is("failed") && !status.Is("cancelled"):
 		return
 	}
 	if c := m.tasks[id.Text()]; c != nil {
@@ -39,6 +40,7 @@ func (m *Mux) noteTask(body jsonrpc.Value) {
 	}
 }
 
+// owner returns the client of the task whose id is in an object, or nil.
 func (m *Mux) owner(task jsonrpc.Value) *Client {
 	if c := m.tasks[task.Get("taskId").Text()]; c != nil {
 		return c.client
@@ -46,7 +48,8 @@ func (m *Mux) owner(task jsonrpc.Value) *Client {
 	return nil
 }
 
-func (c *Client) reachTask(msg jsonrpc.Message) {
+// requestOnTask lets a legacy client reach only the tasks that it made.
+func (c *Client) requestOnTask(msg jsonrpc.Message) {
 	if msg.Body.Get(mcp.Meta, mcp.MetaVersion) == nil && c.mux.owner(msg.Body) != c {
 		c.deliver(jsonrpc.NewError(msg.ID, jsonrpc.CodeInvalidParams, "Task not found", nil))
 		return
@@ -80,7 +83,8 @@ func (c *Client) cancelTasks() {
 		if task.client != c {
 			continue
 		}
-		if delete(m.tasks, id); m.calls[task.id] != nil {
+		delete(m.tasks, id)
+		if _, running := m.calls.Get(task.id); running {
 			m.requestOfServer(cancelTask, jsonrpc.Object(jsonrpc.F("taskId", jsonrpc.String(id))))
 		}
 	}

@@ -49,7 +49,7 @@ func (e *entry) join(c *conn, wanted batch) {
 	case k.sessions > 0:
 	case k.superseded != "":
 		e.drop(k, k.superseded)
-	case !k.mux.Opened() && !k.mux.Initializing():
+	case !k.mux.Opened() && !k.mux.Handshaking():
 		e.drop(k, "was dropped: it accepted no opening")
 	default:
 		e.expire(k, wanted.Idle)
