@@ -65,7 +65,7 @@ func (p *Process) Release() (*Handover, error) {
 		closeAll(reporter)
 		reap(p.tree.guardian)
 	}()
-	h := &Handover{p.tree.pid, []*os.File{p.stdin.file, p.stdout.file, p.stderr.file, p.tree.leash, report}}
+	h := &Handover{p.tree.pid, []*os.File{p.stdin.file, p.stdout.file, p.stderr.file, p.tree.guardianInput, report}}
 	if p.stdout.midLine || len(h.FDs()) != HandoverFDs {
 		h.Close()
 		return nil, errors.New("ended, or was in the middle of a message, as it was handed over")
@@ -87,7 +87,7 @@ func Adopt(s server.Spec, pid int, fds []int, out transport.Output) (*Process, e
 		closeAll(files...)
 		return nil, fmt.Errorf("was handed over as process %d with %d of %d descriptors", pid, len(files), HandoverFDs)
 	}
-	return attach(s, &tree{pid: pid, leash: files[3], report: files[4]}, files[:3], out), nil
+	return attach(s, &tree{pid: pid, guardianInput: files[3], report: files[4]}, files[:3], out), nil
 }
 
 // awaitReport returns how an adopted leader ended. Only its parent can know, and that may die first.

@@ -84,8 +84,8 @@ func (p *pipe) Write(b []byte) (int, error) {
 	return p.file.Write(b)
 }
 
-// An outlet reads a pipe that may never end by itself, since any descendant can hold it open.
-type outlet struct {
+// An outputPipe reads a pipe that may never end by itself, since any descendant can hold it open.
+type outputPipe struct {
 	pipe
 	read    atomic.Int64 // when, as the time since launch
 	cutting atomic.Bool
@@ -96,13 +96,13 @@ type outlet struct {
 var launch = time.Now()
 
 // cut makes Read report an end after what the pipe holds now. Reading may go on afterwards.
-func (o *outlet) cut() {
+func (o *outputPipe) cut() {
 	if o.cutting.CompareAndSwap(false, true) {
 		_ = o.file.SetReadDeadline(launch)
 	}
 }
 
-func (o *outlet) Read(b []byte) (n int, err error) {
+func (o *outputPipe) Read(b []byte) (n int, err error) {
 	if o.rest == nil {
 		if n, err = o.pipe.Read(b); errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = o.file.SetReadDeadline(time.Time{})
@@ -122,7 +122,7 @@ func (o *outlet) Read(b []byte) (n int, err error) {
 	return n, err
 }
 
-func (o *outlet) lastRead() time.Time {
+func (o *outputPipe) lastRead() time.Time {
 	if since := o.read.Load(); since != 0 {
 		return launch.Add(time.Duration(since))
 	}

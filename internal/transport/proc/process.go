@@ -37,7 +37,7 @@ type Process struct {
 	*jsonrpc.Writer
 	tree           *tree
 	stdin          *pipe
-	stdout, stderr *outlet
+	stdout, stderr *outputPipe
 	out            transport.Output
 
 	exit   *transport.ExitError // the leader's; read only after exited is closed
@@ -89,8 +89,8 @@ func attach(s server.Spec, t *tree, stdio []*os.File, out transport.Output) *Pro
 		Writer:   jsonrpc.NewOutbox(stdio[0]),
 		tree:     t,
 		stdin:    &pipe{file: stdio[0]},
-		stdout:   &outlet{pipe: pipe{file: stdio[1]}},
-		stderr:   &outlet{pipe: pipe{file: stdio[2]}},
+		stdout:   &outputPipe{pipe: pipe{file: stdio[1]}},
+		stderr:   &outputPipe{pipe: pipe{file: stdio[2]}},
 		out:      out,
 		secrets:  s.Secrets(),
 		exited:   make(chan struct{}),
@@ -105,14 +105,14 @@ func attach(s server.Spec, t *tree, stdio []*os.File, out transport.Output) *Pro
 // unless it was a launcher that has left a child to serve.
 func (p *Process) watch() {
 	p.exit = p.tree.wait()
-	if p.exit.Status != 0 || !p.hasHeir() {
+	if p.exit.Status != 0 || !p.hasServingChild() {
 		p.over.Store(true)
 		p.stdout.cut()
 	}
 	close(p.exited)
 }
 
-func (p *Process) hasHeir() bool {
+func (p *Process) hasServingChild() bool {
 	if held, err := hasReader(p.stdin.file); err == nil {
 		return held
 	}

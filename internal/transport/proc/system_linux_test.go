@@ -40,7 +40,7 @@ func TestGuardianFindsAGroupThatItWasNeverToldOf(t *testing.T) {
 	if lost.pid, err = forkExec(script("sleep 60; :").Command, "/", os.Environ(), theirs...); err != nil {
 		t.Fatal(err)
 	}
-	closeAll(lost.leash)
+	closeAll(lost.guardianInput)
 	if exit := lost.wait(); exit.Status != 128+int(unix.SIGTERM) {
 		t.Errorf("the server %v", exit)
 	}

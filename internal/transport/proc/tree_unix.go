@@ -34,11 +34,11 @@ done`
 
 // A tree is a process group, led by the process that was started.
 type tree struct {
-	pid      int
-	guardian int      // zero unless it is our child
-	leash    *os.File // the guardian's input
-	report   *os.File // of an adopted tree: where the leader's parent tells how it ended
-	ended    atomic.Bool
+	pid           int
+	guardian      int      // zero unless it is our child
+	guardianInput *os.File // the guardian's input
+	report        *os.File // of an adopted tree: where the leader's parent tells how it ended
+	ended         atomic.Bool
 
 	unguarded error // why there is no guardian
 }
@@ -59,8 +59,8 @@ func spawn(argv []string, dir string, env []string, stdio []*os.File, guarded bo
 		t.dismiss()
 		return nil, err
 	}
-	if t.leash != nil {
-		_, t.unguarded = fmt.Fprintln(t.leash, t.pid)
+	if t.guardianInput != nil {
+		_, t.unguarded = fmt.Fprintln(t.guardianInput, t.pid)
 	}
 	return t, nil
 }
@@ -81,7 +81,7 @@ func (t *tree) guard(stdout *os.File) error {
 		return err
 	}
 	defer closeAll(null)
-	leash, input, err := newPipe(true)
+	guardianInput, input, err := newPipe(true)
 	if err != nil {
 		return err
 	}
@@ -89,10 +89,10 @@ func (t *tree) guard(stdout *os.File) error {
 	argv := []string{shell, "-c", guardianScript, "preheat-guardian"}
 	env := []string{"PATH=" + systemPath + ":" + os.Getenv("PATH")}
 	if t.guardian, err = forkExec(argv, "/", env, input, null, null, stdout); err != nil {
-		closeAll(leash)
+		closeAll(guardianInput)
 		return fmt.Errorf("%s: %w", shell, err)
 	}
-	t.leash = leash
+	t.guardianInput = guardianInput
 	return nil
 }
 
@@ -151,9 +151,9 @@ func (t *tree) signal(signal syscall.Signal) {
 
 // dismiss sends the guardian away.
 func (t *tree) dismiss() {
-	if t.leash != nil {
-		_, _ = t.leash.WriteString("\n")
-		closeAll(t.leash)
+	if t.guardianInput != nil {
+		_, _ = t.guardianInput.WriteString("\n")
+		closeAll(t.guardianInput)
 	}
 	if t.guardian != 0 {
 		_ = syscall.Kill(t.guardian, syscall.SIGKILL)

@@ -16,14 +16,14 @@ func sum[T ~int64](pid int, measure func(pid int) T) (total T) {
 	if pid <= 0 {
 		return 0
 	}
-	for _, member := range family(pid) {
+	for _, member := range treeMembers(pid) {
 		total += measure(member)
 	}
 	return total
 }
 
-// family returns a process, the group that it leads, and the descendants of them all.
-func family(pid int) []int {
+// treeMembers returns a process, the group that it leads, and the descendants of them all.
+func treeMembers(pid int) []int {
 	members, children := []int{pid}, childFinder()
 	add := func(pids []int) {
 		for _, pid := range pids {
