@@ -43,13 +43,16 @@ func act(role string, args []string) {
 	case "repeat": // whole lines
 		for in := bufio.NewReader(os.Stdin); ; {
 			line, err := in.ReadBytes('\n')
-			if _, _ = os.Stdout.Write(line); err != nil {
+			_, _ = os.Stdout.Write(line)
+			if err != nil {
 				return
 			}
 		}
 	case "detach":
 		daemon := actorCommand("sleep")
-		daemon.Stdout, daemon.Stderr, daemon.SysProcAttr = os.Stdout, os.Stderr, &detached
+		daemon.Stdout = os.Stdout
+		daemon.Stderr = os.Stderr
+		daemon.SysProcAttr = &detached
 		_ = daemon.Start()
 		act("echo", nil)
 	case "args":
@@ -80,6 +83,9 @@ func act(role string, args []string) {
 	case "mute":
 		_ = os.Stdout.Close()
 		_, _ = io.Copy(io.Discard, os.Stdin)
+	case "unplug":
+		_ = os.Stdin.Close()
+		act("sleep", nil)
 	case "flood":
 		fmt.Fprint(os.Stderr, strings.Repeat("wordy ", 200_000))
 		fmt.Println(note)
@@ -124,7 +130,9 @@ func linger() { time.Sleep(2 * patience) }
 
 func child(stdin io.Reader, role string, args ...string) int {
 	cmd := actorCommand(append([]string{role}, args...)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, os.Stdout, os.Stderr
+	cmd.Stdin = stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
 		panic(err)
 	}

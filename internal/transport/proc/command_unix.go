@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 
@@ -23,13 +22,11 @@ const (
 	homeVariable = "HOME"
 )
 
-// Shell returns a command that has the system's shell run a line.
-func Shell(command string) *exec.Cmd { return exec.Command(shell, "-c", command) }
-
 // Exec hands over to a command, which gets our streams and signals and whose exit status is ours.
 // Here it replaces the process, so it returns only if the command cannot run, with a shell's status for that.
 func Exec(argv []string) (status int, err error) {
-	if argv, err = Resolve(server.Spec{Command: argv}); err != nil {
+	argv, err = Resolve(server.Spec{Command: argv})
+	if err != nil {
 		return 127, err
 	}
 	return 126, execute(argv, func(argv []string) error { return syscall.Exec(argv[0], argv, os.Environ()) })

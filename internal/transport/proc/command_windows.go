@@ -18,23 +18,28 @@ import (
 
 const homeVariable = "USERPROFILE"
 
-// Shell returns a command that has the system's shell run a line.
-func Shell(command string) *exec.Cmd {
+// shellCommand returns a command that has cmd.exe run a line.
+func shellCommand(command string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(cmp.Or(os.Getenv("SystemRoot"), `C:\Windows`), "System32", "cmd.exe"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /d /v:off /s /c "` + command + `"`}
 	return cmd
 }
 
 // Exec hands over to a command, which gets our streams and signals and whose exit status is ours.
-func Exec(argv []string) (status int, err error) {
-	if argv, err = Resolve(server.Spec{Command: argv}); err != nil {
+func Exec(argv []string) (status int, err error) { return runInForeground(argv, os.Environ()) }
+
+func runInForeground(argv, env []string) (status int, err error) {
+	argv, err = Resolve(server.Spec{Command: argv})
+	if err != nil {
 		return 127, err
 	}
-	cmd, err := command(argv, os.Environ())
+	cmd, err := command(argv, env)
 	if err != nil {
 		return 126, err
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	// The console sends Ctrl+C to the command as well, and it is for the command to act on.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
@@ -53,7 +58,7 @@ func command(argv, env []string) (*exec.Cmd, error) {
 			return nil, fmt.Errorf("%w: argument %d has a line break, which the batch file %s cannot be given", transport.ErrCannotStart, i, argv[0])
 		}
 	}
-	cmd := Shell(strings.ReplaceAll(batchLine(argv), "%", "%"+percentVariable+"%"))
+	cmd := shellCommand(strings.ReplaceAll(batchLine(argv), "%", "%"+percentVariable+"%"))
 	cmd.Env = append([]string{percentVariable + "=%"}, env...)
 	return cmd, nil
 }
@@ -75,7 +80,10 @@ func batchLine(argv []string) string {
 	quote := func(escape string) {
 		backslashes := line[len(bytes.TrimRight(line, `\`)):]
 		line = append(append(line, backslashes...), escape+`"`...)
-		shellQuoted, argQuoted = !shellQuoted, argQuoted != (escape == "")
+		shellQuoted = !shellQuoted
+		if escape == "" {
+			argQuoted = !argQuoted
+		}
 	}
 	for _, arg := range argv {
 		if arg == "" || strings.ContainsFunc(arg, needsQuotes) {

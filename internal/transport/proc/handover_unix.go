@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
@@ -39,10 +40,11 @@ func (h *Handover) Close() { closeAll(h.files...) }
 
 // Release gives the server up. Receive delivers what has been written so far and returns
 // [ErrReleased] before Release does, so the caller must not hold a lock that the receiver takes.
-// Receive must have been called, and nothing may be sent from here on.
-// Whether or not it succeeds, the Process is finished with, and Close does nothing.
+// Nothing may be sent from here on. Whether or not it succeeds, the Process is finished with,
+// and Close does nothing.
 func (p *Process) Release() (*Handover, error) {
-	if p.tree.guardian == 0 || p.over.Load() || p.Backlog() > 0 || !p.claimed.Load() {
+	p.Flush()
+	if p.tree.guardianInput == nil || p.over.Load() || p.Backlog() > 0 {
 		p.Close()
 		return nil, errors.New("is in no state to be handed over")
 	}
@@ -51,26 +53,34 @@ func (p *Process) Release() (*Handover, error) {
 		p.Close()
 		return nil, fmt.Errorf("could not be handed over: %w", err)
 	}
-	if p.end.Do(func() { p.released.Store(true) }); !p.released.Load() {
+	p.end.Do(func() { p.released.Store(true) })
+	if !p.released.Load() {
 		closeAll(report, reporter)
-		return nil, errors.New("was stopped")
+		return nil, errStopped
 	}
-	p.closeInput.Do(func() {})
-	p.stdout.cut()
-	<-p.received
+	p.closeInput.Do(func() {}) // The server's input must stay open for its next owner.
+	if p.claimed.Swap(true) {
+		p.stdout.cut()
+		<-p.received
+	}
 	p.flushStderr(false)
-	go func() {
-		<-p.exited
-		_, _ = fmt.Fprint(reporter, p.exit.Status, " ", p.exit.How)
-		closeAll(reporter)
-		reap(p.tree.guardian)
-	}()
+	go p.reportExit(reporter)
 	h := &Handover{p.tree.pid, []*os.File{p.stdin.file, p.stdout.file, p.stderr.file, p.tree.guardianInput, report}}
 	if p.stdout.midLine || len(h.FDs()) != HandoverFDs {
 		h.Close()
 		return nil, errors.New("ended, or was in the middle of a message, as it was handed over")
 	}
 	return h, nil
+}
+
+// reportExit tells the next owner of a released server how it ended, which only its parent can know.
+func (p *Process) reportExit(reporter *os.File) {
+	<-p.exited
+	_, _ = fmt.Fprint(reporter, p.exit.Status, " ", p.exit.How)
+	closeAll(reporter)
+	if p.tree.guardian != 0 {
+		reap(p.tree.guardian)
+	}
 }
 
 // Adopt takes over a server from the descriptors of a [Handover], which it owns from here on.
@@ -90,17 +100,25 @@ func Adopt(s server.Spec, pid int, fds []int, out transport.Output) (*Process, e
 	return attach(s, &tree{pid: pid, guardianInput: files[3], report: files[4]}, files[:3], out), nil
 }
 
+// reportWait is how long the parent of an adopted leader may take to report its exit. It may be frozen.
+const reportWait = time.Second
+
 // awaitReport returns how an adopted leader ended. Only its parent can know, and that may die first.
 func (t *tree) awaitReport() *transport.ExitError {
+	defer closeAll(t.report)
+	sawExit := awaitExit(t.pid) == nil
+	if sawExit {
+		_ = t.report.SetReadDeadline(time.Now().Add(reportWait))
+	}
 	report, _ := io.ReadAll(t.report)
-	closeAll(t.report)
 	number, how, _ := strings.Cut(string(report), " ")
-	if status, err := strconv.Atoi(number); err == nil {
+	status, err := strconv.Atoi(number)
+	switch {
+	case err == nil:
 		return &transport.ExitError{Status: status, How: how}
+	case sawExit:
+		return &transport.ExitError{Status: 1, How: "exited (the status was lost with the process that started it)"}
 	}
-	if awaitExit(t.pid) != nil {
-		// With status 0 the server counts as alive for as long as it holds its pipes.
-		return &transport.ExitError{How: "exited"}
-	}
-	return &transport.ExitError{Status: 1, How: "exited (the status was lost with the keeper)"}
+	// With status 0 the server counts as alive for as long as it holds its pipes.
+	return &transport.ExitError{How: "exited"}
 }

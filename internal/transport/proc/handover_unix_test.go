@@ -58,7 +58,8 @@ func TestAdoptedServerServesAndReportsItsExit(t *testing.T) {
 	if got := next(t, session.recorder.stderr); got != "bye" {
 		t.Errorf("stderr = %q", got)
 	}
-	if session.Close(); slices.ContainsFunc(group(kept.PID()), isRunning) {
+	session.Close()
+	if slices.ContainsFunc(readProcessTable().groups[kept.PID()], isRunning) {
 		t.Error("the server's child is still there")
 	}
 	eventually(t, "the guardian was reaped", func() bool { return syscall.Kill(kept.tree.guardian, 0) != nil })
@@ -78,7 +79,7 @@ func TestAdoptedServerIsWatchedWithoutItsParent(t *testing.T) {
 	session := adopt(t, h)
 	session.echoes(t, note)
 	_ = syscall.Kill(h.PID, syscall.SIGKILL)
-	session.wantExit(t, 1, "exited (the status was lost with the keeper)")
+	session.wantExit(t, 1, "exited (the status was lost with the process that started it)")
 }
 
 func TestHandoverThatNobodyTakesEndsTheServer(t *testing.T) {

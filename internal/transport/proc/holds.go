@@ -8,4 +8,4 @@ type Holdings struct {
 
 // Holds looks at a process and all that it has started. It fails if the system does not tell, as on
 // Windows or for another user's process. It takes some milliseconds.
-func Holds(pid int) (Holdings, error) { return holdingsOf(treeMembers(pid)) }
+func Holds(pid int) (Holdings, error) { return holdingsOf(readProcessTable().tree(pid)) }

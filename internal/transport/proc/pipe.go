@@ -29,7 +29,8 @@ func stdio() (ours, theirs []*os.File, err error) {
 			closeAll(append(ours, theirs...)...)
 			return nil, nil, err
 		}
-		ours, theirs = append(ours, our), append(theirs, their)
+		ours = append(ours, our)
+		theirs = append(theirs, their)
 	}
 	return ours, theirs, nil
 }
@@ -104,13 +105,15 @@ func (o *outputPipe) cut() {
 
 func (o *outputPipe) Read(b []byte) (n int, err error) {
 	if o.rest == nil {
-		if n, err = o.pipe.Read(b); errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err = o.pipe.Read(b)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = o.file.SetReadDeadline(time.Time{})
 			o.rest = io.LimitReader(o.file, int64(buffered(o.file)))
 		}
 	}
 	if o.rest != nil {
-		if n, err = o.rest.Read(b); err != nil {
+		n, err = o.rest.Read(b)
+		if err != nil {
 			o.rest = nil
 			o.cutting.Store(false)
 		}
@@ -143,7 +146,7 @@ func eachLine(r io.Reader, secrets *secret.Set, use func(line []byte)) {
 		used = secrets.Boundary(string(data), cmp.Or(bytes.LastIndexAny(data[:half], " \t\r\",")+1, half))
 		return used, data[:used], nil
 	})
-	lines.Buffer(make([]byte, maxLine), maxLine)
+	lines.Buffer(make([]byte, 256), maxLine) // Most servers print little, so the buffer starts small.
 	for lines.Scan() {
 		use(lines.Bytes())
 	}

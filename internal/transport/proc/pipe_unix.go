@@ -26,7 +26,10 @@ func buffered(r *os.File) (n int) {
 func hasReader(w *os.File) (held bool, err error) {
 	err = control(w, func(fd uintptr) {
 		polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
-		_ = uninterrupted(func() error { _, err := unix.Poll(polled, 0); return err })
+		_ = uninterrupted(func() error {
+			_, err := unix.Poll(polled, 0)
+			return err
+		})
 		held = polled[0].Revents&(unix.POLLERR|unix.POLLHUP) == 0
 	})
 	return held, err

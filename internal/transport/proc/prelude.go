@@ -10,9 +10,10 @@ func Prelude(pid int) (prelude time.Duration) {
 		return 0
 	}
 	found := false
-	for _, child := range childFinder()(pid) {
+	for _, child := range readProcessTable().children(pid) {
 		if after := bornAt(child) - parent; after >= 0 && (!found || after < prelude) {
-			prelude, found = after, true
+			prelude = after
+			found = true
 		}
 	}
 	return prelude

@@ -29,7 +29,9 @@ var (
 	// ErrReleased is what Receive returns once the process has been handed over.
 	ErrReleased = errors.New("was handed over to a session")
 
+	errStopped      = errors.New("was stopped")
 	errClosedStdout = errors.New("closed its stdout and kept running")
+	errClosedStdin  = fmt.Errorf("%w: it closed its stdin and kept running", transport.ErrHung)
 )
 
 // A Process is a [transport.Link] to a server's process tree.
@@ -44,6 +46,8 @@ type Process struct {
 	exited chan struct{}
 	over   atomic.Bool // the server has ended, so what is left of the tree is leftovers
 
+	hang atomic.Pointer[hang] // set once the server has been given up
+
 	claimed  atomic.Bool   // someone has taken on reading and closing stdout
 	received chan struct{} // closed once Receive has delivered its last message
 	released atomic.Bool   // the pipes belong to a Handover
@@ -53,6 +57,12 @@ type Process struct {
 	stderrDone chan struct{} // nil once stderr is no longer read
 
 	closeInput, end sync.Once
+}
+
+// A hang is why a process that still runs was given up.
+type hang struct {
+	err    error
+	unsent []jsonrpc.Message
 }
 
 // Start runs a server. If no second try could do better, the error wraps [transport.ErrCannotStart].
@@ -96,6 +106,7 @@ func attach(s server.Spec, t *tree, stdio []*os.File, out transport.Output) *Pro
 		exited:   make(chan struct{}),
 		received: make(chan struct{}),
 	}
+	p.OnError(p.inputFailed)
 	p.readStderr()
 	go p.watch()
 	return p
@@ -120,9 +131,48 @@ func (p *Process) hasServingChild() bool {
 	return !p.Spoke()
 }
 
+// inputFailed takes a failed write. As a rule the server has just exited. One that lives on can take
+// no more calls, and is given up once it has stopped answering those that it has.
+func (p *Process) inputFailed(_ error, unsent []jsonrpc.Message) {
+	for {
+		spoke := p.stdout.lastRead()
+		select {
+		case <-p.received:
+			return
+		case <-time.After(grace):
+		}
+		if p.stdout.lastRead().Equal(spoke) {
+			p.giveUp(&hang{errClosedStdin, unsent})
+			return
+		}
+	}
+}
+
+// GiveUp has Receive return err, for a server that has hung. Close then terminates it at once,
+// since it would not notice the end of its input.
+func (p *Process) GiveUp(err error) { p.giveUp(&hang{err: err}) }
+
+func (p *Process) giveUp(h *hang) {
+	if !p.released.Load() && !p.over.Load() && p.hang.CompareAndSwap(nil, h) {
+		p.over.Store(true)
+		p.stdout.cut()
+	}
+}
+
+// reportUnsent tells the receiver of the requests that the server never got.
+func (h *hang) reportUnsent(r transport.Receiver) {
+	for _, m := range h.unsent {
+		if m.Kind == jsonrpc.Request {
+			r.Failed(jsonrpc.Failure{ID: m.ID, Err: h.err, Unsent: &m})
+		}
+	}
+	r.Flush()
+}
+
 // Flush starts writing what was sent.
 func (p *Process) Flush() {
-	if p.Writer.Flush(); p.Backlog() > 0 {
+	p.Writer.Flush()
+	if p.Backlog() > 0 {
 		p.stdin.widen()
 	}
 }
@@ -130,8 +180,8 @@ func (p *Process) Flush() {
 // Receive delivers the server's messages until it ends. By the time it returns, all that the
 // server wrote to stderr has gone to the output.
 func (p *Process) Receive(r transport.Receiver) error {
-	if !p.claimed.CompareAndSwap(false, true) {
-		return errors.New("was stopped")
+	if p.claimed.Swap(true) {
+		return errStopped
 	}
 	err := transport.ReadStream(p.stdout, r, p.out.Noise)
 	released := p.released.Load()
@@ -143,6 +193,10 @@ func (p *Process) Receive(r transport.Receiver) error {
 		return ErrReleased
 	}
 	defer p.flushStderr(true)
+	if h := p.hang.Load(); h != nil {
+		h.reportUnsent(r)
+		return h.err
+	}
 	if err != nil {
 		return fmt.Errorf("could not be read: %w", err)
 	}
@@ -173,7 +227,8 @@ func (p *Process) flushStderr(resume bool) {
 	}
 	p.stderr.cut()
 	<-p.stderrDone
-	if p.stderrDone = nil; resume {
+	p.stderrDone = nil
+	if resume {
 		p.readStderr()
 	}
 }
@@ -209,7 +264,8 @@ func (p *Process) Close() {
 	p.end.Do(func() {
 		p.CloseInput()
 		if p.over.Load() || !p.awaitGone() {
-			if p.tree.terminate(); !p.awaitGone() {
+			p.tree.terminate()
+			if !p.awaitGone() {
 				p.tree.kill()
 				p.awaitGone() // bounded too: a process stuck in the kernel cannot be helped
 			}
@@ -217,8 +273,10 @@ func (p *Process) Close() {
 		p.tree.dismiss()
 		p.flushStderr(false)
 		closeAll(p.stdin.file, p.stderr.file)
-		if p.stdout.cut(); p.claimed.CompareAndSwap(false, true) {
+		p.stdout.cut()
+		if !p.claimed.Swap(true) {
 			closeAll(p.stdout.file)
+			close(p.received)
 		}
 	})
 }

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 var large = `{"jsonrpc":"2.0","method":"note","params":["` + strings.Repeat("x", 3<<20) + `"]}`
@@ -33,7 +36,9 @@ func TestExitIsSeenThoughAChildHoldsThePipes(t *testing.T) {
 	for _, status := range []int{0, 3} {
 		w := start(t, actor("leave", strconv.Itoa(status)))
 		w.wantExit(t, status, fmt.Sprint("exited with status ", status))
-		if messages, lines := len(w.recorder.messages), len(w.recorder.stderr); messages != 1000 || lines != 2 {
+		messages := len(w.recorder.messages)
+		lines := len(w.recorder.stderr)
+		if messages != 1000 || lines != 2 {
 			t.Fatalf("Receive returned after %d messages and %d lines of stderr, want 1000 and 2", messages, lines)
 		}
 		leftover := nextPIDs(t, w.recorder.stderr, 1)[0]
@@ -41,7 +46,8 @@ func TestExitIsSeenThoughAChildHoldsThePipes(t *testing.T) {
 			t.Errorf("stderr ends with %q", got)
 		}
 		began := time.Now()
-		if w.Close(); time.Since(began) >= grace {
+		w.Close()
+		if time.Since(began) >= grace {
 			t.Error("the leftovers of a dead server were waited for")
 		}
 		awaitEnd(t, leftover)
@@ -70,13 +76,15 @@ func TestCloseEndsATreeThatIgnoresEverything(t *testing.T) {
 	w := start(t, actor("deaf", "child", "grandchild"))
 	pids := nextPIDs(t, w.recorder.stderr, 3)
 	w.Send(message(t, large))
-	if w.Flush(); w.Backlog() == 0 {
+	w.Flush()
+	if w.Backlog() == 0 {
 		t.Error("no backlog, though the server reads nothing")
 	}
 	var closers sync.WaitGroup
 	for range 2 {
 		closers.Go(func() {
-			if w.Close(); isRunning(w.PID()) {
+			w.Close()
+			if isRunning(w.PID()) {
 				t.Error("Close returned before the server was gone")
 			}
 		})
@@ -101,7 +109,8 @@ func TestDetachedProcessIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	w := start(t, actor("detach"))
 	daemon := nextPIDs(t, w.recorder.stderr, 1)[0]
-	if w.Close(); !isRunning(daemon) {
+	w.Close()
+	if !isRunning(daemon) {
 		t.Fatal("the detached process was ended")
 	}
 	if process, err := os.FindProcess(daemon); err == nil {
@@ -118,7 +127,8 @@ func TestStderrIsDrainedInBoundedLinesOfWholeWords(t *testing.T) {
 	words := 0
 	for len(w.recorder.stderr) > 0 {
 		line := <-w.recorder.stderr
-		if words += strings.Count(line, "wordy"); len(line) > maxLine {
+		words += strings.Count(line, "wordy")
+		if len(line) > maxLine {
 			t.Fatalf("a line of %d bytes", len(line))
 		}
 	}
@@ -195,14 +205,11 @@ func TestParentGone(t *testing.T) {
 	}
 }
 
-func TestExecAndShellPassOnTheStatus(t *testing.T) {
+func TestExecPassesOnTheStatus(t *testing.T) {
 	t.Parallel()
-	cmd := Shell("exit 7")
-	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != 7 {
-		t.Errorf("Shell: %v", cmd.ProcessState)
-	}
-	cmd = actorCommand("exec", "status", "5")
-	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != 5 {
+	cmd := actorCommand("exec", "status", "5")
+	_ = cmd.Run()
+	if cmd.ProcessState.ExitCode() != 5 {
 		t.Errorf("Exec: %v", cmd.ProcessState)
 	}
 	if status, err := Exec([]string{"no-such-program"}); status != 127 || !errors.Is(err, exec.ErrNotFound) {
@@ -214,7 +221,8 @@ func TestExecAndShellPassOnTheStatus(t *testing.T) {
 func stderrOf(t *testing.T, cmd *exec.Cmd) <-chan string {
 	t.Helper()
 	stderr, err := cmd.StderrPipe()
-	if err = errors.Join(err, cmd.Start()); err != nil {
+	err = errors.Join(err, cmd.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -224,4 +232,30 @@ func stderrOf(t *testing.T, cmd *exec.Cmd) <-chan string {
 	r := newRecorder()
 	go eachLine(stderr, nil, r.Stderr)
 	return r.stderr
+}
+
+// A failureRecorder notes the requests that were reported as unsent.
+type failureRecorder struct {
+	recorder
+	unsent *[]string
+}
+
+func (r failureRecorder) Failed(f jsonrpc.Failure) { *r.unsent = append(*r.unsent, f.Unsent.Method) }
+
+func TestServerThatClosedItsStdinIsGivenUp(t *testing.T) {
+	t.Parallel()
+	r := failureRecorder{newRecorder(), new([]string)}
+	p, err := Start(actor("unplug"), r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pids := nextPIDs(t, r.stderr, 1)
+	p.Send(jsonrpc.NewRequest(jsonrpc.Int(1), "tools/call", nil))
+	p.Flush()
+	err = p.Receive(r)
+	if !errors.Is(err, transport.ErrHung) || !slices.Equal(*r.unsent, []string{"tools/call"}) {
+		t.Errorf("Receive = %v, with %v unsent", err, *r.unsent)
+	}
+	p.Close()
+	awaitEnd(t, pids...)
 }

@@ -124,12 +124,14 @@ func split(line string) []string {
 		case quote != 0 && r == quote:
 			quote = 0
 		case quote == 0 && (r == '"' || r == '\''):
-			quote, inWord = r, true
+			quote = r
+			inWord = true
 		case quote != 0 || !unicode.IsSpace(r):
 			word.WriteRune(r)
 			inWord = true
 		case inWord:
-			words, inWord = append(words, word.String()), false
+			words = append(words, word.String())
+			inWord = false
 			word.Reset()
 		}
 	}

@@ -32,7 +32,10 @@ func TestResolve(t *testing.T) {
 		}
 		return writeFile(t, filepath.Join(root, path), "", 0o700)
 	}
-	npx, local, spaced, own := program("bin/npx"), program("project/tools/local"), program("my apps/my tool"), program("home/own")
+	npx := program("bin/npx")
+	local := program("project/tools/local")
+	spaced := program("my apps/my tool")
+	own := program("home/own")
 	writeFile(t, filepath.Join(root, "first", "npx"), "not a program", 0o600)
 	path := strings.Join([]string{filepath.Join(root, "first"), filepath.Join(root, "bin"), "tools"}, string(filepath.ListSeparator))
 	home := filepath.Join(root, "home")
@@ -53,7 +56,8 @@ func TestResolve(t *testing.T) {
 			Dir:     filepath.Join(root, "project"),
 			Env:     []string{"PATH=overridden", "PATH=" + path, homeVariable + "=" + home},
 		})
-		if want = append(want, "~/as is"); err != nil || !slices.Equal(got, want) {
+		want = append(want, "~/as is")
+		if err != nil || !slices.Equal(got, want) {
 			t.Errorf("Resolve(%q) = %q, %v; want %q", written, got, err, want)
 		}
 	}

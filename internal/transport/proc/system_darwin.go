@@ -3,6 +3,7 @@ package proc
 import (
 	"errors"
 	"os"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -17,22 +18,18 @@ const (
 // resize does nothing: the kernel grows a pipe by itself.
 func resize(*os.File, int) bool { return false }
 
-func group(leader int) (members []int) {
-	processes, _ := unix.SysctlKinfoProcSlice("kern.proc.pgrp", leader)
-	for i := range processes {
-		members = append(members, int(processes[i].Proc.P_pid))
-	}
-	return members
-}
-
-func childFinder() func(pid int) []int {
+func readProcessTable() processTable {
+	groups := map[int][]int{}
 	children := map[int][]int{}
 	processes, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
 	for i := range processes {
+		pid := int(processes[i].Proc.P_pid)
+		leader := int(processes[i].Eproc.Pgid)
 		parent := int(processes[i].Eproc.Ppid)
-		children[parent] = append(children[parent], int(processes[i].Proc.P_pid))
+		groups[leader] = append(groups[leader], pid)
+		children[parent] = append(children[parent], pid)
 	}
-	return func(pid int) []int { return children[pid] }
+	return processTable{groups, func(pid int) []int { return children[pid] }}
 }
 
 func isRunning(pid int) bool {
@@ -70,18 +67,59 @@ func cpuOf(pid int) time.Duration {
 
 func memoryOf(pid int) int64 { return int64(usageOf(pid).footprint) }
 
+// exits is the one kqueue, and so the one thread, that waits for all processes.
+var exits struct {
+	sync.Mutex
+	queue   int
+	waiting map[int]chan struct{} // by pid; nil until the queue exists
+}
+
 // awaitExit waits for the end of any process.
 func awaitExit(pid int) error {
-	queue, err := unix.Kqueue()
-	if err != nil {
-		return err
-	}
-	defer unix.Close(queue)
-	events := []unix.Kevent_t{{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD, Fflags: unix.NOTE_EXIT}}
-	if _, err := unix.Kevent(queue, events, nil, nil); errors.Is(err, unix.ESRCH) {
+	exited, err := watchExit(pid)
+	if errors.Is(err, unix.ESRCH) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	return uninterrupted(func() error { _, err := unix.Kevent(queue, nil, events, nil); return err })
+	if err == nil {
+		<-exited
+	}
+	return err
+}
+
+func watchExit(pid int) (<-chan struct{}, error) {
+	exits.Lock()
+	defer exits.Unlock()
+	if exits.waiting == nil {
+		queue, err := unix.Kqueue()
+		if err != nil {
+			return nil, err
+		}
+		exits.queue = queue
+		exits.waiting = map[int]chan struct{}{}
+		go reportExits(queue)
+	}
+	if exits.waiting[pid] == nil {
+		change := unix.Kevent_t{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_EXIT}
+		_, err := unix.Kevent(exits.queue, []unix.Kevent_t{change}, nil, nil)
+		if err != nil {
+			return nil, err
+		}
+		exits.waiting[pid] = make(chan struct{})
+	}
+	return exits.waiting[pid], nil
+}
+
+func reportExits(queue int) {
+	events := make([]unix.Kevent_t, 16)
+	for {
+		n, _ := unix.Kevent(queue, nil, events, nil) // With these arguments it can only be interrupted.
+		exits.Lock()
+		for _, event := range events[:max(n, 0)] {
+			if exited := exits.waiting[int(event.Ident)]; exited != nil {
+				close(exited)
+				delete(exits.waiting, int(event.Ident))
+			}
+		}
+		exits.Unlock()
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,21 +24,23 @@ func resize(pipe *os.File, size int) (done bool) {
 	return done
 }
 
-// group returns the members of a process group. Asking the kernel is far cheaper than reading every stat file.
-func group(leader int) []int {
-	return slices.DeleteFunc(numbers(namesIn("/proc")), func(pid int) bool {
-		id, err := unix.Getpgid(pid)
-		return err != nil || id != leader
-	})
+// readProcessTable asks the kernel for each process's group, which is far cheaper than reading its stat file.
+func readProcessTable() processTable {
+	groups := map[int][]int{}
+	for _, pid := range numbers(namesIn("/proc")) {
+		leader, err := unix.Getpgid(pid)
+		if err == nil {
+			groups[leader] = append(groups[leader], pid)
+		}
+	}
+	return processTable{groups, childrenOf}
 }
 
-func childFinder() func(pid int) []int {
-	return func(pid int) (children []int) {
-		for _, thread := range namesIn(fmt.Sprintf("/proc/%d/task", pid)) {
-			children = append(children, numbers(strings.Fields(readProc(pid, "task/"+thread+"/children")))...)
-		}
-		return children
+func childrenOf(pid int) (children []int) {
+	for _, thread := range namesIn(fmt.Sprintf("/proc/%d/task", pid)) {
+		children = append(children, numbers(strings.Fields(readProc(pid, "task/"+thread+"/children")))...)
 	}
+	return children
 }
 
 // Positions among the fields of /proc/PID/stat that follow the name.

@@ -18,7 +18,8 @@ func TestPipesAreWideOnlyWhileMessagesAreLarge(t *testing.T) {
 			return in == want && out == want
 		}
 	}
-	if w.echoes(t, note); are(widePipe)() {
+	w.echoes(t, note)
+	if are(widePipe)() {
 		t.Error("a small message widened the pipes")
 	}
 	eventually(t, "the pipes grew", func() bool { w.echoes(t, large); return are(widePipe)() })
@@ -33,16 +34,29 @@ func TestGuardianFindsAGroupThatItWasNeverToldOf(t *testing.T) {
 	}
 	defer closeAll(append(ours, theirs...)...)
 	var lost tree
-	if err := lost.guard(theirs[1]); err != nil {
+	if err := lost.guard(guardianScript, theirs[1]); err != nil {
 		t.Fatal(err)
 	}
 	defer lost.dismiss()
-	if lost.pid, err = forkExec(script("sleep 60; :").Command, "/", os.Environ(), theirs...); err != nil {
+	lost.pid, err = forkExec(script("sleep 60; :").Command, "/", os.Environ(), theirs...)
+	if err != nil {
 		t.Fatal(err)
 	}
 	closeAll(lost.guardianInput)
 	if exit := lost.wait(); exit.Status != 128+int(unix.SIGTERM) {
 		t.Errorf("the server %v", exit)
 	}
-	awaitEnd(t, group(lost.pid)...)
+	awaitEnd(t, readProcessTable().groups[lost.pid]...)
+}
+
+func TestServersTakeNoThreadEach(t *testing.T) {
+	threads := func() int { return len(namesIn("/proc/self/task")) }
+	before := threads()
+	const servers = 60
+	for range servers {
+		start(t, script("exec cat")).echoes(t, note)
+	}
+	if more := threads() - before; more >= servers/2 {
+		t.Errorf("%d servers took %d more threads", servers, more)
+	}
 }

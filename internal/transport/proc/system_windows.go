@@ -28,10 +28,8 @@ func withProcess(pid int, access uint32, use func(windows.Handle) error) error {
 	return use(process)
 }
 
-// group returns nothing: a job cannot be found from a process id.
-func group(int) []int { return nil }
-
-func childFinder() func(pid int) []int {
+// readProcessTable finds no groups, since a job cannot be found from a process id.
+func readProcessTable() processTable {
 	children := map[int][]int{}
 	if snapshot, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0); err == nil {
 		defer windows.CloseHandle(snapshot)
@@ -43,9 +41,9 @@ func childFinder() func(pid int) []int {
 		}
 	}
 	// An orphan keeps its parent's id, which may since have gone to a younger process.
-	return func(pid int) []int {
-		return slices.DeleteFunc(children[pid], func(child int) bool { return birth(child) < birth(pid) })
-	}
+	return processTable{children: func(pid int) []int {
+		return slices.DeleteFunc(slices.Clone(children[pid]), func(child int) bool { return birth(child) < birth(pid) })
+	}}
 }
 
 // times returns when a process began and how much it has run, in units of 100 ns.

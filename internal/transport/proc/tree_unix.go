@@ -36,7 +36,7 @@ done`
 type tree struct {
 	pid           int
 	guardian      int      // zero unless it is our child
-	guardianInput *os.File // the guardian's input
+	guardianInput *os.File // When its last copy closes, the guardian ends the group.
 	report        *os.File // of an adopted tree: where the leader's parent tells how it ended
 	ended         atomic.Bool
 
@@ -49,7 +49,7 @@ func spawn(argv []string, dir string, env []string, stdio []*os.File, guarded bo
 	// The guardian comes first: a client that wanted only the cached lists kills us just about now.
 	t := new(tree)
 	if guarded {
-		t.unguarded = t.guard(stdio[1])
+		t.unguarded = t.guard(guardianScript, stdio[1])
 	}
 	err := execute(argv, func(argv []string) (err error) {
 		t.pid, err = forkExec(argv, dir, env, stdio...)
@@ -65,34 +65,41 @@ func spawn(argv []string, dir string, env []string, stdio []*os.File, guarded bo
 	return t, nil
 }
 
+// forking bounds the starts that are under way, since each blocks a thread until its exec.
+var forking = make(chan struct{}, 4)
+
 // forkExec does without os.StartProcess, whose first use costs one more fork to probe the kernel.
 func forkExec(argv []string, dir string, env []string, files ...*os.File) (int, error) {
 	attr := &syscall.ProcAttr{Dir: dir, Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
 	for _, file := range files {
 		attr.Files = append(attr.Files, file.Fd())
 	}
+	forking <- struct{}{}
+	defer func() { <-forking }()
 	return syscall.ForkExec(argv[0], argv, attr)
 }
 
-// guard starts the guardian, in a session of its own, where no signal to our group reaches it.
-func (t *tree) guard(stdout *os.File) error {
+// guard starts a guardian, in a session of its own, where no signal to our group reaches it.
+// The script gets the files as descriptors from 3 on.
+func (t *tree) guard(script string, files ...*os.File) error {
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer closeAll(null)
-	guardianInput, input, err := newPipe(true)
+	ours, input, err := newPipe(true)
 	if err != nil {
 		return err
 	}
 	defer closeAll(input)
-	argv := []string{shell, "-c", guardianScript, "preheat-guardian"}
+	argv := []string{shell, "-c", script, "preheat-guardian"}
 	env := []string{"PATH=" + systemPath + ":" + os.Getenv("PATH")}
-	if t.guardian, err = forkExec(argv, "/", env, input, null, null, stdout); err != nil {
-		closeAll(guardianInput)
+	t.guardian, err = forkExec(argv, "/", env, append([]*os.File{input, null, null}, files...)...)
+	if err != nil {
+		closeAll(ours)
 		return fmt.Errorf("%s: %w", shell, err)
 	}
-	t.guardianInput = guardianInput
+	t.guardianInput = ours
 	return nil
 }
 
@@ -103,15 +110,25 @@ func (t *tree) wait() *transport.ExitError {
 	if t.report != nil {
 		return t.awaitReport()
 	}
-	status := reap(t.pid)
-	if signal := status.Signal(); status.Signaled() {
-		return &transport.ExitError{Status: 128 + int(signal), How: fmt.Sprintf("was killed by signal %d (%v)", signal, signal)}
-	}
-	return exitedWith(status.ExitStatus())
+	return exitOf(reap(t.pid))
 }
 
+func exitOf(status syscall.WaitStatus) *transport.ExitError {
+	if !status.Signaled() {
+		return exitedWith(status.ExitStatus())
+	}
+	signal := status.Signal()
+	return &transport.ExitError{Status: 128 + int(signal), How: fmt.Sprintf("was killed by signal %d (%v)", signal, signal)}
+}
+
+// reap waits for a child. Wait4 alone would block a thread for as long as the child lives, and with
+// one for each server, a limit on processes would crash a gateway.
 func reap(pid int) (status syscall.WaitStatus) {
-	_ = uninterrupted(func() error { _, err := syscall.Wait4(pid, &status, 0, nil); return err })
+	_ = awaitExit(pid) // If the system cannot do that, Wait4 does the waiting.
+	_ = uninterrupted(func() error {
+		_, err := syscall.Wait4(pid, &status, 0, nil)
+		return err
+	})
 	return status
 }
 
@@ -123,7 +140,7 @@ func (t *tree) alive() bool {
 	running := syscall.Kill(-t.pid, 0) == nil
 	if running {
 		// Zombies do not count, if we can see them: in a container, nobody may ever reap them.
-		members := group(t.pid)
+		members := readProcessTable().groups[t.pid]
 		running = len(members) == 0 || slices.ContainsFunc(members, isRunning)
 	}
 	// Where we are that container's first process, they are ours.
@@ -149,7 +166,7 @@ func (t *tree) signal(signal syscall.Signal) {
 	}
 }
 
-// dismiss sends the guardian away.
+// dismiss ends the guardian, which then leaves the group alone.
 func (t *tree) dismiss() {
 	if t.guardianInput != nil {
 		_, _ = t.guardianInput.WriteString("\n")

@@ -27,7 +27,10 @@ func spawn(argv []string, dir string, env []string, stdio []*os.File, _ bool) (*
 	if err != nil {
 		return nil, err
 	}
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, stdio[0], stdio[1], stdio[2]
+	cmd.Dir = dir
+	cmd.Stdin = stdio[0]
+	cmd.Stdout = stdio[1]
+	cmd.Stderr = stdio[2]
 	// In a group of its own, it is spared the Ctrl+C that is meant for us.
 	cmd.SysProcAttr.CreationFlags = windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP
 	if _, err := windows.GetConsoleCP(); err != nil { // with no console to share, it would open a window
@@ -46,7 +49,8 @@ func spawn(argv []string, dir string, env []string, stdio []*os.File, _ bool) (*
 
 // enclose puts the leader in a job that a descendant can leave only by asking to.
 func (t *tree) enclose(leader windows.Handle) (err error) {
-	if t.job, err = windows.CreateJobObject(nil, nil); err != nil {
+	t.job, err = windows.CreateJobObject(nil, nil)
+	if err != nil {
 		return err
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
