@@ -19,8 +19,16 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
+const (
+	// watchDelay is how long the first replies have the processor before signals are watched, which
+	// takes threads. Until then a signal ends preheat outright, and the guardian ends any server.
+	watchDelay = 10 * time.Millisecond
+	// closeLimit is how long a session may take to close. A server gets four of these seconds.
+	closeLimit = 5 * time.Second
+)
+
 func (a *app) runCommand() *cobra.Command {
-	var server server.Spec
+	var spec server.Spec
 	command := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Stand in front of one MCP server, on stdio",
@@ -29,73 +37,101 @@ boots the server meanwhile, holds calls until it is ready, and restarts it if it
 		Example: `  preheat run --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   preheat run --name docs --url https://docs.example.com/mcp`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := finishHere(&server, args); err != nil {
+			if err := finishHere(&spec, args); err != nil {
 				return err
 			}
-			return a.converse(cmd.Context(), func(out jsonrpc.Sink) *session.Session { return a.host().Shim(server, out) })
+			return a.run(cmd.Context(), spec)
 		},
 	}
-	command.Flags().SetInterspersed(false)
-	server.Bind(command.Flags())
-	server.Options.Bind(command.Flags())
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	spec.Bind(flags)
+	spec.Options.Bind(flags)
+	spec.Wrapping.Bind(flags)
 	return command
 }
 
 // finishHere completes a server from the command line, to run in this folder and environment.
-func finishHere(server *server.Spec, command []string) error {
-	if err := server.Finish(command); err != nil {
+func finishHere(spec *server.Spec, command []string) error {
+	if err := spec.Finish(command); err != nil {
 		return badInput(err)
 	}
-	server.Dir, _ = os.Getwd() // a folder that is gone is the server's business, as it would be without us
-	server.Env = os.Environ()
+	spec.Dir, _ = os.Getwd() // A folder that is gone is the server's business, as it would be without preheat.
+	spec.Env = os.Environ()
+	if err := spec.ExpandHeaders(); err != nil {
+		return badInput(err)
+	}
 	return nil
+}
+
+// run is the shim for one server.
+func (a *app) run(ctx context.Context, spec server.Spec) error {
+	spec, off := spec.WithOverrides(a.home())
+	if off && spec.URL == "" {
+		return runDirect(spec.Command)
+	}
+	return serveStdio(ctx, func(out jsonrpc.Sink) *session.Session { return a.host().Shim(spec, out) })
 }
 
 func (a *app) host() proxy.Host {
 	return proxy.Host{Home: a.home(), Stderr: a.stderr, Executable: executable(), Clients: config.MCPClients()}
 }
 
-// converse serves one client on stdio, until it leaves.
-func (a *app) converse(ctx context.Context, open func(out jsonrpc.Sink) *session.Session) error {
-	ctx, stop := context.WithCancel(ctx)
+// serveStdio serves one client on stdio, until it leaves.
+func serveStdio(ctx context.Context, open func(out jsonrpc.Sink) *session.Session) error {
+	ctx, stop := untilClientLeaves(ctx)
 	defer stop()
-	// Watching takes threads, which can wait for the first replies. Until then a signal ends us
-	// outright, and the guardian sees to any server.
-	if signal.Ignored(os.Interrupt) { // in a script's background job it would be lost instead
-		ctx, stop = interruptible(ctx)
-		defer stop()
-	}
-	defer time.AfterFunc(10*time.Millisecond, func() {
-		defer stop()
-		// With a handler, a write to a client that has gone is an error rather than our death.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		interrupted, _ := interruptible(ctx)
-		select {
-		case <-interrupted.Done():
-		case <-proc.ParentGone():
-		}
-	}).Stop()
-	defer time.AfterFunc(100*time.Millisecond, proc.Shed).Stop()
 	out := jsonrpc.NewWriter(proc.Widening(os.Stdout))
-	conversation := open(out)
-	err := conversation.Serve(ctx, proc.Widening(os.Stdin), out)
-	finish(conversation, out)
-	if exit := (*transport.ExitError)(nil); errors.As(err, &exit) && exit.Status != 0 {
+	s := open(out)
+	err := s.Serve(ctx, proc.Widening(os.Stdin), out)
+	closeSession(ctx, s, out)
+	if exit, ok := errors.AsType[*transport.ExitError](err); ok && exit.Status != 0 {
 		return exitError{status: exit.Status, err: err}
 	}
 	return err
 }
 
-// finish ends the servers and writes their last answers, unless the client no longer reads.
-func finish(conversation *session.Session, out *jsonrpc.Writer) {
-	finished := make(chan struct{})
+// untilClientLeaves returns a context that ends on a signal, or when the parent process is gone.
+func untilClientLeaves(ctx context.Context) (context.Context, context.CancelFunc) {
+	// A script's background job ignores interrupts, so one that came before the delay would be lost.
+	stopEarlyWatch := func() {}
+	if signal.Ignored(os.Interrupt) {
+		ctx, stopEarlyWatch = interruptible(ctx)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	watch := time.AfterFunc(watchDelay, func() {
+		defer cancel()
+		survivePipeErrors()
+		interrupted, _ := interruptible(ctx) // Later signals stay caught, so that they do not cut the closing short.
+		select {
+		case <-interrupted.Done():
+		case <-proc.ParentGone():
+		}
+	})
+	return ctx, func() {
+		watch.Stop()
+		cancel()
+		stopEarlyWatch()
+	}
+}
+
+// survivePipeErrors makes a write to a reader that has gone an error, where it would end the process.
+func survivePipeErrors() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+// closeSession ends the servers and writes their last answers. A client may take as long as it
+// likes to read those, as a pager does, unless it has left.
+func closeSession(untilLeft context.Context, s *session.Session, out *jsonrpc.Writer) {
+	limit, cancel := context.WithTimeout(context.WithoutCancel(untilLeft), closeLimit)
+	defer cancel()
+	closed := make(chan struct{})
 	go func() {
-		conversation.Close()
-		_ = out.Finish() // there is nobody left to tell
-		close(finished)
+		defer close(closed)
+		s.Close()
 	}()
 	select {
-	case <-finished:
-	case <-time.After(5 * time.Second): // a server gets four
+	case <-closed:
+	case <-limit.Done():
 	}
+	session.AwaitReader(untilLeft, out)
+	session.AwaitReader(limit, out)
 }

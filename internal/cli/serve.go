@@ -51,30 +51,31 @@ func (a *app) serve(ctx context.Context, o serveOptions) error {
 	if err != nil {
 		return err
 	}
-	if err = markServing(servers, o.selection); err != nil {
+	if err := markServing(servers, o.selection); err != nil {
 		return err
 	}
-	for _, server := range servers {
-		if server.Broken != nil {
-			a.warnf("%v", server.Broken)
+	for _, spec := range servers {
+		if spec.Broken != nil {
+			a.warnf("%v", spec.Broken)
 		}
 	}
 	options := session.Options{Bare: o.bare, Need: required, Warn: func(line string) { a.warnf("%s", line) }}
 	if o.http.enabled() {
 		return a.serveHTTP(ctx, o.http, servers, options)
 	}
-	return a.converse(ctx, func(out jsonrpc.Sink) *session.Session { return a.host().Gateway(servers, options, out) })
+	return serveStdio(ctx, func(out jsonrpc.Sink) *session.Session { return a.host().Gateway(servers, options, out) })
 }
 
-// markServing tells the servers which gateways they run under. It ends a loop that no entry
-// shows by itself, through a script or a second file, before it fills the machine with processes.
+// markServing tells the servers which gateways they run under. An entry can lead back to its own
+// gateway through a script or a second file, and that loop must end before it fills the machine.
 func markServing(servers []server.Spec, sel selection) error {
 	files := []string{sel.client}
 	for _, path := range sel.configs {
 		path, _ = filepath.Abs(path)
 		files = append(files, path)
 	}
-	own, above := server.Digest(files...)[:12], strings.Fields(os.Getenv(server.Serving))
+	own := server.Digest(files...)[:12]
+	above := strings.Fields(os.Getenv(server.Serving))
 	if slices.Contains(above, own) {
 		return errors.New("this entry points back at the gateway that started it, so it is not run")
 	}

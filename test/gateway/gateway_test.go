@@ -116,7 +116,8 @@ func TestMergesAndRoutesEverything(t *testing.T) {
 }
 
 func TestServersRequestsAndCancellationsDoNotMix(t *testing.T) {
-	a, b := testkit.NewRecord(t), testkit.NewRecord(t)
+	a := testkit.NewRecord(t)
+	b := testkit.NewRecord(t)
 	c := newConfig(t).mock("a", "--record", a.Path).mock("b", "--record", b.Path).session()
 	ask := func(server string) (call string, question jsonrpc.Message) {
 		call = c.Post(mcp.CallTool, testkit.CallParams(server+"__"+server+"_query", `{"ask":"sampling/createMessage"}`))
@@ -185,8 +186,13 @@ func TestDeadAndBrokenServersAreNamed(t *testing.T) {
 		entry("broken", jsonrpc.Value(`{"command":"x","args":{"a":1}}`)).session()
 	testkit.Equal(t, "tools", toolsOf(c), "well__well_query preheat_status")
 	testkit.Has(t, c.List(mcp.Tools), "Missing now: dead (", "broken (failed)")
-	testkit.Has(t, c.Call("preheat_status", "{}").Get("structuredContent"), `"ready":["well"]`, "no database")
-	testkit.Has(t, c.Call("dead__anything", "{}"), "no database", "preheat/missing")
+	status := c.Call("preheat_status", "{}")
+	testkit.Has(t, status.Get("structuredContent"), `"ready":["well"]`, "exited with status 1")
+	testkit.Has(t, status, "preheat logs dead")
+	testkit.Lacks(t, status, "no database")
+	testkit.Has(t, c.Call("dead__anything", "{}"), "exited with status 1", "preheat/missing")
+	c.Close()
+	testkit.Has(t, c.Stderr(), "no database")
 }
 
 func TestGlobsHoldForListsAndCalls(t *testing.T) {
@@ -239,7 +245,9 @@ func TestEntryThatPointsBackIsNotRun(t *testing.T) {
 	other.mock("b").command("back", testkit.Binary(t), "serve", "-c", cfg.path)
 	c = cfg.command("self", testkit.Binary(t), "serve", "-c", other.path).session()
 	testkit.Equal(t, "tools", toolsOf(c), "a__a_query self__b__b_query self__preheat_status preheat_status")
-	testkit.Has(t, c.Call("self__preheat_status", "{}"), "points back at the gateway")
+	testkit.Has(t, c.Call("self__preheat_status", "{}"), "preheat logs back")
+	c.Close()
+	testkit.Has(t, c.Stderr(), "points back at the gateway")
 }
 
 func TestRequiredServerFailsTheOpening(t *testing.T) {

@@ -2,9 +2,7 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -13,63 +11,115 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
-// instructionsPatience is how long the gateway's opening waits for servers of which nothing is
-// cached. Their tools can follow later, but their instructions cannot.
-const instructionsPatience = 1500 * time.Millisecond
+// instructionsWait is how long initialize waits for servers of which nothing is cached. The
+// instructions of a slower one reach the model with its first call to that server.
+const instructionsWait = 1500 * time.Millisecond
 
-// capabilities are all that any server might turn out to have.
-const capabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
-	`"resources":{"subscribe":true,"listChanged":true},"logging":{},"completions":{}}`
+// A negotiator makes the gateway's handshake with the client out of its servers' handshakes.
+type negotiator struct {
+	members   members
+	options   Options
+	clients   mcp.Clients
+	out       *outlet
+	jobs      *jobs
+	announcer *announcer
 
-// open opens the servers, unless a client has.
-func (g *gateway) open(opening handshake.Request) {
-	g.routing.Lock()
-	defer g.routing.Unlock()
-	if g.opening.Era == 0 {
-		g.early = true
-		g.openLocked(opening)
+	request      handshake.Request // what the servers were opened with; it has no era until they are
+	startedEarly bool              // that was preheat's own handshake, from before any client came
+}
+
+func (n *negotiator) era() mcp.Era { return n.request.Era }
+
+func (n *negotiator) setRequest(request handshake.Request) {
+	n.request = request
+	n.announcer.setEra(request.Era)
+}
+
+func (n *negotiator) open(request handshake.Request) {
+	n.setRequest(request)
+	for _, m := range n.members {
+		m.server.Open(request)
 	}
 }
 
-func (g *gateway) openLocked(opening handshake.Request) {
-	g.setOpening(opening)
-	for _, m := range g.members {
-		m.server.Open(opening)
+// startEarly opens the servers, unless a client has.
+func (n *negotiator) startEarly(own handshake.Request) {
+	if n.era() == 0 {
+		n.startedEarly = true
+		n.open(own)
 	}
 }
 
-func (g *gateway) setOpening(opening handshake.Request) {
-	g.opening = opening
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.era = opening.Era
+// admit reports whether a request may go on, and answers it if not. A client may begin with any
+// request, so the first one opens the servers.
+func (n *negotiator) admit(m jsonrpc.Message, method *mcp.Method) bool {
+	if n.era() != 0 {
+		// The server checks a request for an item, so large arguments are not scanned twice.
+		return n.era() != mcp.Modern || method.Kind == mcp.KindItem || n.checkVersion(m)
+	}
+	implied := handshake.RequestOf(m)
+	if implied.Era == 0 {
+		n.open(n.options.ownHandshake())
+		return true
+	}
+	acceptable := n.checkVersion(m)
+	if acceptable {
+		n.open(implied)
+	}
+	return acceptable
 }
 
-func (g *gateway) initialize(m jsonrpc.Message) {
-	id, asked := m.ID.Clone(), handshake.RequestOf(m)
+// checkVersion reports whether a modern request is well formed and in the gateway's version, and answers it if not.
+func (n *negotiator) checkVersion(m jsonrpc.Message) bool {
+	meta := m.Body.Get(mcp.Meta)
+	refusal, ok := bridge.CheckMeta(m, meta)
+	if ok {
+		refusal, ok = bridge.CheckServed(m, meta)
+	}
+	if !ok {
+		n.out.sendOwn(refusal)
+	}
+	return ok
+}
+
+// answer takes either kind of handshake.
+func (n *negotiator) answer(m jsonrpc.Message) {
+	asked := handshake.RequestOf(m)
+	if asked.Era == mcp.Legacy {
+		n.initialize(m, asked)
+	} else {
+		n.discover(m, asked)
+	}
+}
+
+func (n *negotiator) initialize(m jsonrpc.Message, asked handshake.Request) {
 	// Servers that were started early keep running if they were told all that this client would tell them.
-	if g.early = g.early && covers(g.opening, asked); !g.early {
-		g.setOpening(asked)
+	n.startedEarly = n.startedEarly && covers(n.request, asked)
+	if !n.startedEarly {
+		n.setRequest(asked)
 	}
-	answers := askAll(g.members, mcp.Initialize, g.opening.Params)
-	patience, stop := context.WithTimeout(g.ctx, instructionsPatience)
-	for i, m := range g.members {
-		if !m.server.Server.Required {
-			answers[i] = observe(patience, answers[i], func(jsonrpc.Message) {})
-		}
+	job := n.jobs.begin(m)
+	s := ask(n.members, nil, mcp.Initialize, n.request.Params)
+	wait := func() {
+		brief, stop := context.WithTimeout(job.ctx, instructionsWait)
+		defer stop()
+		s.wait(brief)
+		s.waitUntil(job.ctx, func() bool {
+			return !slices.ContainsFunc(s.silent(), func(m *member) bool { return m.spec.Required })
+		})
 	}
-	g.whenAnswered(g.ctx, answers, func(replies []jsonrpc.Message) {
-		stop()
-		for i, reply := range replies {
-			if reply.Kind == jsonrpc.Error && g.members[i].server.Server.Required {
-				g.out.tell(reply.WithID(id))
+	n.jobs.afterSurvey(s, wait, func() {
+		for i, reply := range s.replies {
+			if reply.Kind == jsonrpc.Error && s.asked[i].spec.Required {
+				n.jobs.finish(job, reply)
 				return
 			}
 		}
-		g.out.tell(jsonrpc.NewResult(id, g.welcome(asked, replies)))
+		n.accept(job, asked, s)
 	})
 }
 
+// covers reports whether servers that were opened with ours know all that asked would tell them.
 func covers(ours, asked handshake.Request) bool {
 	for name := range asked.Capabilities().Members() {
 		if ours.Capabilities().Get(name.Text()) == nil {
@@ -79,84 +129,73 @@ func covers(ours, asked handshake.Request) bool {
 	return ours.Era == asked.Era && ours.Version() == asked.Version()
 }
 
+// initialized passes on the end of the client's handshake.
+func (n *negotiator) initialized(m jsonrpc.Message) {
+	if n.startedEarly {
+		// The servers are past their handshake, and have had preheat's roots rather than this client's.
+		n.startedEarly = false
+		m = jsonrpc.NewNotification(mcp.RootsChanged, nil)
+	}
+	n.members.send(m)
+}
+
 // discover offers the modern era only if every server has it, so that nothing needs translating.
-func (g *gateway) discover(m jsonrpc.Message) {
-	id, probe := m.ID.Clone(), handshake.RequestOf(m)
-	if g.opening.Era == mcp.Legacy || g.hasLegacy(probe) {
-		g.out.tell(mcp.NoSuchMethod(id))
+func (n *negotiator) discover(m jsonrpc.Message, probe handshake.Request) {
+	if n.era() == mcp.Legacy || n.hasLegacyServer(probe) {
+		n.out.sendOwn(mcp.NoSuchMethod(m.ID))
 		return
 	}
-	if g.refusesVersion(m) {
+	acceptable := n.checkVersion(m)
+	if !acceptable {
 		return
 	}
-	ctx, stop := context.WithCancel(g.ctx)
-	answers := askAll(g.members, mcp.Discover, probe.Params)
-	for i, answer := range answers {
-		answers[i] = observe(ctx, answer, func(reply jsonrpc.Message) {
-			if reply.Kind == jsonrpc.Error && !g.options.Pooled {
-				stop() // one refusal decides it
-			}
-		})
+	job := n.jobs.begin(m)
+	s := ask(n.members, nil, mcp.Discover, probe.Params)
+	// In a pool, one server that is down must not turn away the clients of all the others.
+	needsAll := !n.options.Pooled
+	wait := func() {
+		s.waitUntil(job.ctx, func() bool { return needsAll && s.count(jsonrpc.Error) > 0 })
 	}
-	g.whenAnswered(ctx, answers, func(replies []jsonrpc.Message) {
-		stop()
-		// In a pool, one server that is down must not turn away the clients of all the others.
-		unproven := slices.ContainsFunc(replies, func(reply jsonrpc.Message) bool { return reply.Kind != jsonrpc.Result })
-		if unproven && !g.options.Pooled || g.hasLegacy(probe) {
-			g.out.tell(mcp.NoSuchMethod(id))
+	n.jobs.afterSurvey(s, wait, func() {
+		if needsAll && s.count(jsonrpc.Result) < len(s.asked) || n.hasLegacyServer(probe) {
+			n.jobs.finish(job, mcp.NoSuchMethod(nil))
 			return
 		}
-		g.out.tell(jsonrpc.NewResult(id, g.welcome(probe, replies)))
+		n.accept(job, probe, s)
 	})
 }
 
-func (g *gateway) hasLegacy(probe handshake.Request) bool {
-	return slices.ContainsFunc(g.members, func(m *member) bool { return m.server.KnownLegacy(probe) })
+func (n *negotiator) hasLegacyServer(probe handshake.Request) bool {
+	return slices.ContainsFunc(n.members, func(m *member) bool { return m.server.KnownLegacy(probe) })
 }
 
-// refusesVersion answers a modern request that is malformed, or in a version that the gateway lacks.
-func (g *gateway) refusesVersion(m jsonrpc.Message) bool {
-	meta := m.Body.Get(mcp.Meta)
-	refusal, ok := bridge.CheckMeta(m, meta)
-	if ok {
-		refusal, ok = bridge.CheckServed(m, meta)
+// accept answers a handshake with what the servers have replied so far.
+func (n *negotiator) accept(job *job, asked handshake.Request, s *survey) {
+	client := n.clients.Named(asked.Client())
+	declared := make([]jsonrpc.Value, len(s.asked))
+	sections := make([]section, len(s.asked))
+	for i, m := range s.asked {
+		sections[i] = section{server: m.name, heading: n.heading(m)}
+		if reply := s.replies[i]; reply.Kind == jsonrpc.Result {
+			declared[i] = reply.Body.Get("capabilities")
+			sections[i].text = reply.Body.Get("instructions").Text()
+		}
 	}
-	if !ok {
-		g.out.tell(refusal)
+	result := handshake.Result(asked, mergeCapabilities(declared, client), mcp.OwnInfo())
+	instructions, _ := mergeInstructions(sections, client.MaxInstructions)
+	if instructions != "" {
+		result = result.Set(jsonrpc.String(instructions), "instructions")
 	}
-	return !ok
+	n.jobs.finish(job, jsonrpc.NewResult(nil, result))
 }
 
-// welcome merges the servers' answers to an opening.
-func (g *gateway) welcome(opening handshake.Request, replies []jsonrpc.Message) jsonrpc.Value {
-	merged := jsonrpc.Value(capabilities)
-	var instructions []string
-	for i, reply := range replies {
-		if reply.Kind != jsonrpc.Result {
-			continue
-		}
-		for name, declared := range reply.Body.Get("capabilities").Members() {
-			if name := name.Text(); merged.Get(name) == nil && len(g.members) == 1 {
-				merged = merged.Set(declared, name)
-			}
-		}
-		if own := reply.Body.Get("instructions").Text(); own != "" {
-			instructions = append(instructions, g.heading(g.members[i])+own)
-		}
-	}
-	welcome := handshake.Result(opening, merged, mcp.OwnInfo())
-	if instructions != nil {
-		welcome = welcome.Set(jsonrpc.String(strings.Join(instructions, "\n\n")), "instructions")
-	}
-	return welcome
-}
-
-func (g *gateway) heading(m *member) string {
+// heading tells the model whose instructions follow.
+func (n *negotiator) heading(m *member) string {
 	switch {
-	case !g.options.Bare:
-		return fmt.Sprintf("## %s (names start with %s)\n", m.name, m.prefix)
-	case len(g.members) > 1:
-		return fmt.Sprintf("## %s\n", m.name)
+	case !n.options.Bare:
+		return "## " + m.name + " (names start with " + m.prefix + ")\n"
+	case len(n.members) > 1:
+		return "## " + m.name + "\n"
 	}
 	return ""
 }

@@ -3,202 +3,238 @@ package session
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"encoding/base64"
+	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
 )
 
-// A table says whose each name or URI of one merged list is. Entries outlive their items, so
-// that a call to a tool that has gone reaches the server that can say so.
-type table struct {
-	routes     map[string]route
-	collisions []string // sentences, for the model
-	complete   bool     // every needed server has had its chance to list
-	awaited    bool     // a request has had to wait for that
+// maxReported bounds the notes that one session logs, since some servers list new addresses each time.
+const maxReported = 1000
+
+// A lister answers the client's requests for lists, and keeps the directories up to date.
+type lister struct {
+	members    members
+	options    Options
+	jobs       *jobs
+	negotiator *negotiator
+	statusTool *statusTool
+
+	lists    [mcp.Lists]mergedList
+	reported map[string]bool
 }
 
-// A route leads to an item. One with choices is a name that several servers have.
-type route struct {
-	member  *member
-	name    jsonrpc.Value // as the server has it
-	choices []string
+// A mergedList is a directory, and how well it reflects the servers.
+type mergedList struct {
+	directory
+	complete bool            // every needed server has had its chance to list
+	known    []jsonrpc.Value // the lists that the last refresh merged, unless a fetch has followed it
 }
 
-// An entry is an item on its way into a merged list.
-type entry struct {
-	route
-	before, after []byte // the item, around its name
-	own, shown    string
+func newLister(all members, options Options, jobs *jobs, negotiator *negotiator, statusTool *statusTool) *lister {
+	l := &lister{members: all, options: options, jobs: jobs, negotiator: negotiator, statusTool: statusTool, reported: map[string]bool{}}
+	for kind := range mcp.Lists {
+		l.lists[kind].directory = directory{kind: kind, bare: options.Bare}
+	}
+	return l
 }
 
-func (g *gateway) list(m jsonrpc.Message, kind mcp.List) {
-	if m.Body.Get("cursor").Present() {
-		g.out.tell(jsonrpc.NewError(m.ID, jsonrpc.CodeInvalidParams, "Invalid cursor: the list has only one page", nil))
+// answer takes a request for a list. The first page has all that every server gives at once, which
+// is its whole list unless that is very long. Later pages have the rest, one server at a time.
+func (l *lister) answer(m jsonrpc.Message, kind mcp.List) {
+	job := l.jobs.begin(m)
+	if cursor := m.Body.Get("cursor"); cursor.Present() {
+		l.answerLaterPage(job, kind, cursor)
 		return
 	}
-	id, probe := m.ID.Clone(), g.opening
-	g.fetch(g.ctx, kind, func(entries []entry) {
-		if g.options.Pooled && g.hasLegacy(probe) {
-			g.out.tell(mcp.NoSuchMethod(id))
+	s := l.ask(kind, job.id)
+	l.jobs.afterSurvey(s, func() { s.wait(job.ctx) }, func() {
+		if job.cancelled {
 			return
 		}
-		var own jsonrpc.Value
+		if l.options.Pooled && l.negotiator.hasLegacyServer(l.negotiator.request) {
+			l.jobs.finish(job, mcp.NoSuchMethod(nil))
+			return
+		}
+		pages := pagesOf(s, kind)
+		entries := l.mergeFetched(kind, pages)
 		if kind == mcp.Tools {
-			own = g.statusTool()
+			entries = append(entries, entry{item: l.statusTool.definition(l.lists[kind].notes)})
 		}
-		result := jsonrpc.EmptyObject
-		if g.opening.Era == mcp.Modern {
-			result = mcp.Modern.Unconfirmed(result).Set(mcp.OwnInfo(), mcp.Meta, mcp.MetaServerInfo)
-		}
-		g.out.tell(jsonrpc.NewResult(id, listResult(result, kind, entries, own)))
+		l.jobs.finish(job, l.reply(kind, entries, positionsAfter(pages...)))
 	})
 }
 
-// fetch asks the servers for a list, and calls then with the merged items of those that
-// answer before ctx ends.
-func (g *gateway) fetch(ctx context.Context, kind mcp.List, then func([]entry)) {
-	members := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
-		return m.server.HandshakeResult() != nil && !m.declares(kind.Capability())
-	})
-	g.whenAnswered(ctx, askAll(members, kind.Method(), g.opening.BareParams()), func(replies []jsonrpc.Message) {
-		lists := make([]jsonrpc.Value, len(members))
-		for i, reply := range replies {
-			if lists[i] = reply.Body; reply.Kind != jsonrpc.Result {
-				lists[i] = members[i].server.Known(kind)
-			}
+func (l *lister) answerLaterPage(job *job, kind mcp.List, cursor jsonrpc.Value) {
+	positions := decodeCursor(cursor)
+	owner := l.members.where(func(m *member) bool { return len(positions) > 0 && m.name == positions[0].Server })
+	if owner == nil {
+		l.jobs.finish(job, jsonrpc.NewError(nil, jsonrpc.CodeInvalidParams, "Invalid cursor: list again from the start", nil))
+		return
+	}
+	own := positions[0].Cursor
+	s := ask(owner, job.id, kind.Method(), l.negotiator.request.BareParams().Set(own, "cursor"))
+	l.jobs.afterSurvey(s, func() { s.wait(job.ctx) }, func() {
+		reply := s.replies[0]
+		// Some servers end a list with an empty cursor, and then refuse it.
+		if reply.Kind == jsonrpc.Error && !own.Is("") {
+			l.jobs.finish(job, reply)
+			return
 		}
-		g.tables[kind].complete = true
-		then(g.merge(kind, members, lists))
-	})
-}
-
-// refresh brings a table up to date with what is known, without asking any server.
-func (g *gateway) refresh(kind mcp.List) {
-	lists, complete := make([]jsonrpc.Value, len(g.members)), true
-	for i, m := range g.members {
-		lists[i] = m.server.Known(kind)
-		complete = complete && (lists[i] != nil || m.server.HandshakeResult() != nil && !m.declares(kind.Capability()))
-	}
-	if t := &g.tables[kind]; t.complete || complete || !g.options.Bare && kind < mcp.Resources {
-		t.complete = t.complete || complete
-		g.merge(kind, g.members, lists)
-	}
-}
-
-// merge joins the servers' lists in the order of the configuration, and routes their names.
-func (g *gateway) merge(kind mcp.List, members []*member, lists []jsonrpc.Value) []entry {
-	var entries []entry
-	for i, m := range members {
-		for item := range lists[i].Get(kind.Field()).Items() {
-			// One bad item must not cost the client all the others.
-			if before, name, after := item.Cut(kind.Key()); name.IsString() {
-				e := entry{route: route{member: m, name: name}, before: before, after: after, own: name.Text()}
-				if e.shown = e.own; kind < mcp.Resources && !g.options.Bare {
-					e.shown = m.prefixed(e.own)
-				}
-				entries = append(entries, e)
-			}
-		}
-	}
-	t := &g.tables[kind]
-	if t.collisions = nil; t.routes == nil {
-		t.routes = make(map[string]route, len(entries))
-	}
-	// A name that is changed to avoid one collision may meet another, and then takes its hash.
-	for range 2 {
-		if !g.separate(kind, entries) {
-			break
-		}
-	}
-	// Of a name that its server lists twice, the first counts.
-	placed := make(map[string]bool, len(entries))
-	return slices.DeleteFunc(entries, func(e entry) bool {
-		twice := placed[e.shown]
-		if !twice {
-			placed[e.shown], t.routes[e.shown] = true, route{member: e.member, name: e.name.Clone()}
-		}
-		return twice
+		p := page{owner[0], reply.Body}
+		entries := l.lists[kind].extend(p, l.negotiator.era())
+		l.jobs.finish(job, l.reply(kind, entries, append(positionsAfter(p), positions[1:]...)))
 	})
 }
 
-// listResult writes a merged list into result, in one pass since it may be megabytes long.
-func listResult(result jsonrpc.Value, kind mcp.List, entries []entry, last jsonrpc.Value) jsonrpc.Value {
+// fetch brings a directory up to date by asking the servers, and calls then when all have replied or ctx has ended.
+func (l *lister) fetch(ctx context.Context, kind mcp.List, then func()) {
+	s := l.ask(kind, nil)
+	l.jobs.afterSurvey(s, func() { s.wait(ctx) }, func() {
+		l.mergeFetched(kind, pagesOf(s, kind))
+		then()
+	})
+}
+
+// refresh brings a directory up to date with what is known, without asking any server.
+func (l *lister) refresh(kind mcp.List) {
+	list := &l.lists[kind]
+	known := make([]jsonrpc.Value, len(l.members))
+	pages := make([]page, len(l.members))
+	allKnown := true
+	for i, m := range l.members {
+		known[i] = m.server.Known(kind)
+		pages[i] = page{m, known[i]}
+		allKnown = allKnown && (known[i] != nil || !m.mayHave(kind.Capability()))
+	}
+	list.complete = list.complete || allKnown
+	// Without prefixes, a server that has yet to list may turn out to have the same name as another.
+	namesAreFinal := list.complete || !l.options.Bare && !kind.ByURI()
+	if namesAreFinal && !slices.EqualFunc(known, list.known, jsonrpc.Value.Equal) {
+		l.merge(kind, pages)
+		list.known = known
+	}
+}
+
+func (l *lister) ask(kind mcp.List, id jsonrpc.Value) *survey {
+	return ask(l.members.thatMayHave(kind.Capability()), id, kind.Method(), l.negotiator.request.BareParams())
+}
+
+// pagesOf returns what each server listed, or its last known list if it gave none.
+func pagesOf(s *survey, kind mcp.List) []page {
+	pages := make([]page, len(s.asked))
+	for i, m := range s.asked {
+		pages[i] = page{m, s.replies[i].Body}
+		if s.replies[i].Kind != jsonrpc.Result {
+			pages[i].result = m.server.Known(kind)
+		}
+	}
+	return pages
+}
+
+func (l *lister) mergeFetched(kind mcp.List, pages []page) []entry {
+	l.lists[kind].complete = true
+	l.lists[kind].known = nil
+	return l.merge(kind, pages)
+}
+
+func (l *lister) merge(kind mcp.List, pages []page) []entry {
+	entries := l.lists[kind].merge(pages, l.negotiator.era())
+	for _, n := range l.lists[kind].notes {
+		l.report(kind, n)
+	}
+	return entries
+}
+
+// report logs a note once. It also warns of those that change which tools and prompts the user has.
+func (l *lister) report(kind mcp.List, n note) {
+	line := n.topic + ": " + n.text
+	if l.reported[line] || len(l.reported) >= maxReported {
+		return
+	}
+	l.reported[line] = true
+	for _, m := range n.about {
+		m.journal.Eventf("%s", line)
+	}
+	if l.options.Warn != nil && !kind.ByURI() && n.topic != topicMended {
+		l.options.Warn(line)
+	}
+}
+
+// reply makes one page of a merged list.
+func (l *lister) reply(kind mcp.List, entries []entry, next []position) jsonrpc.Message {
+	result := jsonrpc.EmptyObject
+	if l.negotiator.era() == mcp.Modern {
+		result = mcp.Modern.Unconfirmed(result).Set(mcp.OwnInfo(), mcp.Meta, mcp.MetaServerInfo)
+	}
+	if len(next) > 0 {
+		result = result.Set(encodeCursor(next), "nextCursor")
+	}
+	return jsonrpc.NewResult(nil, withEntries(result, kind, entries))
+}
+
+// withEntries writes entries into result under the names that the client is to see.
+// It copies each once, since a list may be megabytes long.
+func withEntries(result jsonrpc.Value, kind mcp.List, entries []entry) jsonrpc.Value {
 	head, _, tail := result.Set(jsonrpc.Null, kind.Field()).Cut(kind.Field())
-	size := len(head) + len(last) + len(tail) + 2
+	size := len(head) + len("[]") + len(tail)
 	for _, e := range entries {
-		size += len(e.before) + len(e.shown) + len(e.after) + 3
+		size += len(e.item) + len(e.shown) - len(e.own) + len(",")
 	}
-	out := append(append(make(jsonrpc.Value, 0, size), head...), '[')
+	out := make(jsonrpc.Value, 0, size)
+	out = append(out, head...)
+	out = append(out, '[')
 	for _, e := range entries {
-		if e.shown != e.own {
-			e.name = jsonrpc.String(e.shown)
+		if e.shown == e.own {
+			out = append(out, e.item...)
+		} else {
+			before, _, after := e.item.Cut(kind.Key())
+			out = append(out, before...)
+			out = append(out, jsonrpc.String(e.shown)...)
+			out = append(out, after...)
 		}
-		out = append(append(append(append(out, e.before...), e.name...), e.after...), ',')
+		out = append(out, ',')
 	}
-	out = bytes.TrimSuffix(append(out, last...), []byte(","))
-	return append(append(out, ']'), tail...)
+	out = bytes.TrimSuffix(out, []byte(","))
+	out = append(out, ']')
+	return append(out, tail...)
 }
 
-// separate renames the entries whose name several servers claim, and reports whether there were any.
-func (g *gateway) separate(kind mcp.List, entries []entry) bool {
-	first := make(map[string]*member, len(entries)+1)
-	if kind == mcp.Tools {
-		first[upstream.StatusTool] = nil
-	}
-	contested := map[string][]*entry{}
-	for _, e := range entries {
-		if owner, claimed := first[e.shown]; !claimed {
-			first[e.shown] = e.member
-		} else if owner != e.member {
-			contested[e.shown] = nil
-		}
-	}
-	var names []string
-	for i := range entries {
-		e := &entries[i]
-		if claims, is := contested[e.shown]; is {
-			if contested[e.shown] = append(claims, e); claims == nil {
-				names = append(names, e.shown)
-			}
-		}
-	}
-	for _, name := range names {
-		g.collide(kind, name, contested[name])
-	}
-	return len(names) > 0
+// A position is where one server's list goes on. The gateway's cursor holds one for each server
+// that has more, so nothing needs to be remembered between pages.
+type position struct {
+	Server string        `json:"server"`
+	Cursor jsonrpc.Value `json:"cursor"`
 }
 
-func (g *gateway) collide(kind mcp.List, name string, claims []*entry) {
-	var owners, choices []string
-	if kind == mcp.Tools && name == upstream.StatusTool {
-		owners = append(owners, "preheat")
-	}
-	for _, e := range claims {
-		switch {
-		case kind >= mcp.Resources:
-			e.shown = e.member.aliasPrefix() + e.own
-		case e.shown == e.own:
-			e.shown = e.member.prefixed(e.own)
-		default:
-			e.shown = e.member.unique(e.own)
-		}
-		owners, choices = append(owners, fmt.Sprintf("%q", e.member.name)), append(choices, e.shown)
-	}
-	t := &g.tables[kind]
-	t.routes[name] = route{choices: choices}
-	said := fmt.Sprintf("%s both have %q, so it is offered as %s",
-		strings.Join(owners, " and "), name, strings.Join(choices, " and "))
-	if t.collisions = append(t.collisions, said); !g.warned[said] {
-		g.warned[said] = true
-		for _, e := range claims {
-			e.member.server.Journal.Eventf("collision: %s", said)
-		}
-		if g.options.Warn != nil && kind < mcp.Resources {
-			g.options.Warn("collision: " + said)
+func positionsAfter(pages ...page) []position {
+	var positions []position
+	for _, p := range pages {
+		if cursor := p.result.Get("nextCursor"); cursor.Present() {
+			positions = append(positions, position{p.member.name, cursor})
 		}
 	}
+	return positions
+}
+
+func encodeCursor(positions []position) jsonrpc.Value {
+	encoded, _ := json.Marshal(positions) // It holds only strings and valid JSON.
+	return jsonrpc.String(base64.RawURLEncoding.EncodeToString(encoded))
+}
+
+// decodeCursor returns nil for a cursor that the gateway did not make.
+func decodeCursor(cursor jsonrpc.Value) []position {
+	encoded, err := base64.RawURLEncoding.DecodeString(cursor.Text())
+	if err != nil {
+		return nil
+	}
+	var positions []position
+	err = json.Unmarshal(encoded, &positions)
+	// A line break would split the request to a server in two.
+	if err != nil || bytes.ContainsAny(encoded, "\r\n") {
+		return nil
+	}
+	return positions
 }

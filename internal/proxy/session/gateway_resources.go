@@ -2,53 +2,61 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
 )
 
-// An alias is a resource that the client watches under the URI that tells its server.
-type alias struct {
-	member *member
-	uri    string // as the server has it
-}
-
-// findURI routes by a listed URI, else by the template that has most in common with it.
-func (g *gateway) findURI(_ mcp.List, uri string) route {
-	for _, m := range g.members {
-		if own, is := strings.CutPrefix(uri, m.aliasPrefix()); is {
-			return route{member: m, name: jsonrpc.String(own)}
+// findResource routes a URI, from the surest sign of its server to the weakest.
+func (r *router) findResource(uri string) route {
+	if owner, own := r.members.unalias(uri); owner != nil {
+		return route{member: owner, name: jsonrpc.String(own)}
+	}
+	if to, found := r.subscriptions.routeOf(uri); found {
+		return to
+	}
+	if strings.HasPrefix(uri, viewScheme) {
+		r.lister.refresh(mcp.Tools)
+		if to, found := r.lister.lists[mcp.Tools].views.byURI[uri]; found {
+			return to
 		}
 	}
-	if r, known := g.tables[mcp.Resources].routes[uri]; known {
-		return r
+	resources := &r.lister.lists[mcp.Resources]
+	if to, found := resources.routes[uri]; found {
+		return to
 	}
-	if providers := g.providers(); len(providers) == 1 {
+	if providers := r.providers(); len(providers) == 1 {
 		return route{member: providers[0], name: jsonrpc.String(uri)}
 	}
-	g.refresh(mcp.Templates)
-	g.refresh(mcp.Resources)
-	if r, known := g.tables[mcp.Resources].routes[uri]; known {
-		return r
+	r.lister.refresh(mcp.Templates)
+	r.lister.refresh(mcp.Resources)
+	if to, found := resources.lookup(uri); found {
+		return to
+	}
+	return r.findByTemplate(uri)
+}
+
+// findByTemplate routes by the template that has most in common with a URI. A tie between servers routes nothing.
+func (r *router) findByTemplate(uri string) route {
+	templates := &r.lister.lists[mcp.Templates]
+	if to, found := templates.lookup(uri); found {
+		return to
 	}
 	var (
 		best    route
 		longest int
 	)
-	for template, r := range g.tables[mcp.Templates].routes {
+	for template, to := range templates.routes {
 		literal, _, _ := strings.Cut(template, "{")
 		switch {
-		case template == uri:
-			return r
 		case !strings.HasPrefix(uri, literal) || len(literal) < longest:
 		case len(literal) > longest:
-			best, longest = route{member: r.member, name: jsonrpc.String(uri)}, len(literal)
-		case r.member != best.member:
+			best = route{member: to.member, name: jsonrpc.String(uri)}
+			longest = len(literal)
+		case to.member != best.member:
 			best.member = nil
 		}
 	}
@@ -56,93 +64,100 @@ func (g *gateway) findURI(_ mcp.List, uri string) route {
 }
 
 // providers returns the servers that have resources, or may have.
-func (g *gateway) providers() []*member {
-	return slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
-		return m.server.HandshakeResult() != nil && !m.declares("resources")
+func (r *router) providers() members { return r.members.thatMayHave(mcp.Resources.Capability()) }
+
+// readAliased reads a resource that the client knows by an alias, and has the contents name it so too.
+func (r *router) readAliased(m jsonrpc.Message, to route, alias string) {
+	job := r.jobs.begin(m)
+	s := ask(members{to.member}, job.id, m.Method, m.Body)
+	r.jobs.afterSurvey(s, func() { s.wait(job.ctx) }, func() {
+		reply := s.replies[0]
+		if !s.complete() {
+			reply = jsonrpc.NewError(nil, jsonrpc.CodeInternal, "The session ended before the server answered.", nil)
+		}
+		contents := slices.Collect(reply.Body.Get("contents").Items())
+		for i, content := range contents {
+			if content.Get("uri").Is(to.name.Text()) {
+				contents[i] = content.Set(jsonrpc.String(alias), "uri")
+			}
+		}
+		if contents != nil {
+			reply.Body = reply.Body.Set(jsonrpc.Array(contents...), "contents")
+		}
+		r.jobs.finish(job, reply)
 	})
 }
 
 // readUnlisted looks for a resource that no list has, such as one that a tool's result linked to.
 // Reading changes nothing, so each server that is well can be asked.
-func (g *gateway) readUnlisted(m jsonrpc.Message) {
-	id, uri := m.ID.Clone(), m.Body.Get("uri").Text()
-	asked := slices.DeleteFunc(g.providers(), func(m *member) bool {
-		return m.server.HandshakeResult() == nil || m.server.Status().State.Unwell()
+func (r *router) readUnlisted(m jsonrpc.Message) {
+	uri := m.Body.Get("uri").Text()
+	well := r.providers().where(func(m *member) bool {
+		return m.server.HandshakeResult() != nil && !m.server.Status().State.Unwell()
 	})
-	ctx, stop := context.WithCancel(g.ctx)
-	answers := askAll(asked, m.Method, m.Body)
-	for i, answer := range answers {
-		answers[i] = observe(ctx, answer, func(reply jsonrpc.Message) {
-			if reply.Kind == jsonrpc.Result {
-				time.AfterFunc(upstream.MemberListTimeout, stop) // for another that has it too
-			}
-		})
+	job := r.jobs.begin(m)
+	s := ask(well, job.id, m.Method, m.Body)
+	wait := func() {
+		s.waitUntil(job.ctx, func() bool { return s.count(jsonrpc.Result) > 0 })
+		// Another server may have it too, but one that hangs must not hold back the answer.
+		brief, stop := context.WithTimeout(job.ctx, upstream.MemberListTimeout)
+		defer stop()
+		s.wait(brief)
 	}
-	g.whenAnswered(ctx, answers, func(replies []jsonrpc.Message) {
-		stop()
-		code := int64(mcp.CodeUnknownResource)
-		if g.opening.Era == mcp.Modern {
-			code = jsonrpc.CodeInvalidParams
+	r.jobs.afterSurvey(s, wait, func() {
+		if !job.cancelled {
+			s.silent().send(mcp.Cancel(job.id, "another server has answered"))
 		}
-		answer := jsonrpc.NewError(nil, code, "Resource not found", jsonrpc.Object(jsonrpc.F("uri", jsonrpc.String(uri))))
-		var choices []string
-		for i, reply := range replies {
-			if reply.Kind == jsonrpc.Result {
-				answer, choices = reply, append(choices, asked[i].aliasPrefix()+uri)
-			}
-		}
-		if len(choices) > 1 {
-			answer = jsonrpc.NewError(nil, jsonrpc.CodeInvalidParams,
-				fmt.Sprintf("Several servers have %q. Use %s.", uri, strings.Join(choices, " or ")), nil)
-		}
-		g.out.tell(answer.WithID(id))
+		r.jobs.finish(job, r.soleResult(s, uri))
 	})
 }
 
-// noteAlias remembers a subscription that was made under an alias, so that updates come under it too.
-func (g *gateway) noteAlias(m jsonrpc.Message, r route) {
-	if m.Method == mcp.Subscribe || m.Method == mcp.Unsubscribe || m.Method == mcp.Listen {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.aliases[alias{r.member, r.name.Text()}] = m.Method != mcp.Unsubscribe
+// soleResult returns the answer of the one server that has a resource, or an error if there are more or none.
+func (r *router) soleResult(s *survey, uri string) jsonrpc.Message {
+	code := int64(mcp.CodeUnknownResource)
+	if r.negotiator.era() == mcp.Modern {
+		code = jsonrpc.CodeInvalidParams
 	}
-}
-
-func (g *gateway) updated(from *member, m jsonrpc.Message) jsonrpc.Message {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if uri := m.Body.Get("uri").Text(); g.aliases[alias{from, uri}] {
-		m.Body = m.Body.Set(jsonrpc.String(from.aliasPrefix()+uri), "uri")
+	answer := jsonrpc.NewError(nil, code, "Resource not found", jsonrpc.Object(jsonrpc.F("uri", jsonrpc.String(uri))))
+	var choices []string
+	for i, reply := range s.replies {
+		if reply.Kind == jsonrpc.Result {
+			answer = reply
+			choices = append(choices, s.asked[i].alias(uri))
+		}
 	}
-	return m
+	if len(choices) > 1 {
+		return ambiguous(uri, choices)
+	}
+	return answer
 }
 
 // listen acknowledges a modern client's listen, and opens one under the same id with each server.
-func (g *gateway) listen(m jsonrpc.Message) {
-	listener := mcp.NewListener(m, jsonrpc.Value(capabilities))
-	g.out.tell(listener.Acknowledge())
-	g.mu.Lock()
-	g.listeners = append(g.listeners, listener)
-	g.mu.Unlock()
-
+// Each is asked to watch only its own resources, and those whose owner is not known.
+func (r *router) listen(m jsonrpc.Message) {
+	l := &listen{Listener: mcp.NewListener(m, jsonrpc.Value(standardCapabilities)), aliased: map[resource]bool{}}
+	r.out.sendOwn(l.Acknowledge())
 	watched := map[*member][]jsonrpc.Value{}
-	for uri := range listener.Filter.Get(mcp.ResourceSubscriptions).Items() {
-		r := g.findURI(mcp.Resources, uri.Text())
-		if r.member == nil {
-			for _, provider := range g.providers() {
+	for uri := range l.Filter.Get(mcp.ResourceSubscriptions).Items() {
+		to := r.findResource(uri.Text())
+		if to.member == nil {
+			for _, provider := range r.providers() {
 				watched[provider] = append(watched[provider], uri)
 			}
 			continue
 		}
-		if watched[r.member] = append(watched[r.member], r.name); r.name.Text() != uri.Text() {
-			g.noteAlias(m, r)
+		watched[to.member] = append(watched[to.member], to.name)
+		if !to.name.Is(uri.Text()) {
+			l.aliased[resourceAt(to)] = true
 		}
 	}
-	for _, member := range g.members {
+	r.subscriptions.beginListen(l)
+	for _, member := range r.members {
 		var uris jsonrpc.Value
 		if own := watched[member]; own != nil {
 			uris = jsonrpc.Array(own...)
 		}
-		member.server.Send(jsonrpc.NewRequest(m.ID, m.Method, m.Body.Set(uris, "notifications", mcp.ResourceSubscriptions)))
+		params := m.Body.Set(uris, "notifications", mcp.ResourceSubscriptions)
+		member.server.Send(jsonrpc.NewRequest(m.ID, m.Method, params))
 	}
 }

@@ -13,138 +13,169 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-// Where params name the item that a request is about.
-var (
-	atName, atURI       = []string{"name"}, []string{"uri"}
-	atRefName, atRefURI = []string{"ref", "name"}, []string{"ref", "uri"}
-)
+// A router hands each request to the server that it is meant for.
+// This file has tools, prompts and unknown methods; gateway_resources.go has resources.
+type router struct {
+	members       members
+	bare          bool
+	out           *outlet
+	jobs          *jobs
+	negotiator    *negotiator
+	lister        *lister
+	statusTool    *statusTool
+	subscriptions *subscriptions
+	absences      *absences
 
-// subjectOf returns the list that a request names an item of, and where.
-func subjectOf(m jsonrpc.Message) (mcp.List, []string) {
-	switch {
-	case m.Method == mcp.CallTool:
-		return mcp.Tools, atName
-	case m.Method == mcp.GetPrompt:
-		return mcp.Prompts, atName
-	case m.Method != mcp.Complete:
-		return mcp.Resources, atURI
-	case m.Body.Get("ref", "type").Is("ref/prompt"):
-		return mcp.Prompts, atRefName
-	}
-	return mcp.Resources, atRefURI
+	unrouted unrouted
+	fetching [mcp.Lists]bool // a list has been asked for on behalf of unrouted requests
 }
 
-// route hands a request to the server that has the tool, prompt or resource that it names.
-func (g *gateway) route(m jsonrpc.Message) {
-	kind, path := subjectOf(m)
+// route takes a request that names a tool, a prompt or a resource. The table of methods says where.
+func (r *router) route(m jsonrpc.Message) {
+	kind, path := mcp.Lookup(m.Method).Subject(m.Body)
 	before, shown, after := m.Body.Cut(path...)
 	name := shown.Text()
-	if kind == mcp.Tools && name == upstream.StatusTool {
-		g.status(m)
+	if m.Method == mcp.CallTool && name == upstream.StatusTool {
+		r.statusTool.call(m)
 		return
 	}
-	find := g.findName
-	if kind == mcp.Resources {
-		find = g.findURI
-	}
-	switch r := find(kind, name); {
-	case r.member != nil:
-		if shown != nil && !r.name.Equal(shown) {
-			m.Body = slices.Concat(before, r.name, after)
-			g.noteAlias(m, r)
+	to := r.find(kind, name)
+	switch {
+	case to.member != nil:
+		if shown != nil && !to.name.Equal(shown) {
+			m.Body = slices.Concat(before, to.name, after)
 		}
-		r.member.server.Send(g.withoutTasks(m))
-	case r.choices != nil:
-		g.out.tell(jsonrpc.NewError(m.ID, jsonrpc.CodeInvalidParams,
-			fmt.Sprintf("Several servers have %q. Use %s.", name, strings.Join(r.choices, " or ")), nil))
-	case !g.tables[kind].complete:
-		g.routeAfterLists(m, kind)
+		r.send(m, to, name)
+	case to.choices != nil:
+		r.out.sendOwn(ambiguous(name, to.choices).WithID(m.ID))
+	case !r.lister.lists[kind].complete:
+		r.routeAfterLists(m, kind)
 	case m.Method == mcp.ReadResource:
-		g.readUnlisted(m)
+		r.readUnlisted(m)
 	default:
-		g.out.tell(jsonrpc.NewError(m.ID, jsonrpc.CodeInvalidParams, fmt.Sprintf("Unknown %s %q. %s",
-			strings.TrimSuffix(kind.Capability(), "s"), name, g.missingNote()), nil))
+		said := fmt.Sprintf("Unknown %s %q. %s", strings.TrimSuffix(kind.Capability(), "s"), name, r.absences.sentence())
+		r.out.sendOwn(jsonrpc.NewError(m.ID, jsonrpc.CodeInvalidParams, said, nil))
 	}
 }
 
-func (g *gateway) findName(kind mcp.List, name string) route {
-	t := &g.tables[kind]
-	if r, known := t.routes[name]; known {
-		return r
+// send gives a server a request that names its item as the server does. The client calls the item shown.
+func (r *router) send(m jsonrpc.Message, to route, shown string) {
+	if !to.member.used.Load() {
+		to.member.used.Store(true)
 	}
-	if g.options.Bare && len(g.members) == 1 && !strings.HasSuffix(name, upstream.StatusTool) {
-		return route{member: g.members[0], name: jsonrpc.String(name)}
+	if r.negotiator.era() == mcp.Modern && len(r.members) > 1 {
+		m = withoutTasks(m)
 	}
-	g.refresh(kind)
-	if r, known := t.routes[name]; known || g.options.Bare || looksHashed(name) && !t.complete {
-		return r
+	switch {
+	case m.Method == mcp.Subscribe:
+		r.subscriptions.add(shown, to)
+	case m.Method == mcp.Unsubscribe:
+		r.subscriptions.remove(shown, to)
+	case m.Method == mcp.ReadResource && !to.name.Is(shown):
+		r.readAliased(m, to, shown)
+		return
+	}
+	to.member.server.Send(m)
+}
+
+func ambiguous(name string, choices []string) jsonrpc.Message {
+	said := fmt.Sprintf("Several servers have %q. Use %s.", name, strings.Join(choices, " or "))
+	return jsonrpc.NewError(nil, jsonrpc.CodeInvalidParams, said, nil)
+}
+
+// find returns the route to an item, which is empty if none is known.
+func (r *router) find(kind mcp.List, name string) route {
+	if kind.ByURI() {
+		return r.findResource(name)
+	}
+	list := &r.lister.lists[kind]
+	if to, found := list.routes[name]; found {
+		return to
+	}
+	if r.bare && len(r.members) == 1 && !strings.HasSuffix(name, upstream.StatusTool) {
+		return route{member: r.members[0], name: jsonrpc.String(name)}
+	}
+	r.lister.refresh(kind)
+	if to, found := list.lookup(name); found {
+		return to
+	}
+	if to, found := list.views.byOwnName[name]; found {
+		return to
 	}
 	// The prefix says whose it would be, and that server can best say why it is not there.
-	var owner *member
-	for _, m := range g.members {
-		if strings.HasPrefix(name, m.prefix) && (owner == nil || len(m.prefix) > len(owner.prefix)) {
-			owner = m
-		}
-	}
-	if owner == nil {
+	owner := r.members.byPrefix(name)
+	if owner == nil || r.bare || endsInHash(name) && !list.complete {
 		return route{}
 	}
 	return route{member: owner, name: jsonrpc.String(name[len(owner.prefix):])}
 }
 
-// routeAfterLists keeps a request, in order, until the lists that would route it are in.
-func (g *gateway) routeAfterLists(m jsonrpc.Message, kind mcp.List) {
-	size := len(m.Body)
-	for _, waiting := range g.unrouted {
-		size += len(waiting.Body)
-	}
-	if len(g.unrouted) >= upstream.MaxHeld || size > upstream.MaxHeldBytes {
-		g.out.tell(jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, fmt.Sprintf("The limit of %d held calls, or %d MiB of them, is reached. "+
-			"The call was not sent.", upstream.MaxHeld, upstream.MaxHeldBytes>>20), nil))
+// routeAfterLists keeps a request until the lists that would route it are in.
+func (r *router) routeAfterLists(m jsonrpc.Message, kind mcp.List) {
+	kept := r.unrouted.add(m)
+	if !kept {
+		said := fmt.Sprintf("The limit of %d held calls, or %d MiB of them, is reached. The call was not sent.", upstream.MaxHeld, upstream.MaxHeldBytes>>20)
+		r.out.sendOwn(jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, said, nil))
 		return
 	}
-	g.unrouted = append(g.unrouted, m.Clone())
-	t := &g.tables[kind]
-	if t.awaited {
+	if r.fetching[kind] {
 		return
 	}
-	t.awaited = true
+	r.fetching[kind] = true
 	deadline := server.Defaults().Deadline
-	for _, member := range g.members {
-		deadline = min(deadline, cmp.Or(member.server.Server.Deadline, deadline))
+	for _, member := range r.members {
+		deadline = min(deadline, cmp.Or(member.spec.Deadline, deadline))
 	}
-	ctx, stop := context.WithTimeout(g.ctx, deadline)
-	retry := func([]entry) {
+	ctx, stop := context.WithTimeout(r.jobs.ctx, deadline)
+	retry := func() {
 		stop()
-		waiting := g.unrouted
-		g.unrouted = nil
-		for _, m := range waiting {
-			g.route(m)
+		for _, waiting := range r.unrouted.takeAll() {
+			r.route(waiting)
 		}
 	}
-	if kind == mcp.Resources {
-		g.fetch(ctx, mcp.Templates, func([]entry) { g.fetch(ctx, kind, retry) })
+	if kind.ByURI() {
+		r.lister.fetch(ctx, mcp.Templates, func() { r.lister.fetch(ctx, mcp.Resources, retry) })
 	} else {
-		g.fetch(ctx, kind, retry)
+		r.lister.fetch(ctx, kind, retry)
 	}
 }
 
-// withoutTasks keeps a server from answering with a task, whose id alone could not be routed among several.
-func (g *gateway) withoutTasks(m jsonrpc.Message) jsonrpc.Message {
-	if g.opening.Era == mcp.Modern && len(g.members) > 1 {
-		path := []string{mcp.Meta, mcp.MetaCapabilities, "extensions", "io.modelcontextprotocol/tasks"}
-		if m.Body.Get(path...) != nil {
-			m.Body = m.Body.Set(nil, path...)
-		}
+// routeUnknown takes a request that names no item. It is passed on if only one server can be meant:
+// the only one, the one whose extension defines the method, or the only one with any extension.
+func (r *router) routeUnknown(m jsonrpc.Message) {
+	candidates := r.members.meantBy(m.Method)
+	if len(candidates) > 1 {
+		candidates = candidates.withExtension(func(extension) bool { return true })
 	}
-	return m
+	if len(candidates) != 1 {
+		r.out.sendOwn(mcp.NoSuchMethod(m.ID))
+		return
+	}
+	candidates.send(m)
 }
 
-// routeUnknown takes a method that names nothing. Only a lone server can be meant.
-func (g *gateway) routeUnknown(m jsonrpc.Message) {
-	if len(g.members) == 1 {
-		g.members[0].server.Send(m)
-	} else {
-		g.out.tell(mcp.NoSuchMethod(m.ID))
+// unrouted are the requests that wait for the first lists to find their server, in order.
+type unrouted struct {
+	requests jsonrpc.Pending[jsonrpc.Message]
+	bytes    int
+}
+
+// add keeps a request, and reports false if there is no room for it.
+func (u *unrouted) add(m jsonrpc.Message) bool {
+	if u.requests.Len() >= upstream.MaxHeld || u.bytes+len(m.Body) > upstream.MaxHeldBytes {
+		return false
 	}
+	u.requests.Put(m.ID, m.Clone())
+	u.bytes += len(m.Body)
+	return true
+}
+
+func (u *unrouted) remove(id jsonrpc.Value) {
+	m, _ := u.requests.Take(id)
+	u.bytes -= len(m.Body)
+}
+
+func (u *unrouted) takeAll() []jsonrpc.Message {
+	u.bytes = 0
+	return u.requests.TakeAll()
 }

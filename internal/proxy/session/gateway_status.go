@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -17,42 +18,174 @@ import (
 const statusArguments = `{"wait":{"type":"array","items":{"type":"string"},"description":"Names of servers to wait for"},` +
 	`"deadline_ms":{"type":"number","description":"How long to wait at most"}}`
 
-// statusTool returns the gateway's own tool. Its description changes only when a server goes
-// missing or comes back, so that an ordinary start leaves the client's prompt cache whole.
-func (g *gateway) statusTool() jsonrpc.Value {
+// A statusTool is the gateway's own tool, through which a model learns what is missing and can wait for it.
+type statusTool struct {
+	members    members
+	jobs       *jobs
+	negotiator *negotiator
+	absences   *absences
+}
+
+// definition returns the tool for a list whose merge left these notes. Its description changes only
+// when a server goes missing or comes back, so that an ordinary start leaves the client's prompt cache whole.
+func (t *statusTool) definition(notes []note) jsonrpc.Value {
 	description := "Tells which MCP servers behind this gateway are ready and why any is not, and can wait for some."
-	if note := g.missingNote(); note != "" {
-		description += " " + note
+	if missing := t.absences.sentenceForList(); missing != "" {
+		description += " " + missing
 	}
-	if collisions := g.tables[mcp.Tools].collisions; collisions != nil {
-		description += " Name collisions: " + text.Clip(strings.Join(collisions, "; "), 1000) + "."
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.described, g.listed = g.missingLocked(), true
+	description += summary("Name collisions", topicCollision, notes)
+	description += summary("Left out", topicLeftOut, notes)
 	return upstream.StatusDefinition(description, jsonrpc.Value(statusArguments))
 }
 
-func (g *gateway) missingNote() string {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	missing := g.missingLocked()
+// summary returns one sentence with the notes on a topic, or "" if there are none.
+func summary(title, topic string, notes []note) string {
+	var texts []string
+	for _, n := range notes {
+		if n.topic == topic {
+			texts = append(texts, n.text)
+		}
+	}
+	if texts == nil {
+		return ""
+	}
+	return " " + title + ": " + text.Clip(strings.Join(texts, "; "), 1000) + "."
+}
+
+// call answers a call to the tool.
+func (t *statusTool) call(m jsonrpc.Message) {
+	job := t.jobs.begin(m)
+	arguments := m.Body.Get("arguments")
+	names := namesIn(arguments.Get("wait"))
+	millis, hasDeadline := arguments.Get("deadline_ms").Float()
+	if names == nil && !hasDeadline {
+		t.answer(job, statusResult(t.members.readiness(nil)))
+		return
+	}
+	awaited, err := t.members.named(names)
+	if err != nil {
+		t.answer(job, mcp.ToolError(err.Error()))
+		return
+	}
+	var result server.Result
+	wait := func() {
+		if hasDeadline {
+			const longest = 1e12 // More milliseconds than this would overflow a duration.
+			deadline := time.Duration(min(max(millis, 0), longest) * float64(time.Millisecond))
+			result = awaited.await(job.ctx, time.Now(), max(deadline, 1))
+			return
+		}
+		// Clients give up on a call after about a minute, and an answer before that is worth more.
+		ctx, stop := context.WithTimeout(job.ctx, server.Defaults().Deadline)
+		defer stop()
+		result = awaited.await(ctx, time.Now(), 0)
+	}
+	t.jobs.after(wait, func() { t.answer(job, statusResult(result)) })
+}
+
+func (t *statusTool) answer(job *job, result jsonrpc.Value) {
+	t.jobs.finish(job, jsonrpc.NewResult(nil, t.negotiator.era().Finish(result)))
+}
+
+// namesIn reads a list of names. Models also write one as a string with commas.
+func namesIn(wait jsonrpc.Value) []string {
+	var names []string
+	for name := range wait.Items() {
+		names = append(names, name.Text())
+	}
+	for name := range strings.SplitSeq(wait.Text(), ",") {
+		name = strings.TrimSpace(name)
+		if name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// statusResult words a result for the model, which never gets what a server printed.
+func statusResult(result server.Result) jsonrpc.Value {
+	var commands []string
+	for i, missing := range result.Missing {
+		result.Missing[i] = missing.ForModel()
+		if missing.State.Unwell() {
+			commands = append(commands, "`preheat logs "+text.Word(missing.Server)+"`")
+		}
+	}
+	structured, _ := json.Marshal(result) // It holds only strings and a finite number.
+	content := []jsonrpc.Value{mcp.TextBlock(string(structured))}
+	if commands != nil {
+		content = append(content, mcp.TextBlock("The user can see what went wrong with "+strings.Join(commands, " and ")+"."))
+	}
+	return jsonrpc.Object(jsonrpc.F("content", jsonrpc.Array(content...)), jsonrpc.F("structuredContent", structured))
+}
+
+// absences knows which servers are missing, and what the client's tool list says of that.
+// It is safe for concurrent use.
+type absences struct {
+	members members
+
+	mu        sync.Mutex
+	statuses  map[*member]server.Status
+	described string // the missing servers, as the client's tool list names them
+	listed    bool   // the client has a tool list, and has not been told that it changed
+}
+
+func newAbsences(all members) *absences {
+	return &absences{members: all, statuses: map[*member]server.Status{}}
+}
+
+// update takes a server's new status, and reports whether the client must be told to list its tools again.
+func (a *absences) update(of *member, status server.Status) (outdated bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := a.statuses[of]
+	a.statuses[of] = status
+	switch {
+	case !a.listed || status.State == server.Stopped || isMissing(before) == isMissing(status):
+		return false
+	case before.StandIn != status.StandIn:
+		// A server's first tools are announced when they come, and a list that is being made names it anyway.
+		return false
+	case a.missing() == a.described:
+		return false
+	}
+	a.listed = false
+	return true
+}
+
+// sentence tells the model which servers are missing, or is "" if none is.
+func (a *absences) sentence() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return missingSentence(a.missing())
+}
+
+// sentenceForList is like sentence, and notes that the client's tool list now says so.
+func (a *absences) sentenceForList() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.described = a.missing()
+	a.listed = true
+	return missingSentence(a.described)
+}
+
+func missingSentence(missing string) string {
 	if missing == "" {
 		return ""
 	}
-	return fmt.Sprintf("Missing now: %s. Call %s for the cause, and tell the user rather than answer without them.",
-		missing, upstream.StatusTool)
+	return fmt.Sprintf("Missing now: %s. Call %s for the cause, and tell the user rather than answer without them.", missing, upstream.StatusTool)
 }
 
-func (g *gateway) missingLocked() string {
+func (a *absences) missing() string {
 	var missing []string
-	for _, m := range g.members {
-		if status := g.statuses[m]; isMissing(status) {
-			state := string(status.State)
-			if status.State == server.Ready {
-				state = "no tool list"
-			}
-			missing = append(missing, fmt.Sprintf("%s (%s)", m.name, state))
+	for _, m := range a.members {
+		status := a.statuses[m]
+		switch {
+		case !isMissing(status):
+		case status.State == server.Ready:
+			missing = append(missing, m.name+" (no tool list)")
+		default:
+			missing = append(missing, m.name+" ("+string(status.State)+")")
 		}
 	}
 	return strings.Join(missing, ", ")
@@ -61,72 +194,4 @@ func (g *gateway) missingLocked() string {
 // isMissing leaves out a server whose tools are listed and will soon work, as in a start or a restart.
 func isMissing(s server.Status) bool {
 	return s.StandIn && s.State != server.Stopped || s.State.Unwell() && s.State != server.Restarting
-}
-
-// statusChanged runs under the upstream's lock.
-func (g *gateway) statusChanged(m *member, status server.Status) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	before := g.statuses[m]
-	g.statuses[m] = status
-	// A server's first tools are announced when they come, and a list that is being made names it anyway.
-	if !g.listed || isMissing(before) == isMissing(status) || status.State == server.Stopped ||
-		before.StandIn != status.StandIn || g.missingLocked() == g.described {
-		return
-	}
-	g.listed = false
-	for _, notice := range mcp.Announce(g.era, g.listeners, mcp.Tools) {
-		g.out.Send(notice)
-	}
-	g.out.FlushSoon()
-}
-
-// status answers a call to the status tool.
-func (g *gateway) status(m jsonrpc.Message) {
-	id, arguments := m.ID.Clone(), m.Body.Get("arguments")
-	var names []string
-	for name := range arguments.Get("wait").Items() {
-		names = append(names, name.Text())
-	}
-	for name := range strings.SplitSeq(arguments.Get("wait").Text(), ",") {
-		if name = strings.TrimSpace(name); name != "" {
-			names = append(names, name)
-		}
-	}
-	millis, timed := arguments.Get("deadline_ms").Float()
-	if names == nil && !timed {
-		missing := make([]*server.Missing, len(g.members))
-		for i, member := range g.members {
-			missing[i] = member.server.Missing()
-		}
-		g.out.tell(jsonrpc.NewResult(id, g.finish(statusResult(tally(g.members, missing, 0)))))
-		return
-	}
-	// Clients give up on a call after about a minute, and an answer before that is worth more.
-	ctx, stop := context.WithTimeout(g.ctx, server.Defaults().Deadline)
-	var deadline time.Duration
-	if timed {
-		stop()
-		ctx, stop = context.WithCancel(g.ctx)
-		deadline = max(time.Duration(min(millis, 1e12)*float64(time.Millisecond)), 1)
-	}
-	g.waits[id.Key()] = stop
-	g.later(func() {
-		result, err := g.Await(ctx, names, deadline)
-		g.routing.Lock()
-		defer g.routing.Unlock()
-		switch delete(g.waits, id.Key()); {
-		case ctx.Err() == context.Canceled:
-		case err != nil:
-			g.out.tell(jsonrpc.NewResult(id, g.finish(mcp.ToolError(err.Error()))))
-		default:
-			g.out.tell(jsonrpc.NewResult(id, g.finish(statusResult(result))))
-		}
-		stop()
-	})
-}
-
-func statusResult(result server.Result) jsonrpc.Value {
-	structured, _ := json.Marshal(result) // it has only strings and a finite number
-	return mcp.TextResult(string(structured)).Set(structured, "structuredContent")
 }

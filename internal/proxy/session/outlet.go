@@ -1,124 +1,91 @@
 package session
 
 import (
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 )
 
-// An outlet is the way to the client. It gathers the replies to a batch into one array.
+// maxSpooled is how much output is kept for a slow reader after its input has ended.
+const maxSpooled = 256 << 20
+
+// An outlet is the way to the client. It decides which goroutine waits for the client to read.
 type outlet struct {
-	sink jsonrpc.Sink
-	told atomic.Bool // the session itself has sent something that is not flushed
+	sink    jsonrpc.Sink
+	batches batches
 
-	flushes   atomic.Int32 // how many are asked for; the one that makes it 1 starts a goroutine
-	borrowed  atomic.Bool  // the goroutine that reads the client is about to flush
-	gathering atomic.Bool
-	mu        sync.Mutex
-	batches   []*batch
+	ownUnflushed atomic.Bool                    // the session has sent a message of its own that is not flushed
+	flushesDue   atomic.Int32                   // whoever raises it to 1 starts the goroutine that flushes
+	spool        atomic.Pointer[jsonrpc.Writer] // the sink, once the client's input has ended
 }
 
-// A batch is the replies to one array of requests.
-type batch struct {
-	awaited []string // ids, as keys
-	replies []jsonrpc.Value
+func newOutlet(sink jsonrpc.Sink) *outlet {
+	o := &outlet{sink: sink}
+	o.batches.sink = sink
+	o.batches.awaited.Exact = true
+	return o
 }
 
+// Send queues a message whose sender will flush.
 func (o *outlet) Send(m jsonrpc.Message) {
-	if !o.gathering.Load() || !m.IsReply() || !o.settle(m.ID, m.Bytes) {
-		o.sink.Send(m)
+	if m.IsReply() {
+		gathered := o.batches.gather(m)
+		if gathered {
+			return
+		}
+	}
+	o.sink.Send(m)
+}
+
+// sendOwn queues a message that the session made itself, for its next Flush to push out.
+func (o *outlet) sendOwn(m jsonrpc.Message) {
+	o.Send(m)
+	o.ownUnflushed.Store(true)
+}
+
+// expectBatch has the replies to these messages, and to the items that were no messages, go out as one array.
+func (o *outlet) expectBatch(messages []jsonrpc.Message, bad []jsonrpc.BadLine) {
+	o.batches.open(messages, bad)
+	o.ownUnflushed.Store(true)
+}
+
+// cancelled stops a batch's wait for a request that will get no reply.
+func (o *outlet) cancelled(id jsonrpc.Value) {
+	awaited := o.batches.forgo(id)
+	if awaited {
+		o.ownUnflushed.Store(true)
 	}
 }
 
-// tell sends something that the session says itself, for its next Flush to push out.
-func (o *outlet) tell(m jsonrpc.Message) {
-	o.Send(m)
-	o.told.Store(true)
+// Flush waits for the client to read, which slows a fast server down as a pipe would. Once the
+// client's input has ended it does not, because the servers then have only seconds to finish.
+func (o *outlet) Flush() {
+	if spool := o.spool.Load(); spool != nil && spool.Backlog() < maxSpooled {
+		o.FlushSoon()
+		return
+	}
+	o.sink.Flush()
 }
 
-func (o *outlet) Flush() { o.sink.Flush() }
-
-// FlushSoon flushes on another goroutine. A client that finishes a write before it reads
-// would otherwise wait for us while we wait for it.
+// FlushSoon flushes on another goroutine. The goroutine that reads the client must never wait for
+// it: a client that finishes a write before it reads would wait for preheat while preheat waits for it.
 func (o *outlet) FlushSoon() {
-	if o.borrowed.Load() || o.flushes.Add(1) > 1 {
+	due := o.flushesDue.Add(1)
+	if due > 1 {
 		return
 	}
 	go func() {
-		for asked := int32(1); asked > 0; asked = o.flushes.Add(-asked) {
+		for due > 0 {
 			o.sink.Flush()
+			due = o.flushesDue.Add(-due)
 		}
 	}()
 }
 
-// forget stops a batch's wait for a request that was cancelled.
-func (o *outlet) forget(id jsonrpc.Value) {
-	if o.gathering.Load() && o.settle(id, nil) {
-		o.told.Store(true)
-	}
-}
-
-// settle reports whether id belongs to a batch, and sends the batch if that completes it.
-func (o *outlet) settle(id jsonrpc.Value, reply func() []byte) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	key := id.Key()
-	for i, b := range o.batches {
-		j := slices.Index(b.awaited, key)
-		if j < 0 {
-			continue
-		}
-		if b.awaited = slices.Delete(b.awaited, j, j+1); reply != nil {
-			b.replies = append(b.replies, reply())
-		}
-		if len(b.awaited) == 0 {
-			o.batches = slices.Delete(o.batches, i, i+1)
-			o.gathering.Store(len(o.batches) > 0)
-			b.sendTo(o.sink)
-		}
-		return true
-	}
-	return false
-}
-
-func (b *batch) sendTo(sink jsonrpc.Sink) {
-	if len(b.replies) > 0 {
-		sink.Send(jsonrpc.Message{Kind: jsonrpc.Batch, Body: jsonrpc.Array(b.replies...)})
-	}
-}
-
-func (o *outlet) gather(b *batch) {
-	if len(b.awaited) == 0 {
-		b.sendTo(o.sink)
-		o.told.Store(true)
-		return
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.batches = append(o.batches, b)
-	o.gathering.Store(true)
-}
-
-// batch splits an array of messages, since only one protocol version has servers that take them.
-func (s *Session) batch(array jsonrpc.Message) {
-	var (
-		b     batch
-		parts []jsonrpc.Message
-	)
-	for item := range array.Body.Items() {
-		m, err := jsonrpc.Parse(item)
-		if err != nil || m.Kind == jsonrpc.Batch {
-			b.replies = append(b.replies, Reject(jsonrpc.BadLine{Line: item, Err: jsonrpc.ErrEnvelope}).Bytes())
-			continue
-		}
-		if parts = append(parts, m); m.Kind == jsonrpc.Request {
-			b.awaited = append(b.awaited, m.ID.Key())
-		}
-	}
-	s.out.gather(&b)
-	for _, m := range parts {
-		s.Send(m)
+// flushOwn pushes out what sendOwn left, without waiting.
+func (o *outlet) flushOwn() {
+	unflushed := o.ownUnflushed.Swap(false)
+	if unflushed {
+		o.FlushSoon()
 	}
 }

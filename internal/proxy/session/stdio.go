@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -12,114 +11,128 @@ import (
 )
 
 const (
-	// linger is how long, after the end of input, held requests still have to reach their server.
-	linger = 2 * time.Second
-	// scriptTime is how soon the input of a script ends.
+	// heldAfterInput is how long held requests have to reach their server once a client has quit.
+	heldAfterInput = 2 * time.Second
+	// heldPoll is how often the session then looks whether they have.
+	heldPoll = 2 * time.Millisecond
+	// scriptTime is how soon the input ends if it is a script that was piped in.
 	scriptTime = 500 * time.Millisecond
-	// maxUnread is how much a client may leave unread before we stop reading it.
+	// maxUnread is how much a client may leave unread before preheat stops reading from it.
 	maxUnread = 64 << 20
 )
 
 // Serve reads the client's messages until its input or ctx ends, or a required server fails to
-// start. The session's sink must be out. It leaves closing the session to the caller.
+// start. The session's sink must be out. The caller closes the session afterwards.
 func (s *Session) Serve(ctx context.Context, in io.Reader, out *jsonrpc.Writer) error {
 	for _, m := range s.members {
-		m.server.Show() // the hook must know of a shim whose client is too busy to greet it
+		m.server.Show() // The hook must know of a shim whose client is too busy to send its handshake.
 	}
-	client := &stdio{Session: s, writer: out}
-	ended := make(chan struct{}, 1)
+	client := &stdioClient{session: s, out: out}
+	inputEnded := make(chan struct{})
 	go func() {
-		_ = jsonrpc.Pump(in, client, client.bad) // input that breaks off has ended too
-		ended <- struct{}{}
+		defer close(inputEnded)
+		_ = jsonrpc.Pump(in, client, client.badLine) // Input that breaks off has ended too.
 	}()
-	var fatal <-chan error
-	if s.gateway == nil {
-		fatal = s.members[0].server.Fatal()
-	}
 	began := time.Now()
 	select {
-	case err := <-fatal:
+	case err := <-s.frontend.fatal():
 		return err
 	case <-ctx.Done():
 		return nil
-	case <-ended:
+	case <-inputEnded:
 	}
-	// A direct server would still find the last requests in its pipe, however slow its start.
-	// A script that is piped in counts on that; a client that has quit does not.
-	if !client.pipelined || time.Since(began) > scriptTime {
-		var stop context.CancelFunc
-		ctx, stop = context.WithTimeout(ctx, linger)
-		defer stop()
+
+	s.out.spool.Store(out)
+	isScript := client.pipelined && time.Since(began) <= scriptTime
+	if err := s.deliverHeld(ctx, isScript); err != nil {
+		return err
 	}
-	for s.holdsRequests() {
+	// A server may be blocked behind a client that has yet to read. Its time to exit must not start before it is free.
+	AwaitReader(ctx, out)
+	return nil
+}
+
+// deliverHeld waits until the last requests have reached their servers. A direct server would still
+// find them in its pipe, however slow its start. A script counts on that; a client that has quit does not.
+func (s *Session) deliverHeld(ctx context.Context, isScript bool) error {
+	var limit <-chan time.Time
+	if !isScript {
+		limit = time.After(heldAfterInput)
+	}
+	for s.frontend.holdsRequests() {
 		select {
-		case err := <-fatal:
+		case err := <-s.frontend.fatal():
 			return err
 		case <-ctx.Done():
 			return nil
-		case <-time.After(2 * time.Millisecond):
+		case <-limit:
+			return nil
+		case <-time.After(heldPoll):
 		}
 	}
 	return nil
 }
 
-// holdsRequests reports whether a request has yet to reach its server.
-func (s *Session) holdsRequests() bool {
-	return s.gateway != nil && s.gateway.working.Load() > 0 ||
-		slices.ContainsFunc(s.members, func(m *member) bool { return m.server.Waiting() })
+// AwaitReader waits until the client has read all that was sent to out or has gone, or until ctx ends.
+func AwaitReader(ctx context.Context, out *jsonrpc.Writer) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		_ = out.Finish() // If it fails, there is nobody left to tell.
+	}()
+	select {
+	case <-written:
+	case <-ctx.Done():
+	}
 }
 
-// stdio is the session as the one goroutine that reads a client's stream sees it.
-type stdio struct {
-	*Session
-	writer *jsonrpc.Writer
+// A stdioClient is the sink of the one goroutine that reads a client's stream.
+type stdioClient struct {
+	session *Session
+	out     *jsonrpc.Writer
 
-	reading   bool // the last message is one after which a client reads, so a flush cannot deadlock
-	opening   bool // the present read has brought an opening
-	pipelined bool // more came with the opening, or in its place, from a writer that waits for no answer
+	afterHandshake bool // the present read has brought a handshake
+	pipelined      bool // more came with the handshake, or in its place, so the writer waits for no answer
 }
 
-func (c *stdio) Send(m jsonrpc.Message) {
-	isOpening := m.Method == mcp.Initialize || m.Method == mcp.Discover
-	_, isList := mcp.ListOf(m.Method)
-	c.pipelined = c.pipelined || c.opening || !c.attended.Load() && !isOpening
-	c.opening, c.reading = c.opening || isOpening, isOpening || isList
-	c.Session.Send(m)
+func (c *stdioClient) Send(m jsonrpc.Message) {
+	isHandshake := mcp.Lookup(m.Method).Kind == mcp.KindHandshake
+	skipsHandshake := !isHandshake && !c.session.hasClient.Load()
+	if c.afterHandshake || skipsHandshake {
+		c.pipelined = true
+	}
+	if isHandshake {
+		c.afterHandshake = true
+	}
+	c.session.Send(m)
 }
 
-func (c *stdio) Flush() {
-	if c.opening = false; c.reading {
-		// The first replies are the ones in a hurry, and a hand-off would wake a thread for each.
-		c.reading = false
-		c.out.borrowed.Store(true)
-		c.Session.Flush()
-		c.out.borrowed.Store(false)
-		c.out.Flush()
+// Flush runs before each read.
+func (c *stdioClient) Flush() {
+	c.afterHandshake = false
+	c.session.Flush()
+	c.session.frontend.throttle()
+	if c.out.Backlog() > maxUnread {
+		c.out.Drain()
+	}
+}
+
+func (c *stdioClient) badLine(line jsonrpc.BadLine) {
+	// A message may stand behind something else, such as a byte order mark.
+	if _, m, found := line.Behind(); found {
+		c.Send(m)
 		return
 	}
-	c.Session.Flush()
-	if c.gateway == nil {
-		c.members[0].server.Throttle()
-	}
-	if c.writer.Backlog() > maxUnread {
-		c.writer.Drain()
-	}
-}
-
-func (c *stdio) bad(line jsonrpc.BadLine) {
-	if _, m, ok := line.Behind(); ok {
-		c.Send(m) // behind a byte order mark, say
-		return
-	}
+	// A server waits for this reply, so it gets an error in its place.
 	if id, isReply := line.Salvage(); isReply {
 		c.Send(jsonrpc.NewError(id, jsonrpc.CodeInternal, "The client's reply is "+line.Err.Error(), nil))
 		return
 	}
-	c.out.tell(Reject(line))
+	c.session.out.sendOwn(reject(line))
 }
 
-// Reject returns the answer to a line from a client that is no message.
-func Reject(line jsonrpc.BadLine) jsonrpc.Message {
+// reject returns the answer to a line from a client that is no message.
+func reject(line jsonrpc.BadLine) jsonrpc.Message {
 	id, _ := line.Salvage()
 	code := int64(jsonrpc.CodeInvalidRequest)
 	if errors.Is(line.Err, jsonrpc.ErrSyntax) {
