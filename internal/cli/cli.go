@@ -36,7 +36,7 @@ func (a *app) commands(args []string) []*cobra.Command {
 		a.runCommand(), a.warmCommand(), a.serveCommand(), a.waitCommand(),
 		a.doctorCommand(), a.profileCommand(),
 		a.statusCommand(), a.logsCommand(), a.stopCommand(), a.loginCommand(),
-		a.keeperCommand(), a.mockCommand(),
+		a.keeperCommand(), a.updateCommand(), a.mockCommand(),
 	}
 }
 

@@ -96,7 +96,13 @@ func (u Update) Run(ctx context.Context) (identity string, err error) {
 	current := Find(u.Server, u.Home)
 	c := current.choose()
 	v := c.invocation
-	if v == nil || !v.asksRegistry(c) {
+	if v == nil {
+		return "", nil
+	}
+	if !v.asksRegistry(c) {
+		if errors.Is(c.err, errNotInstalled) && !u.Background {
+			_ = v.store.touch(askedFile) // npx is about to ask, and the next session need not
+		}
 		return "", nil
 	}
 	ctx, end, err := u.begin(ctx, v.store)
