@@ -29,10 +29,8 @@ func (a *app) logsCommand() *cobra.Command {
 Sessions share one log for each name; the number in brackets is the process id of each one's preheat.`,
 		Example: `  preheat logs github
   preheat logs github -f -n 20`,
-		Args: cobra.MaximumNArgs(1),
-		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			return journal.Logged(a.home()), cobra.ShellCompDirectiveNoFileComp
-		},
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeServerName,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return badInput(fmt.Errorf("give a server's name; %s", a.knownLogs()))
@@ -46,10 +44,16 @@ Sessions share one log for each name; the number in brackets is the process id o
 	return command
 }
 
+// completeServerName offers the names of the servers that have run.
+func (a *app) completeServerName(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return journal.Logged(a.home()), cobra.ShellCompDirectiveNoFileComp
+}
+
 func (a *app) logs(ctx context.Context, name string, o logsOptions) error {
 	log := journal.OpenLog(a.home(), name)
 	lines, err := log.Next()
-	switch absent := errors.Is(err, fs.ErrNotExist); {
+	absent := errors.Is(err, fs.ErrNotExist)
+	switch {
 	case absent && o.follow:
 		a.warnf("waiting for %q, which has no log yet; %s", name, a.knownLogs())
 	case absent:
@@ -57,10 +61,12 @@ func (a *app) logs(ctx context.Context, name string, o logsOptions) error {
 	case err != nil:
 		return badInput(err)
 	}
-	if all := slices.Collect(bytes.Lines(lines)); o.lines > 0 && o.lines < uint(len(all)) {
+	all := slices.Collect(bytes.Lines(lines))
+	if o.lines > 0 && o.lines < uint(len(all)) {
 		lines = slices.Concat(all[uint(len(all))-o.lines:]...)
 	}
-	if err := a.printLog(lines, o); err != nil || !o.follow {
+	err = a.printLog(lines, o)
+	if err != nil || !o.follow {
 		return err
 	}
 	return every(ctx, 100*time.Millisecond, func() error {
@@ -84,5 +90,5 @@ func (a *app) knownLogs() string {
 	if names := journal.Logged(a.home()); len(names) > 0 {
 		return "there are logs of " + strings.Join(names, ", ")
 	}
-	return "no server has run through preheat with the home " + a.home().Path()
+	return "there are no logs in the state folder " + a.home().Path()
 }

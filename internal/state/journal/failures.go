@@ -88,7 +88,7 @@ func (f *Failure) endsIn(reached server.State) bool {
 
 func (j *Journal) newFailure(status server.Status) *Failure {
 	return &Failure{
-		Version: formatVersion, Time: time.Now(), Session: j.row.Session, Server: j.server.Name,
+		Version: formatVersion, Time: time.Now(), Session: j.session, Server: j.server.Name,
 		State: status.State, Cause: j.field(status.Cause), Client: j.field(status.Client),
 		Folder: j.server.Dir, Restarts: status.Restarts, Origin: origin(),
 	}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -15,6 +16,8 @@ import (
 type flusher struct {
 	home state.Dir
 	id   string // names the status file, and begins the session id of each journal
+
+	acceptsRestarts atomic.Bool
 
 	mu       sync.Mutex
 	journals []*Journal
@@ -53,7 +56,7 @@ func join(j *Journal) {
 	f.opened++
 	f.journals = append(f.journals, j)
 	j.flusher = f
-	j.row.Session = fmt.Sprintf("%s-%d", f.id, f.opened)
+	j.session = fmt.Sprintf("%s-%d", f.id, f.opened)
 }
 
 // leave writes what a closed journal still has. The flusher ends with its last journal.
@@ -118,8 +121,25 @@ func (f *flusher) flush() {
 		}
 		j.write()
 	}
-	journals[0].warnOf(f.statusFile.write(rows))
+	journals[0].warnOf(f.show(rows))
 	f.prune()
+}
+
+// show puts the rows in the status file. Without any, the process has no files in the status folder.
+func (f *flusher) show(rows []Row) error {
+	if len(rows) == 0 {
+		f.statusFile.remove()
+		return nil
+	}
+	err := f.statusFile.lock()
+	if err != nil {
+		return err
+	}
+	if f.acceptsRestarts.Load() {
+		// Some file systems have no sockets. The session is none the worse, and `preheat restart` says so.
+		_ = f.statusFile.listen(f.serveRestarts)
+	}
+	return f.statusFile.write(rows)
 }
 
 func (f *flusher) prune() {

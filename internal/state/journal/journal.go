@@ -7,6 +7,7 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -47,11 +48,15 @@ type Journal struct {
 	home    state.Dir
 	server  server.Spec
 	entry   func() string // the server's ID
+	session string
 	secrets *secret.Set
 	flusher *flusher
 	stderr  *relay
 	alarm   alarm
 	flights flightWatch
+
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	calls    atomic.Int64
 	counting atomic.Bool // a write of the count is on its way
@@ -97,6 +102,7 @@ func (p *pending) span() *usage.Span {
 // which may be nil. If journals share it, it must be safe for concurrent use, as a file is.
 func Open(home state.Dir, s server.Spec, secrets *secret.Set, stderr io.Writer) *Journal {
 	j := &Journal{home: home, server: s, entry: sync.OnceValue(s.ID), secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
+	j.ctx, j.cancel = context.WithCancel(context.Background())
 	j.flights.journal = j
 	j.row.Started = time.Now()
 	join(j)
@@ -172,12 +178,13 @@ func (j *Journal) Close() {
 	wasClosed := j.closed
 	j.closed = true
 	if !wasClosed && j.progress.facts.begun && !j.progress.facts.used {
-		j.pending.session = &sessionUse{Session: j.row.Session, Ended: true}
+		j.pending.session = &sessionUse{Session: j.session, Ended: true}
 	}
 	j.mu.Unlock()
 	if wasClosed {
 		return
 	}
+	j.cancel()
 	j.flights.stop()
 	within(closeWait, func() {
 		j.flusher.leave(j)
@@ -186,11 +193,10 @@ func (j *Journal) Close() {
 	j.stderr.drain(stderrWait)
 }
 
-func (j *Journal) isOpen() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return !j.closed
-}
+// Context returns a context that ends when the journal is closed, for work that lasts as long as the session.
+func (j *Journal) Context() context.Context { return j.ctx }
+
+func (j *Journal) isOpen() bool { return j.ctx.Err() == nil }
 
 // update makes a change under the lock, and has it written soon.
 func (j *Journal) update(change func()) {

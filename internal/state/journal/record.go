@@ -95,7 +95,7 @@ func (j *Journal) countSession() {
 		span.SessionsLacking++
 	}
 	if !counted.begun || facts.used != counted.used {
-		j.pending.session = &sessionUse{Session: j.row.Session, Used: facts.used}
+		j.pending.session = &sessionUse{Session: j.session, Used: facts.used}
 	}
 	j.progress.counted = facts
 }

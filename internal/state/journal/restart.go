@@ -1,6 +1,42 @@
 package journal
 
-import "context"
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/state"
+)
+
+// A restart is asked for over a socket beside the process's status file, with one line of JSON each way.
+// A process that waits on a socket is not woken, and an asker learns how the restart went.
+const (
+	// maxRequest and requestWait bound what one connection can cost before it has asked for anything.
+	maxRequest  = 16 << 10
+	requestWait = 10 * time.Second
+)
+
+type restartRequest struct {
+	Version int    `json:"version"`
+	Session string `json:"session"`
+	Reason  string `json:"reason"`
+}
+
+type restartAnswer struct {
+	Ended   bool   `json:"ended,omitempty"` // the session is no longer there
+	Failure string `json:"failure,omitempty"`
+}
+
+var (
+	// ErrSessionEnded means that a session ended before its server was restarted.
+	ErrSessionEnded = errors.New("the session has ended")
+	// ErrUnreachable means that a running session takes no requests.
+	ErrUnreachable = errors.New("its session cannot be reached, perhaps because an older preheat runs it; restart the server from the client")
+)
 
 // A RestartStep is one thing to do when the user has a server restarted. The reason is for the log.
 type RestartStep = func(ctx context.Context, reason string) error
@@ -25,4 +61,87 @@ func (j *Journal) Restart(ctx context.Context, reason string) error {
 		}
 	}
 	return nil
+}
+
+// AcceptRestarts lets other processes call [Journal.Restart] by way of [RequestRestart], for as long as there is a row.
+func (j *Journal) AcceptRestarts() { j.flusher.acceptsRestarts.Store(true) }
+
+// RequestRestart has the process behind a row restart its server, and returns once that is done.
+// If ctx ends first, the restart goes on.
+func RequestRestart(ctx context.Context, home state.Dir, row Row, reason string) error {
+	answer, err := exchange(ctx, home, restartRequest{formatVersion, row.Session, reason})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case answer.Ended, err != nil && !isRunning(home, row.Session):
+		return ErrSessionEnded
+	case err != nil:
+		return ErrUnreachable
+	case answer.Failure != "":
+		return errors.New(answer.Failure)
+	}
+	return nil
+}
+
+func exchange(ctx context.Context, home state.Dir, request restartRequest) (restartAnswer, error) {
+	var answer restartAnswer
+	conn, err := state.DialSocket(home.Path(statusFolder, processOf(request.Session)+socketSuffix))
+	if err != nil {
+		return answer, err
+	}
+	defer conn.Close()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
+	_, err = conn.Write(jsonLine(request))
+	if err != nil {
+		return answer, err
+	}
+	err = json.NewDecoder(conn).Decode(&answer)
+	return answer, err
+}
+
+// serveRestarts answers requests until the listener is closed.
+func (f *flusher) serveRestarts(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // the process may be out of descriptors for a moment
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		go f.serveRestart(conn)
+	}
+}
+
+func (f *flusher) serveRestart(conn net.Conn) {
+	defer conn.Close()
+	_ = conn.SetReadDeadline(time.Now().Add(requestWait))
+	var request restartRequest
+	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request)
+	if err != nil || request.Version != formatVersion {
+		return
+	}
+	_, _ = conn.Write(jsonLine(f.restart(request))) // the asker need not have waited
+}
+
+func (f *flusher) restart(request restartRequest) restartAnswer {
+	f.mu.Lock()
+	journals := slices.Clone(f.journals)
+	f.mu.Unlock()
+	i := slices.IndexFunc(journals, func(j *Journal) bool { return j.session == request.Session })
+	if i < 0 {
+		return restartAnswer{Ended: true}
+	}
+	j := journals[i]
+	err := j.Restart(j.Context(), request.Reason)
+	j.Sync() // the asker's next step may be `preheat status`
+	switch {
+	case err == nil:
+		return restartAnswer{}
+	case !j.isOpen():
+		return restartAnswer{Ended: true}
+	}
+	return restartAnswer{Failure: j.field(err.Error())}
 }

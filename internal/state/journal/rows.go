@@ -123,6 +123,7 @@ func (j *Journal) currentRow() (row Row, shown bool) {
 		row.InFlight[i].Tool = j.field(call.Tool)
 	}
 	row.Entry = j.entry()
+	row.Session = j.session
 	row.Origin = origin()
 	return row, shown
 }

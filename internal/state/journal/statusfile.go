@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ const (
 	statusFolder = "status"
 	rowsSuffix   = ".json"
 	lockSuffix   = ".lock"
+	socketSuffix = ".sock"
 )
 
 type storedRows struct {
@@ -31,26 +33,19 @@ type storedRows struct {
 // and the system releases that however the process ends. So a process that was killed shows no
 // rows, even if its process id is used again.
 type statusFile struct {
-	home    state.Dir
-	id      string
-	unlock  func() // nil while there is no file
-	written []byte
+	home     state.Dir
+	id       string
+	unlock   func()       // nil while there is no file
+	listener net.Listener // takes requests for restarts; may be nil
+	written  []byte
 }
 
 func (s *statusFile) path(suffix string) string { return s.home.Path(statusFolder, s.id+suffix) }
 
-// write replaces the rows. Without any, it removes the file.
+// write replaces the rows. The caller has taken the lock.
 func (s *statusFile) write(rows []Row) error {
-	if len(rows) == 0 {
-		s.remove()
-		return nil
-	}
 	data, err := json.Marshal(storedRows{formatVersion, rows})
 	if err != nil || bytes.Equal(data, s.written) {
-		return err
-	}
-	err = s.lock()
-	if err != nil {
 		return err
 	}
 	err = s.home.Write(statusFolder, s.id+rowsSuffix, data)
@@ -82,9 +77,28 @@ func (s *statusFile) lock() error {
 	return err
 }
 
+// listen opens the process's socket if it has none, and has serve answer it.
+func (s *statusFile) listen(serve func(net.Listener)) error {
+	if s.listener != nil {
+		return nil
+	}
+	listener, err := state.ListenSocket(s.path(socketSuffix))
+	if err != nil {
+		return err
+	}
+	s.listener = listener
+	go serve(listener)
+	return nil
+}
+
 func (s *statusFile) remove() {
 	if s.unlock == nil {
 		return
+	}
+	if s.listener != nil {
+		_ = s.listener.Close()
+		_ = os.Remove(s.path(socketSuffix))
+		s.listener = nil
 	}
 	s.unlock()
 	_ = os.Remove(s.path(rowsSuffix)) // what stays is removed as abandoned later
