@@ -37,7 +37,8 @@ func (a *app) profileCommand() *cobra.Command {
 		Use:   "profile [flags] [-- COMMAND [ARG...]]",
 		Short: "Time connect, list and call, and derive timeouts from them",
 		Long: `Profile starts each real server again and again, one at a time, and times connect, list and call apart.
-It recommends three times the worst that it saw, and at least 5 s. It calls only the tools named with --call.`,
+It recommends three times the worst that it saw or that your sessions have recorded, and at least 5 s.
+It calls only the tools named with --call.`,
 		Example: `  preheat profile
   preheat profile -c .mcp.json --call 'files/read_text_file={"path":"README.md"}' --html profile.html
   preheat profile --client codex --write
@@ -97,7 +98,10 @@ func (a *app) profile(ctx context.Context, o profileOptions, command []string) e
 	result, compareErr := a.measure(ctx, o, servers)
 	if o.json {
 		err = printJSON(a.stdout, result)
-	} else if report.Profile(a.stdout, result.Report, columns(a.stdout)); result.Startup != nil {
+	} else {
+		report.Profile(a.stdout, result.Report, columns(a.stdout))
+	}
+	if !o.json && result.Startup != nil {
 		fmt.Fprintln(a.stdout)
 		report.Comparison(a.stdout, *result.Startup)
 	}
@@ -118,7 +122,8 @@ func isBroken(e config.Entry) bool {
 
 // profileTargets returns the servers to measure, and the entries that they come from.
 func (a *app) profileTargets(o *profileOptions, command []string) (servers []server.Spec, entries []config.Entry, err error) {
-	switch single, err := o.single(command); {
+	single, err := o.single(command)
+	switch {
 	case err != nil:
 		return nil, nil, err
 	case single && o.write:
@@ -126,7 +131,8 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []ser
 	case single:
 		servers = []server.Spec{o.server}
 	default:
-		if entries, err = a.entries(o.selection); err != nil {
+		entries, err = a.entries(o.selection)
+		if err != nil {
 			return nil, nil, err
 		}
 		entries = config.Effective(entries)
@@ -154,7 +160,9 @@ func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Sp
 	defer stop()
 	o.measure.Progress = a.progress()
 	defer o.measure.Progress("")
-	if result.Report = profile.Run(ctx, a.host().Direct, servers, o.measure); !o.startup || result.Interrupted {
+	o.measure.Home = a.home()
+	result.Report = profile.Run(ctx, a.host().Direct, servers, o.measure)
+	if !o.startup || result.Interrupted {
 		return result, nil
 	}
 	options := demo.Options{Binary: executable(), Progress: o.measure.Progress}
@@ -169,14 +177,17 @@ func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Sp
 			a.warnf("%s is left out of the comparison, which would start its command twice at once", s.Name)
 			continue
 		}
-		lanes[inspect.Lane(s)], options.Servers = true, append(options.Servers, s)
+		lanes[inspect.Lane(s)] = true
+		options.Servers = append(options.Servers, s)
 		named := slices.IndexFunc(o.measure.Tools, func(c profile.Call) bool { return c.Server == s.Name })
 		if measured.ToolsMeasured > 0 && measured.Failure == "" && s.URL == "" && measured.ReadyMS > slowest {
-			slowest, options.Call = measured.ReadyMS, new(demo.Call(o.measure.Tools[named]))
+			slowest = measured.ReadyMS
+			options.Call = new(demo.Call(o.measure.Tools[named]))
 		}
 	}
 	comparison, err := demo.Run(ctx, options)
-	if result.Interrupted = ctx.Err() != nil; result.Interrupted {
+	result.Interrupted = ctx.Err() != nil
+	if result.Interrupted {
 		return result, nil
 	}
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/inspect/report"
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
@@ -65,7 +66,7 @@ func (a *app) restart(ctx context.Context, o restartOptions) error {
 	defer cancel()
 
 	if o.name != "" && !a.hasRun(o.name) {
-		return badInput(fmt.Errorf("no server named %q has run through preheat; %s", o.name, a.knownLogs()))
+		return a.errUnknownServer(o.name)
 	}
 	show := a.progress()
 	show("restarting " + cmp.Or(o.name, "all servers"))
@@ -92,16 +93,20 @@ func (a *app) hasRun(name string) bool {
 	return isRunning || slices.Contains(journal.Logged(a.home()), text.Line(name))
 }
 
+func (a *app) errUnknownServer(name string) error {
+	return badInput(fmt.Errorf("no server named %q has run through preheat; %s", name, a.knownLogs()))
+}
+
 func reportOfRestarts(restarted []proxy.Restarted) restartReport {
-	report := restartReport{Servers: []restartOutcome{}}
+	all := restartReport{Servers: []restartOutcome{}}
 	for _, r := range restarted {
 		outcome := restartOutcome{Server: r.Row.Server, Client: r.Row.Client, Folder: r.Row.Folder, Kept: r.Row.Kept, Restarted: r.Err == nil}
 		if r.Err != nil {
 			outcome.Cause = r.Err.Error()
 		}
-		report.Servers = append(report.Servers, outcome)
+		all.Servers = append(all.Servers, outcome)
 	}
-	return report
+	return all
 }
 
 func (a *app) printRestarts(name string, restarted []proxy.Restarted) {
@@ -112,9 +117,9 @@ func (a *app) printRestarts(name string, restarted []proxy.Restarted) {
 	}
 	var rows []row
 	for _, r := range restarted {
-		where := fmt.Sprintf("for %s in %s", cmp.Or(r.Row.Client, "a session"), shortFolder(r.Row.Folder))
+		where := fmt.Sprintf("for %s in %s", cmp.Or(r.Row.Client, "a session"), report.ShortFolder(r.Row.Folder))
 		if r.Row.Kept {
-			where = fmt.Sprintf("the %s process in %s", r.Row.Start, shortFolder(r.Row.Folder))
+			where = fmt.Sprintf("the %s process in %s", r.Row.Start, report.ShortFolder(r.Row.Folder))
 		}
 		switch {
 		case errors.Is(r.Err, context.Canceled):

@@ -12,23 +12,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/inspect/report"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
-// recentFailures is how far back status looks: past a long weekend.
-const recentFailures = 7 * 24 * time.Hour
+// recentFailures is how far back status looks, which is well past a long weekend.
+const recentFailures = 7 * day
 
-type statusOptions struct{ json, watch bool }
+type statusOptions struct{ all, json, watch bool }
 
 func (a *app) statusCommand() *cobra.Command {
 	var o statusOptions
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the running servers, and what failed in ended sessions",
-		Long: `Show each running server, then the last week's failures in sessions that have ended.
-Exits with 1 when a running server is stuck, restarting, failed or waiting for a login.`,
+		Long: `Status shows each running server with its calls in flight, and then the last week's failures in sessions that have ended.
+It exits with 1 if a running server is stuck, restarting, failed or waiting for a login, or if a call is overdue.`,
 		Example: `  preheat status
   preheat status --watch
   preheat status --json | jq '.servers[] | select(.state != "ready")'`,
@@ -40,93 +41,107 @@ Exits with 1 when a running server is stuck, restarting, failed or waiting for a
 			return a.status(o)
 		},
 	}
+	command.Flags().BoolVarP(&o.all, "all", "a", false, "give each session a row of its own")
 	command.Flags().BoolVar(&o.json, "json", false, "print JSON; with --watch, one line for each change")
 	command.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing changes until interrupted")
 	return command
 }
 
-type statusReport struct {
-	Servers  []runningServer   `json:"servers"`
-	Failures []journal.Failure `json:"failures"` // of ended sessions, newest first
-}
-
-type runningServer struct {
-	journal.Row
-	MemoryBytes int64 `json:"memory_bytes"` // of the server's process tree; 0 without one
-}
-
-func readStatus(h state.Dir) (statusReport, error) {
-	report := statusReport{Servers: []runningServer{}, Failures: []journal.Failure{}}
-	rows, err := journal.Rows(h)
+func readStatus(home state.Dir) (report.Status, error) {
+	status := report.Status{Servers: []report.RunningServer{}, Failures: []journal.Failure{}}
+	rows, err := journal.Rows(home)
 	if err != nil {
-		return report, badInput(err)
+		return status, badInput(err)
 	}
-	failures, err := journal.Failures(h, time.Now().Add(-recentFailures))
+	failures, err := journal.Failures(home, time.Now().Add(-recentFailures))
 	if err != nil {
-		return report, badInput(err)
+		return status, badInput(err)
 	}
 	running := map[string]bool{}
-	memory := map[int]int64{0: 0} // sessions may share a process
+	memory := map[int]int64{} // by process, since sessions may share one
 	for _, row := range rows {
-		if _, known := memory[row.PID]; !known {
+		if memory[row.PID] == 0 {
 			memory[row.PID] = proc.Memory(row.PID)
 		}
 		running[row.Session] = true
-		report.Servers = append(report.Servers, runningServer{row, memory[row.PID]})
+		status.Servers = append(status.Servers, report.RunningServer{Row: row, MemoryBytes: memory[row.PID]})
 	}
 	for _, failure := range failures {
 		if !running[failure.Session] {
-			report.Failures = append(report.Failures, failure)
+			status.Failures = append(status.Failures, failure)
 		}
 	}
-	return report, nil
+	return status, nil
 }
 
 func (a *app) status(o statusOptions) error {
-	report, err := readStatus(a.home())
-	switch {
-	case err != nil:
-	case o.json:
-		err = printJSON(a.stdout, report)
-	default:
-		_, err = io.WriteString(a.stdout, report.text(time.Now()))
+	status, err := readStatus(a.home())
+	if err != nil {
+		return err
 	}
-	if err == nil && slices.ContainsFunc(report.Servers, func(s runningServer) bool { return s.State.Unwell() }) {
+	if o.json {
+		err = printJSON(a.stdout, status)
+	} else {
+		_, err = io.WriteString(a.stdout, a.statusPage(status, o))
+	}
+	if err == nil && slices.ContainsFunc(status.Servers, report.RunningServer.Unwell) {
 		return errUnwell
 	}
 	return err
 }
 
-// watchStatus redraws a terminal, and gives anything else a new report whenever more than memory has changed.
+func (a *app) statusPage(status report.Status, o statusOptions) string {
+	var page strings.Builder
+	status.Print(&page, o.all, columns(a.stdout), time.Now())
+	return page.String()
+}
+
+// watchStatus redraws a terminal. Anything else gets a new report when something other than memory or time has changed.
 func (a *app) watchStatus(ctx context.Context, o statusOptions) error {
-	var last *statusReport
+	var last *report.Status
 	return every(ctx, 500*time.Millisecond, func() error {
-		report, err := readStatus(a.home())
-		switch {
-		case err != nil:
-		case !o.json && columns(a.stdout) > 0:
-			_, err = io.WriteString(a.stdout, redraw(report.text(time.Now()), last == nil))
-		case last != nil && report.sameAs(*last):
-		case o.json:
-			err = json.NewEncoder(a.stdout).Encode(report)
-		default:
-			_, err = fmt.Fprintf(a.stdout, "%s\n%s\n", time.Now().Format(time.DateTime), report.text(time.Now()))
+		status, err := readStatus(a.home())
+		if err != nil {
+			return err
 		}
-		last = &report
+		isNew := last == nil || !isSameStatus(status, *last)
+		switch {
+		case !o.json && columns(a.stdout) > 0:
+			_, err = io.WriteString(a.stdout, redraw(a.statusPage(status, o), last == nil))
+		case isNew && o.json:
+			err = json.NewEncoder(a.stdout).Encode(status)
+		case isNew:
+			_, err = fmt.Fprintf(a.stdout, "%s\n%s\n", time.Now().Format(time.DateTime), a.statusPage(status, o))
+		}
+		last = &status
 		return err
 	})
 }
 
-func (r statusReport) sameAs(other statusReport) bool {
-	return len(r.Failures) == len(other.Failures) && slices.EqualFunc(r.Servers, other.Servers, func(a, b runningServer) bool {
-		return reflect.DeepEqual(a.Row, b.Row)
+func isSameStatus(a, b report.Status) bool {
+	return len(a.Failures) == len(b.Failures) && slices.EqualFunc(a.Servers, b.Servers, func(x, y report.RunningServer) bool {
+		return reflect.DeepEqual(withoutAges(x.Row), withoutAges(y.Row))
 	})
+}
+
+func withoutAges(row journal.Row) journal.Row {
+	row.InFlight = slices.Clone(row.InFlight)
+	for i := range row.InFlight {
+		row.InFlight[i].ForMS = 0
+	}
+	return row
 }
 
 // redraw writes over the last page rather than clearing it, which would flicker.
 func redraw(page string, first bool) string {
-	const clearScreen, toTop, clearLine, clearBelow = "\x1b[2J", "\x1b[H", "\x1b[K", "\x1b[J"
-	page = toTop + strings.ReplaceAll(page, "\n", clearLine+"\n") + clearBelow
+	const (
+		clearScreen = "\x1b[2J"
+		toTop       = "\x1b[H"
+		clearLine   = "\x1b[K"
+		clearBelow  = "\x1b[J"
+	)
+	// A line is cleared before it is written: clearing after a full line would take its last character.
+	page = toTop + clearLine + strings.ReplaceAll(page, "\n", "\n"+clearLine) + clearBelow
 	if first {
 		return clearScreen + page
 	}
@@ -138,7 +153,8 @@ func every(ctx context.Context, interval time.Duration, step func() error) error
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	for {
-		if err := step(); err != nil {
+		err := step()
+		if err != nil {
 			return err
 		}
 		select {

@@ -13,9 +13,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 )
 
-// restartAsked is the reason for a restart by `preheat restart`, as the log gives it.
-const restartAsked = "preheat restart was run"
-
 // A Restarted is how the restart of one server in one session, or of one kept process, went.
 type Restarted struct {
 	Row journal.Row // as it was before
@@ -36,7 +33,7 @@ func (h Host) Restart(ctx context.Context, name string) ([]Restarted, error) {
 		var requests sync.WaitGroup
 		for i, row := range rows {
 			if row.Kept == kept {
-				requests.Go(func() { outcomes[i] = Restarted{row, journal.RequestRestart(ctx, h.Home, row, restartAsked)} })
+				requests.Go(func() { outcomes[i] = Restarted{row, journal.RequestRestart(ctx, h.Home, row, journal.RestartAsked)} })
 			}
 		}
 		requests.Wait()

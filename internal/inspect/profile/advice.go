@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/inspect"
+	"github.com/preheat-mcp/preheat/internal/state/usage"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-// Heaviest is the server that sets t_ready when all start side by side.
+// Heaviest is the server that is ready last when all start side by side.
 type Heaviest struct {
 	Name           string  `json:"name"`
 	ReadyMS        float64 `json:"t_ready_ms"`
@@ -28,12 +29,15 @@ func (s *subject) conclude() *Server {
 	if s.FirstStartMS > 0 {
 		later = later[1:]
 	}
-	s.LaterStartMS, s.ReadyMS, s.LauncherMS = median(later), median(s.ready), median(s.preludes)
+	s.LaterStartMS = median(later)
+	s.ReadyMS = median(s.ready)
+	s.LauncherMS = median(s.preludes)
 	s.ToolsMeasured = len(s.measured)
-	s.Recommended = Recommended{StartupMS: wholeMillis(s.startCeiling()), ListMS: wholeMillis(s.List.Ceiling()), CallMS: wholeMillis(s.Call.Ceiling())}
+	s.Recommended = Recommended{StartupMS: wholeMillis(s.startCeiling()), ListMS: wholeMillis(s.List.Ceiling()), CallMS: wholeMillis(s.callCeiling())}
 	s.Advice = []string{}
 	s.adviseOnStart()
 	s.adviseOnCeilings()
+	s.adviseOnRecord()
 	if s.MemoryBytes > 0 {
 		var why string
 		s.Recommended.Start, why = inspect.SuggestMode(Duration(s.ReadyMS), s.MemoryBytes)
@@ -41,8 +45,6 @@ func (s *subject) conclude() *Server {
 	}
 	return &s.Server
 }
-
-func (s *Server) startCeiling() time.Duration { return max(s.Connect.Ceiling(), s.List.Ceiling()) }
 
 func wholeMillis(d time.Duration) *int64 {
 	if d == 0 {
@@ -56,7 +58,8 @@ func (s *Server) advise(format string, args ...any) {
 }
 
 func (s *Server) adviseOnStart() {
-	first, later := Duration(s.FirstStartMS), Duration(s.LaterStartMS)
+	first := Duration(s.FirstStartMS)
+	later := Duration(s.LaterStartMS)
 	if later > 0 && first > 2*later && first-later > 100*time.Millisecond {
 		s.advise("The first start took %s and later ones %s, as after an install or with a cold disk cache. The ceiling allows for it.",
 			text.Duration(first), text.Duration(later))
@@ -84,17 +87,32 @@ func (s *Server) adviseOnCeilings() {
 	}
 }
 
+// adviseOnRecord explains a ceiling that the profile's own samples do not.
+func (s *Server) adviseOnRecord() {
+	if s.startCeiling() > max(s.Connect.Ceiling(), s.List.Ceiling()) {
+		s.advise("The start timeout follows from the slowest of %s in real sessions: %s.",
+			text.Count(s.Recorded.Starts, "start"), Arithmetic(s.Recorded.SlowestStartMS))
+	}
+	if s.callCeiling() > s.Call.Ceiling() {
+		s.advise("The call timeout follows from the slowest of %s in real sessions, one of %s: %s.",
+			text.Count(s.Recorded.Calls, "call"), s.Recorded.SlowestTool, Arithmetic(s.Recorded.SlowestCallMS))
+	}
+	if s.ToolsMeasured == 0 && len(s.Recorded.Tools) > 0 && len(s.Recorded.Tools) < s.Tools {
+		s.advise("Only %d of its %d tools have %d recorded calls or more; the others may take longer.", len(s.Recorded.Tools), s.Tools, usage.EnoughCalls)
+	}
+}
+
 func (r *Report) conclude() {
 	r.Advice = []string{}
 	up := slices.DeleteFunc(slices.Clone(r.Servers), func(s *Server) bool { return s.List.N == 0 })
 	slices.SortStableFunc(up, func(a, b *Server) int { return cmp.Compare(b.ReadyMS, a.ReadyMS) })
 	if len(up) > 1 {
 		r.Heaviest = &Heaviest{up[0].Name, up[0].ReadyMS, up[1].ReadyMS}
-		r.Advice = append(r.Advice, fmt.Sprintf("The heaviest server is %q. It puts t_ready, when every server can take a call, at %s; without it that would be %s.",
+		r.Advice = append(r.Advice, fmt.Sprintf("The heaviest server is %q. With it, every server can take a call after %s; without it that would be %s.",
 			up[0].Name, text.Duration(Duration(up[0].ReadyMS)), text.Duration(Duration(up[1].ReadyMS))))
 	}
-	if slices.ContainsFunc(up, func(s *Server) bool { return s.Call == nil && s.Tools > 0 }) {
-		r.Advice = append(r.Advice, "There are no call figures for a server with no tool named, since a call may change your data. "+
-			"Name a harmless one with --call 'SERVER/TOOL={…}'.")
+	if slices.ContainsFunc(up, func(s *Server) bool { return s.Call == nil && s.callCeiling() == 0 && s.Tools > 0 }) {
+		r.Advice = append(r.Advice, fmt.Sprintf("A server gets a call timeout once your sessions have called one of its tools %d times. "+
+			"Profile makes no call unasked, since a call may change your data; name a harmless tool with --call 'SERVER/TOOL={…}'.", usage.EnoughCalls))
 	}
 }

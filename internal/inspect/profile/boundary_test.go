@@ -63,8 +63,8 @@ func TestPercentilesWithTooFewSamplesAreMarked(t *testing.T) {
 func TestTheCeilingFollowsTheWorstSample(t *testing.T) {
 	b := boundaryOf(append(slices.Repeat([]float64{10}, 999), 2000.2)...)
 	testkit.Equal(t, "ceiling", b.Ceiling(), 6003*time.Millisecond)
-	testkit.Equal(t, "arithmetic", b.Arithmetic(), "3 × 2001 ms = 6003 ms")
+	testkit.Equal(t, "arithmetic", Arithmetic(b.Max), "3 × 2001 ms = 6003 ms")
 	testkit.Equal(t, "max/p50", b.MaxOverP50, 200.02)
-	testkit.Equal(t, "the floor", boundaryOf(40).Arithmetic(), "3 × 40 ms = 120 ms, raised to 5 s")
+	testkit.Equal(t, "the floor", Arithmetic(40), "3 × 40 ms = 120 ms, raised to 5 s")
 	testkit.Equal(t, "without samples", boundaryOf().Ceiling(), 0)
 }

@@ -22,8 +22,9 @@ type Call struct {
 func ParseCall(flag string, servers []server.Spec) (c Call, err error) {
 	var names []string
 	for _, s := range servers {
+		names = append(names, s.Name)
 		// A name may hold slashes itself, so the longest one that fits counts.
-		if names = append(names, s.Name); strings.HasPrefix(flag, s.Name+"/") && len(s.Name) > len(c.Server) {
+		if strings.HasPrefix(flag, s.Name+"/") && len(s.Name) > len(c.Server) {
 			c.Server = s.Name
 		}
 	}
@@ -31,7 +32,8 @@ func ParseCall(flag string, servers []server.Spec) (c Call, err error) {
 	if c.Server == "" && len(servers) == 1 && !strings.Contains(tool, "/") {
 		c.Server = servers[0].Name
 	}
-	switch c.Tool = tool; {
+	c.Tool = tool
+	switch {
 	case c.Server == "":
 		return c, fmt.Errorf("--call %s names no server; write SERVER/TOOL=JSON with one of: %s", tool, strings.Join(names, ", "))
 	case tool == "":
@@ -40,7 +42,8 @@ func ParseCall(flag string, servers []server.Spec) (c Call, err error) {
 		arguments = "{}"
 	}
 	var line bytes.Buffer
-	if json.Compact(&line, []byte(arguments)) != nil || !jsonrpc.Value(line.Bytes()).IsObject() {
+	err = json.Compact(&line, []byte(arguments))
+	if err != nil || !jsonrpc.Value(line.Bytes()).IsObject() {
 		return c, fmt.Errorf(`the arguments of --call %s/%s are not a JSON object; quote them for the shell, as in '%[1]s/%[2]s={"path":"a.txt"}'`, c.Server, tool)
 	}
 	c.Arguments = line.Bytes()

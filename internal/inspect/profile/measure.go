@@ -42,11 +42,13 @@ func newSubject(direct inspect.Direct, entry server.Spec, o Options) *subject {
 	s := &subject{entry: entry, direct: direct, options: o, measured: map[string]bool{}}
 	launcher := inspect.LauncherOf(entry.Command)
 	s.Server = Server{Name: text.Line(entry.Name), Connect: new(Boundary), List: new(Boundary), Launcher: launcher.Name}
+	s.Recorded = readRecord(entry.StateDir(o.Home), entry)
 	if len(o.Tools) > 0 {
 		s.Call = new(Boundary)
 	}
 	if launcher.Empty() {
-		s.Failure, s.abandoned = launcher.Name+" is given no package to run", true
+		s.Failure = launcher.Name + " is given no package to run"
+		s.abandoned = true
 	}
 	return s
 }
@@ -74,7 +76,8 @@ func (s *subject) measure(ctx context.Context, session int) {
 	if err == nil {
 		s.MemoryBytes = max(s.MemoryBytes, t.Memory())
 	}
-	if s.hangs++; !errors.Is(err, errHang) {
+	s.hangs++
+	if !errors.Is(err, errHang) {
 		s.hangs = 0
 	}
 	s.abandoned = s.hangs == hangsInARow || errors.Is(err, transport.ErrCannotStart) || errors.Is(err, transport.ErrNeedsLogin)
@@ -94,7 +97,8 @@ func (r run) open(ctx context.Context, first bool) (tools map[string]bool, err e
 	if err != nil {
 		return nil, r.fail(ctx, Step{"connect", r.Connect}, err)
 	}
-	if r.Connect.add(connect); first {
+	r.Connect.add(connect)
+	if first {
 		r.FirstStartMS = text.Millis(connect)
 	}
 	r.watchdog.Reset(r.options.Timeout)
@@ -114,7 +118,8 @@ func (r run) open(ctx context.Context, first bool) (tools map[string]bool, err e
 			tools[name] = true
 		}
 	}
-	r.Tools, r.CatalogueBytes = len(tools), len(result)
+	r.Tools = len(tools)
+	r.CatalogueBytes = len(result)
 	return tools, nil
 }
 
@@ -140,8 +145,11 @@ func (r run) callAll(ctx context.Context, offered map[string]bool) error {
 		if err == nil {
 			r.Call.add(took)
 			r.measured[c.Tool] = true
-		} else if !survivable(r.fail(ctx, Step{"call of " + c.Tool, r.Call}, err)) {
-			return err
+		} else {
+			cause := r.fail(ctx, Step{"call of " + c.Tool, r.Call}, err)
+			if !survivable(cause) {
+				return cause
+			}
 		}
 		if time.Since(shown) > 100*time.Millisecond {
 			r.options.Progress(fmt.Sprintf("%s, call %d of %d", r.stage, i+1, r.options.Calls))

@@ -1,7 +1,7 @@
 // Package profile times a server's connect, list and call apart, and derives timeouts from the worst it saw.
 //
 // Start with [Run]. It measures the real server, one process at a time, and calls no tool that
-// it was not given.
+// it was not given. The worst times that real sessions have recorded count too.
 package profile
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // Options say how much to measure.
@@ -19,6 +20,7 @@ type Options struct {
 	Calls    int           // in each session, taking a server's tools in turn
 	Tools    []Call        // the only tools that are called
 	Timeout  time.Duration // a step that takes longer is a hang
+	Home     state.Dir     // has the record of real sessions; may be zero
 	Progress func(line string)
 }
 
@@ -49,6 +51,7 @@ type Server struct {
 	ToolsMeasured  int   `json:"tools_measured"`
 	CatalogueBytes int   `json:"catalogue_bytes"` // of the tool list
 
+	Recorded    Recorded    `json:"recorded"`
 	Recommended Recommended `json:"recommended"`
 	Advice      []string    `json:"advice"`
 	Failure     string      `json:"failure,omitzero"` // the first

@@ -18,7 +18,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// A fake is a server that takes boot to answer its opening, and a millisecond for anything else.
+// A fake is a server that takes boot to answer its handshake, and a millisecond for anything else.
 type fake struct {
 	transport.Link
 	boot     time.Duration
@@ -83,7 +83,8 @@ func TestTheFirstStartSetsTheCeilingAndTheMedianTheHeaviest(t *testing.T) {
 func TestHangsAreNoSamplesAndThreeInARowEndAServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := measure(t, 10, map[string][]time.Duration{"always": {time.Hour}, "often": {time.Hour, time.Second}}, "always", "often")
-		always, often := r.Servers[0], r.Servers[1]
+		always := r.Servers[0]
+		often := r.Servers[1]
 		testkit.Equal(t, "samples and hangs of always", [2]int{always.Connect.N, always.Connect.Hangs}, [2]int{0, 3})
 		testkit.Equal(t, "samples and hangs of often", [2]int{often.Connect.N, often.Connect.Hangs}, [2]int{5, 5})
 		testkit.Equal(t, "first start", often.FirstStartMS, 0)
@@ -96,6 +97,11 @@ func TestOnlySafeTimeoutsAreWritten(t *testing.T) {
 	t.Setenv("CLAUDE_CONFIG_DIR", t.TempDir())
 	t.Setenv("MCP_TOOL_TIMEOUT", "")
 	const plain, s = `{"command":"server"}`, time.Second
+	recordedOnly := func(s *Server) {
+		s.Call = nil
+		s.ToolsMeasured = 0
+		s.Recorded = Recorded{SlowestCallMS: 4000, Tools: []RecordedTool{{Tool: "read"}}}
+	}
 	for name, c := range map[string]struct {
 		client, entry string
 		change        func(*Server)
@@ -108,7 +114,11 @@ func TestOnlySafeTimeoutsAreWritten(t *testing.T) {
 		"unmeasured, under a flag":  {"cursor", `{"command":"preheat","args":["run","--call-timeout","1m","--","server"]}`, func(s *Server) { s.Tools++ }, 6 * s, 0},
 		"a call may be held":        {"claude-code", `{"command":"preheat","args":["run","--","server"]}`, func(*Server) {}, 6 * s, 15003 * time.Millisecond},
 		"a flag sees no holding":    {"cursor", `{"command":"preheat","args":["run","--","server"]}`, func(*Server) {}, 6 * s, 9 * s},
-		"hangs":                     {"opencode", plain, func(s *Server) { s.List.Hangs, s.Call.Hangs = 1, 1 }, 0, 0},
+		"hangs":                     {"opencode", plain, func(s *Server) { s.List.Hangs++; s.Call.Hangs++ }, 0, 0},
+		"recorded calls, lowered":   {"opencode", plain, recordedOnly, 6 * s, 0},
+		"recorded calls, no limit":  {"claude-code", plain, recordedOnly, 6 * s, 0},
+		"recorded calls, raised":    {"claude-code", `{"command":"server","timeout":2000}`, recordedOnly, 6 * s, 12 * s},
+		"slower in real sessions":   {"opencode", plain, func(s *Server) { s.Recorded = Recorded{SlowestStartMS: 8000, SlowestCallMS: 7000} }, 24 * s, 21 * s},
 		"a launcher, lowered":       {"opencode", plain, func(s *Server) { s.Launcher = "npx" }, 0, 9 * s},
 		"a launcher, under a flag":  {"cursor", `{"command":"preheat","args":["run","--","server"]}`, func(s *Server) { s.Launcher = "npx" }, 0, 9 * s},
 		"a launcher, raised":        {"opencode", `{"command":"server","timeout":1000}`, func(s *Server) { s.Launcher = "npx" }, 6 * s, 9 * s},

@@ -19,12 +19,8 @@ func Page(measured *profile.Report, compared *demo.Report, now time.Time) []byte
 	if measured != nil {
 		title = "MCP server profile"
 	}
-	m := new(markup)
-	m.add(`<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">`)
-	m.add(`<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"><title>%s</title>`, title)
-	m.style(chartStyle, pageStyle)
-	m.add(`</head><body><main><h1>%s</h1><p class="soft">Measured by preheat %s on %s/%s with %s, %s</p>`,
-		title, version.String(), runtime.GOOS, runtime.GOARCH, text.Count(runtime.NumCPU(), "core"), now.UTC().Format("2 January 2006, 15:04 MST"))
+	m := newPage(title, fmt.Sprintf("Measured by preheat %s on %s/%s with %s, %s",
+		version.String(), runtime.GOOS, runtime.GOARCH, text.Count(runtime.NumCPU(), "core"), pageTime(now)))
 	if measured == nil {
 		m.comparisonTiles(*compared)
 	} else {
@@ -37,24 +33,47 @@ func Page(measured *profile.Report, compared *demo.Report, now time.Time) []byte
 		m.startup(ways, "Laid out from each server's median, measured alone. profile --startup measures them together, and through preheat.")
 	}
 	if measured != nil {
-		scale := logScaleFor(measured.Servers)
+		var all []distribution
+		for _, s := range measured.Servers {
+			all = append(all, measuredDistributions(s)...)
+		}
+		scale := logScaleFor(all)
 		for _, s := range measured.Servers {
 			m.server(s, scale)
 		}
 	}
+	return m.endPage()
+}
+
+func newPage(title, subtitle string) *markup {
+	m := new(markup)
+	m.add(`<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">`)
+	m.add(`<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"><title>%s</title>`, title)
+	m.style(chartStyle, pageStyle)
+	m.add(`</head><body><main><h1>%s</h1><p class="soft">%s</p>`, title, subtitle)
+	return m
+}
+
+func (m *markup) endPage() []byte {
 	m.add(`</main></body></html>`)
 	return m.Bytes()
 }
 
+func pageTime(t time.Time) string { return t.UTC().Format("2 January 2006, 15:04 MST") }
+
 // laidOut derives the two direct ways of starting from the times of a profile.
 func laidOut(r profile.Report) []way {
-	blocking, together := way{Strategy: demo.Blocking}, way{Strategy: demo.NonBlocking}
+	blocking := way{Strategy: demo.Blocking}
+	together := way{Strategy: demo.NonBlocking}
 	for _, s := range r.Servers {
 		if s.List.N > 0 {
-			begin, end := blocking.ToolsMS, blocking.ToolsMS+s.ReadyMS
+			begin := blocking.ToolsMS
+			end := begin + s.ReadyMS
 			blocking.Timeline = append(blocking.Timeline, demo.Lane{Server: s.Name, Tools: s.Tools, SpawnMS: begin, ListedMS: end, ReadyMS: end})
 			together.Timeline = append(together.Timeline, demo.Lane{Server: s.Name, Tools: s.Tools, ListedMS: s.ReadyMS, ReadyMS: s.ReadyMS})
-			blocking.PromptMS, blocking.ToolsMS, together.ToolsMS = end, end, max(together.ToolsMS, s.ReadyMS)
+			blocking.PromptMS = end
+			blocking.ToolsMS = end
+			together.ToolsMS = max(together.ToolsMS, s.ReadyMS)
 		}
 	}
 	switch len(together.Timeline) {
@@ -104,7 +123,10 @@ func (m *markup) overview(r profile.Report) {
 	var memory int64
 	var ready float64
 	for _, s := range r.Servers {
-		up, tools, memory, ready = up+min(s.List.N, 1), tools+s.Tools, memory+s.MemoryBytes, max(ready, s.ReadyMS)
+		up += min(s.List.N, 1)
+		tools += s.Tools
+		memory += s.MemoryBytes
+		ready = max(ready, s.ReadyMS)
 	}
 	m.add(`<div class="tiles">`)
 	m.tile(fmt.Sprintf("%d of %d", up, len(r.Servers)), "servers came up")
@@ -122,33 +144,14 @@ func (m *markup) overview(r profile.Report) {
 	}
 	m.add(`<div class="wide"><table><thead><tr><th>server<th>ready in<th>start timeout<th>call timeout<th>start mode<th>failures</thead><tbody>`)
 	for _, s := range r.Servers {
-		ready, mode, failures := "–", "–", 0
-		if s.List.N > 0 {
-			ready = wording(s.ReadyMS)
-		}
-		if s.Recommended.Start != "" {
-			mode = string(s.Recommended.Start)
-		}
-		for _, step := range s.Steps() {
-			failures += step.Failures()
-		}
-		class := "soft"
-		if s.Failure != "" {
-			class, failures = "trouble", max(failures, 1)
-		}
+		failures := failureCount(s)
 		m.add(`<tr><th>%s<td>%s<td><b>%s</b><td><b>%s</b><td>%s<td class="%s">%s`,
-			fit(s.Name, 40), ready, ceiling(s.Recommended.StartupMS), ceiling(s.Recommended.CallMS), mode, class, failures)
+			fit(s.Name, 40), orDash(timeOrNothing(s.ReadyMS)), orDash(ceiling(s.Recommended.StartupMS)), orDash(ceiling(s.Recommended.CallMS)),
+			orDash(string(s.Recommended.Start)), errorClass(failures), failures)
 	}
 	m.add(`</tbody></table></div>`)
 	m.list(r.Advice)
 	m.add(`</section>`)
-}
-
-func ceiling(ms *int64) string {
-	if ms == nil {
-		return "–"
-	}
-	return wording(float64(*ms))
 }
 
 func (m *markup) startup(ways []way, source string) {
@@ -207,9 +210,9 @@ func (m *markup) server(s *profile.Server, scale logScale) {
 		}
 		m.add(`</pre>`)
 	}
-	if steps := measuredSteps(s); len(steps) > 0 {
-		m.chart("The samples of each boundary, and its ceiling", samplesHeight(steps), func() { drawSamples(m, scale, steps) })
-		m.boundaries(steps)
+	if rows := measuredDistributions(s); len(rows) > 0 {
+		m.chart("The samples of each boundary, and its ceiling", samplesHeight(rows), func() { drawSamples(m, scale, rows) })
+		m.boundaries(measuredSteps(s))
 	}
 	m.list(s.Advice)
 	m.add(`</section>`)
@@ -226,7 +229,7 @@ func (m *markup) boundaries(steps []profile.Step) {
 				m.add(`<td>%s`, precise(p.MS))
 			}
 		}
-		m.add(`<td><b>%s</b><td>%s<td>%s`, precise(step.Max), fmt.Sprintf("%.1f", step.MaxOverP50), step.Arithmetic())
+		m.add(`<td><b>%s</b><td>%s<td>%s`, precise(step.Max), fmt.Sprintf("%.1f", step.MaxOverP50), profile.Arithmetic(step.Max))
 	}
 	m.add(`</tbody></table></div>`)
 	note := "Bars count the samples, on a logarithmic axis; the tick below them is the median."

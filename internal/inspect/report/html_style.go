@@ -33,6 +33,7 @@ body { margin: 0; background: var(--page); color: var(--ink); font: 15px/1.5 sys
 main { max-width: 940px; margin: 0 auto; padding: 32px 20px 48px; overflow-wrap: anywhere }
 h1 { margin: 0; font-size: 26px; letter-spacing: -.01em }
 h2 { margin: 0; font-size: 18px }
+h3 { margin: 16px 0 0; font-size: 14px }
 p { margin: 4px 0 0 }
 ul { margin: 12px 0 0; padding-left: 20px }
 li + li { margin-top: 4px }
@@ -53,6 +54,7 @@ td, tbody th { border-top: 1px solid var(--line) }
 tr > :first-child { padding-left: 0; text-align: left }
 tbody th { color: var(--ink) }
 .left { text-align: left }
+.label { fill: var(--ink) }
 .sample { fill: var(--sample) }
 .median { stroke: var(--ink); stroke-width: 1.5 }
 .ceiling { stroke: var(--missing); stroke-width: 2 }

@@ -21,7 +21,7 @@ const awkward = `"><img src=x onerror=f()></title></svg><script>f()</script>&amp
 
 func sampleProfile() *profile.Report {
 	boundary := func(samples ...float64) *profile.Boundary {
-		return &profile.Boundary{N: len(samples), P50: samples[0], Max: slices.Max(samples), Samples: samples, TooFew: []string{"p99"}}
+		return &profile.Boundary{Summary: profile.Summary{N: len(samples), P50: samples[0], Max: slices.Max(samples), TooFew: []string{"p99"}}, Samples: samples}
 	}
 	return &profile.Report{Advice: []string{awkward}, Servers: []*profile.Server{
 		{
@@ -29,7 +29,7 @@ func sampleProfile() *profile.Report {
 			Connect: boundary(200, 210, 32_000), List: boundary(0, 0.4), Call: boundary(0.02, 0.03, 12),
 		},
 		{Name: "search", ReadyMS: 1030, Connect: boundary(1030), List: boundary(1)},
-		{Name: "dead", Connect: &profile.Boundary{Exits: 3}, List: new(profile.Boundary), Failure: awkward, LastWords: []string{strings.Repeat(awkward, 5)}},
+		{Name: "dead", Connect: &profile.Boundary{Summary: profile.Summary{Exits: 3}}, List: new(profile.Boundary), Failure: awkward, LastWords: []string{strings.Repeat(awkward, 5)}},
 	}}
 }
 
@@ -54,13 +54,17 @@ func TestInChromium(t *testing.T) {
 		"profile.html": {Page(sampleProfile(), nil, time.Now()), 4, []string{"2 of 3", "ceiling 96 s", "3 × 32000 ms", "3 exits", "every tool at 1,240 ms"}},
 		"demo.html":    {Page(nil, sampleComparison(), time.Now()), 2, []string{"every tool at 2,907 ms", "t_first", "What the first turn sees"}},
 		"nothing.html": {Page(nothing, nil, time.Now()), 0, []string{"0 of 1", "Interrupted"}},
+		"stats.html":   {StatsPage(sampleStats(t), time.Now()), 2, []string{"1,029", "Never called", "gained search_code", "1 overdue call"}},
 		"picture.svg":  {Picture(*sampleComparison()), 1, []string{"every tool at 4.0 ms"}},
 	}
 	args := []string{filepath.Join("testdata", "inspect.mjs"), testkit.NodeModule(t, "playwright-core"), testkit.Program(t, "chromium")}
 	dir := t.TempDir()
 	for name, file := range files {
-		if args = append(args, filepath.Join(dir, name)); os.WriteFile(filepath.Join(dir, name), file.content, 0o600) != nil {
-			t.Fatal("cannot write", name)
+		path := filepath.Join(dir, name)
+		args = append(args, path)
+		err := os.WriteFile(path, file.content, 0o600)
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 	outcome := testkit.RunCommand(t, exec.Command(testkit.Program(t, "node"), args...))

@@ -85,7 +85,8 @@ func drawTimeline(m *markup, ways []way) {
 		}
 	}
 	m.add(`<text class="end" x="%s" y="14">listed at</text>`, chartWidth)
-	scale, y := scaleFor(ways), legendHeight
+	scale := scaleFor(ways)
+	y := legendHeight
 	usual := ways[max(slices.IndexFunc(ways, func(w way) bool { return w.Strategy == demo.NonBlocking }), 0)]
 	for _, w := range ways {
 		y += titleHeight
@@ -129,10 +130,13 @@ func coverageHeight(ways []way) float64 {
 
 // drawCoverage shows, for each way, how many servers a turn sees against the time at which it is sent.
 func drawCoverage(m *markup, ways []way) {
-	scale, floor := scaleFor(ways), 0.0
+	scale := scaleFor(ways)
+	floor := 0.0
 	for _, w := range ways {
 		floor += stripHeight + stripGap
-		top, servers, prompt := floor-stripHeight, len(w.Timeline), scale.x(w.PromptMS)
+		top := floor - stripHeight
+		servers := len(w.Timeline)
+		prompt := scale.x(w.PromptMS)
 		m.add(`<text class="name" x="0" y="%s">%s</text>`, floor-15, w.Title())
 		m.add(`<text x="%[1]s" y="%[2]s">all %[3]s</text><text x="%[1]s" y="%[4]s">none</text>`, plotRight+8, top+8, servers, floor)
 		if prompt > plotLeft+160 {
@@ -158,7 +162,8 @@ func drawCoverage(m *markup, ways []way) {
 func Picture(r demo.Report) []byte {
 	const margin = 20.0
 	ways := waysOf(r)
-	width, height := chartWidth+2*margin, timelineHeight(ways)+2*margin-8
+	width := chartWidth + 2*margin
+	height := timelineHeight(ways) + 2*margin - 8
 	var m markup
 	m.add(`<svg xmlns="http://www.w3.org/2000/svg" role="img" width="%[1]s" height="%[2]s" viewBox="0 0 %[1]s %[2]s">`, width, height)
 	m.add(`<title>When the tools of %s are listed, with and without preheat</title>`, text.Count(len(r.Servers), "MCP server"))

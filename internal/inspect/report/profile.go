@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -14,8 +15,9 @@ import (
 
 const tooFewNote = "Too few samples for this percentile."
 
-// Profile prints each server's boundaries, ceilings and advice. Sentences are wrapped at width, unless that is zero.
+// Profile prints the recommended timeouts, and then each server's boundaries and advice. Sentences are wrapped at width, unless that is zero.
 func Profile(w io.Writer, r profile.Report, width int) {
+	printRecommended(w, r, cmp.Or(width, usualWidth))
 	var tooFew bool
 	for _, s := range r.Servers {
 		hang(w, width, paint(s.Name, color.Bold)+"  ", 2, strings.Join(facts(s), ", "))
@@ -27,7 +29,7 @@ func Profile(w io.Writer, r profile.Report, width int) {
 		for _, step := range measured {
 			tooFew = tooFew || len(step.TooFew) > 0
 			fmt.Fprintf(w, "  %-8s ceiling %s  %s\n", step.Name, paint(fmt.Sprintf("%-7s", text.Duration(step.Ceiling())), color.Bold),
-				paint(step.Arithmetic(), color.Faint))
+				paint(profile.Arithmetic(step.Max), color.Faint))
 		}
 		for _, line := range troubles(s) {
 			hang(w, width, "  ", 2, line, color.FgRed)
@@ -50,6 +52,35 @@ func Profile(w io.Writer, r profile.Report, width int) {
 	if r.Interrupted {
 		fmt.Fprintln(w, "Interrupted: these are the samples taken so far.")
 	}
+}
+
+func printRecommended(w io.Writer, r profile.Report, width int) {
+	t := table{columns: []column{
+		{"SERVER", elastic}, {"READY IN", right}, {"START TIMEOUT", right}, {"CALL TIMEOUT", right}, {"START MODE", right}, {"FAILURES", right},
+	}}
+	for _, s := range r.Servers {
+		t.add(s.Name, timeOrNothing(s.ReadyMS), ceiling(s.Recommended.StartupMS), ceiling(s.Recommended.CallMS), string(s.Recommended.Start), number(failureCount(s)))
+	}
+	t.print(w, width)
+	fmt.Fprintln(w)
+}
+
+func ceiling(ms *int64) string {
+	if ms == nil {
+		return ""
+	}
+	return wording(float64(*ms))
+}
+
+// failureCount is at least 1 for a server that could not even be tried.
+func failureCount(s *profile.Server) (failures int) {
+	for _, step := range s.Steps() {
+		failures += step.Failures()
+	}
+	if s.Failure != "" {
+		return max(failures, 1)
+	}
+	return failures
 }
 
 func printSteps(w io.Writer, steps []profile.Step) {

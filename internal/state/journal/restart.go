@@ -38,6 +38,9 @@ var (
 	ErrUnreachable = errors.New("its session cannot be reached, perhaps because an older preheat runs it; restart the server from the client")
 )
 
+// RestartAsked is the reason that `preheat restart` gives, by which a step can tell it from a change of files.
+const RestartAsked = "preheat restart was run"
+
 // A RestartStep is one thing to do when the user has a server restarted. The reason is for the log.
 type RestartStep = func(ctx context.Context, reason string) error
 

@@ -146,14 +146,15 @@ func OfEntry(home state.Dir, s server.Spec) Span {
 }
 
 // Read returns one span for each server's name, with all that ended after since. They are sorted by name.
-func Read(home state.Dir, since time.Time) ([]Span, error) {
+// If name is not empty, it reads only the record of that name.
+func Read(home state.Dir, name string, since time.Time) ([]Span, error) {
 	files, err := os.ReadDir(home.Path(folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	var totals []Span
 	for _, file := range files {
-		if !strings.HasSuffix(file.Name(), recordSuffix) {
+		if !strings.HasSuffix(file.Name(), recordSuffix) || name != "" && file.Name() != recordName(name) {
 			continue
 		}
 		total, err := sum(home.Path(folder, file.Name()), func(span Span) bool { return span.Time.After(since) })
