@@ -35,7 +35,7 @@ func (a *app) commands(args []string) []*cobra.Command {
 		a.demoCommand(), a.installCommand(), a.uninstallCommand(), a.hookCommand(),
 		a.runCommand(), a.warmCommand(), a.serveCommand(), a.waitCommand(),
 		a.doctorCommand(), a.profileCommand(),
-		a.statusCommand(), a.logsCommand(), a.stopCommand(), a.loginCommand(),
+		a.statusCommand(), a.statsCommand(), a.restartCommand(), a.logsCommand(), a.stopCommand(), a.loginCommand(),
 		a.keeperCommand(), a.updateCommand(), a.mockCommand(),
 	}
 }
@@ -69,7 +69,8 @@ func (a *app) report(err error) int {
 		return 0
 	}
 	exit := exitError{status: 1, err: err}
-	if errors.As(err, &exit); exit.err != nil {
+	errors.As(err, &exit)
+	if exit.err != nil {
 		a.warnf("%v", err)
 	}
 	return exit.status
