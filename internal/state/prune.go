@@ -31,6 +31,7 @@ var allowances = [...]allowance{
 	{"logs", 14 * day, 500, 200 << 20},
 	{"history", 90 * day, 5000, 8 << 20},
 	{"usage", 90 * day, 2000, 64 << 20},
+	{"prompts", 14 * day, 500, 1 << 20},
 	{"catalog", 90 * day, 2000, 128 << 20},
 }
 
@@ -84,7 +85,7 @@ func (d Dir) OwnFiles(folder string) []fs.FileInfo {
 	var files []fs.FileInfo
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err != nil || info.IsDir() || info.Mode()&fs.ModeSymlink != 0 || !hasDigest(entry.Name()) {
+		if err != nil || info.IsDir() || info.Mode()&fs.ModeSymlink != 0 || !HasDigest(entry.Name()) {
 			continue
 		}
 		if !strings.HasSuffix(entry.Name(), ".tmp") {
@@ -96,7 +97,8 @@ func (d Dir) OwnFiles(folder string) []fs.FileInfo {
 	return files
 }
 
-func hasDigest(name string) bool {
+// HasDigest reports whether a name has a digest in it, as the name of a file that preheat made does.
+func HasDigest(name string) bool {
 	runs := strings.FieldsFunc(name, func(r rune) bool { return !strings.ContainsRune("0123456789abcdef", r) })
 	return slices.ContainsFunc(runs, func(run string) bool { return len(run) == ShortDigest || len(run) == 2*ShortDigest })
 }

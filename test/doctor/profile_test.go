@@ -54,7 +54,8 @@ func (u *user) profile(status int, args ...string) figures {
 
 func TestProfileTimesTheRealServer(t *testing.T) {
 	u := newUser(t)
-	slow, quick := testkit.NewRecord(t), testkit.NewRecord(t)
+	slow := testkit.NewRecord(t)
+	quick := testkit.NewRecord(t)
 	u.configure(claude, u.wrapped("slow", "--init", "300ms", "--tool", "20ms", "--tools", "3", "--record", slow.Path),
 		u.mock("quick", "--era", "modern", "--record", quick.Path), u.remote("web", goodOpening))
 	u.run("warm")

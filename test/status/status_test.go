@@ -21,8 +21,13 @@ type report struct {
 	Servers []struct {
 		Server, State, Client, Folder, Cause string
 		Restarts, Calls, PID                 int
-		ReadyMS                              float64 `json:"ready_ms"`
-		MemoryBytes                          int64   `json:"memory_bytes"`
+		InFlight                             []struct {
+			Tool    string
+			ForMS   float64 `json:"for_ms"`
+			Overdue bool
+		} `json:"in_flight"`
+		ReadyMS     float64 `json:"ready_ms"`
+		MemoryBytes int64   `json:"memory_bytes"`
 	}
 	Failures []struct {
 		Server, State, Cause string
@@ -36,7 +41,9 @@ func awaitStatus(t *testing.T, h state.Dir, what string, holds func(report) bool
 	t.Helper()
 	testkit.Eventually(t, what, func() bool {
 		out := testkit.Run(t, h, "status", "--json")
-		if r = (report{exit: out.Status}); json.Unmarshal([]byte(out.Stdout), &r) != nil || r.Servers == nil || r.Failures == nil {
+		r = report{exit: out.Status}
+		err := json.Unmarshal([]byte(out.Stdout), &r)
+		if err != nil || r.Servers == nil || r.Failures == nil {
 			t.Fatalf("status --json: %+v", out)
 		}
 		return holds(r)
@@ -116,7 +123,8 @@ func TestTheMorningAfter(t *testing.T) {
 		t.Skip("the alarm is a line for sh")
 	}
 	const token = "tok-0123456789"
-	h, events := testkit.Home(t), filepath.Join(testkit.Scratch(t), "events")
+	h := testkit.Home(t)
+	events := filepath.Join(testkit.Scratch(t), "events")
 	command := testkit.Command(t, h, append([]string{"run", "--name", "db", "--on-failure", "echo noise; cat >>" + events, "--"},
 		testkit.Mock(t, "db", "--stderr", "\x1b[2Jrejected "+token, "--stdout", "a banner", "--exit", "1")...)...)
 	command.Env = append(command.Env, "DB_TOKEN="+token)

@@ -66,7 +66,8 @@ func (s *screen) Write(p []byte) (int, error) {
 func TestRowFollowsTheServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHome(t)
-		db, search := open(h, "db", nil), open(h, "search", nil)
+		db := open(h, "db", nil)
+		search := open(h, "search", nil)
 		search.Publish(server.Status{State: server.Starting})
 		db.Publish(server.Status{State: server.Ready, Client: "codex", ReadyIn: 1500 * time.Microsecond, Restarts: 1, PID: 7})
 		db.Eventf("ready")
@@ -125,7 +126,8 @@ func TestRowReturnsAfterTheHomeIsDeleted(t *testing.T) {
 
 func TestNothingKeepsASecret(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, stderr := newHome(t), new(screen)
+		h := newHome(t)
+		stderr := new(screen)
 		j := open(h, "db", stderr)
 		j.Stderr([]byte("bad token " + token + "\r\n"))
 		j.Stderr([]byte("coloured tok-\x1b[1m0123456789"))
@@ -180,7 +182,8 @@ func TestUnreadStderrBlocksNothing(t *testing.T) {
 func TestAFloodIsRedactedCountedAndCopiedInBulk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lines = 100_000
-		h, stderr := newHome(t), new(screen)
+		h := newHome(t)
+		stderr := new(screen)
 		j := open(h, "db", stderr)
 		line := []byte("refused " + token + " at postgres://app:pw@db")
 		// A disk that cannot keep up.
@@ -192,7 +195,8 @@ func TestAFloodIsRedactedCountedAndCopiedInBulk(t *testing.T) {
 		})
 		j.flusher.writing.Unlock()
 		j.Close()
-		log, dropped := next(t, OpenLog(h, "db")), 0
+		log := next(t, OpenLog(h, "db"))
+		dropped := 0
 		_, _ = fmt.Sscan(log[strings.Index(log, "preheat [")+len("preheat ["):], &dropped)
 		if kept := strings.Count(log, "stderr  refused [redacted] at postgres://[redacted]@db\n"); kept == 0 || kept+dropped != lines {
 			t.Errorf("%d lines were kept and %d dropped, of %d", kept, dropped, lines)
@@ -229,14 +233,15 @@ func TestUnusableHomeCostsOneLine(t *testing.T) {
 func TestTailKeepsTheErrorOfACrash(t *testing.T) {
 	j := open("", "db", nil)
 	defer j.Close()
-	j.Stderr([]byte("an earlier life"))
+	j.Stderr([]byte("an earlier process"))
 	j.ResetTail()
 	j.Noise([]byte("booting"))
 	crash := "    ^\n\n\x1b[31mError: DATABASE_URL is not set\x1b[0m\n" + strings.Repeat("    at main (index.js:1:1)\n", 9) + "}\nNode.js v22\n"
 	for line := range strings.Lines(crash) {
 		j.Stderr([]byte(line))
 	}
-	if got, want := j.Tail(), "booting | Error: DATABASE_URL is not set | Node.js v22"; got != want {
+	const want = "booting | Error: DATABASE_URL is not set | Node.js v22"
+	if got := j.Tail(); got != want {
 		t.Errorf("Tail = %q, want %q", got, want)
 	}
 }
@@ -253,7 +258,8 @@ func TestStartHistory(t *testing.T) {
 		}
 		j.Close()
 	}
-	other, damaged := open(h, "search", nil), open(h, "db", nil)
+	other := open(h, "search", nil)
+	damaged := open(h, "db", nil)
 	defer other.Close()
 	defer damaged.Close()
 	if err := h.Write(historyFolder, damaged.server.ID()+".json", []byte(`{"version":1,"starts_ms":[1,`)); err != nil {
@@ -308,7 +314,8 @@ func TestAFailureTellsHowItEnded(t *testing.T) {
 			for step := range strings.FieldsSeq(steps) {
 				state, isIncident := strings.CutSuffix(strings.Replace(step, "late", "starting", 1), "!")
 				status := server.Status{State: server.State(state), StandIn: step == "late"}
-				if j.Publish(status); isIncident {
+				j.Publish(status)
+				if isIncident {
 					j.Incident(status)
 				}
 				pass(time.Second)
@@ -317,7 +324,8 @@ func TestAFailureTellsHowItEnded(t *testing.T) {
 			failures, _ := Failures(h, time.Time{})
 			var got string
 			for _, f := range failures {
-				if got += string(f.State); !f.Recovered.IsZero() {
+				got += string(f.State)
+				if !f.Recovered.IsZero() {
 					got += fmt.Sprint(", back after ", f.Recovered.Sub(f.Time))
 				}
 				got += ";"
