@@ -118,7 +118,7 @@ func TestUpgradeIsAnnouncedAndStaleCallsAreNotSent(t *testing.T) {
 		{"name":"reworded","description":"new","inputSchema":{"required":["b","a"],"type":"object"}}]`)
 	c := e.session()
 	c.Tools()
-	post := func(tool string) string { return c.Post(mcp.CallTool, testkit.CallParams(tool, "{}")) }
+	post := func(tool string) string { return c.Post(mcp.CallTool, testkit.CallParams(tool, `{"description":"x"}`)) }
 	changed, twice, reworded := post("changed"), post("changed"), post("reworded")
 	c.Result(mcp.Ping, "{}")
 	e.open()
@@ -129,7 +129,7 @@ func TestUpgradeIsAnnouncedAndStaleCallsAreNotSent(t *testing.T) {
 	testkit.Lacks(t, c.Reply(reworded).Body, "isError")
 	testkit.Has(t, c.Call("gone", "{}"), "no longer has", `"isError":true`)
 	testkit.Equal(t, "calls sent", e.calls(), 1)
-	testkit.Lacks(t, c.Call("changed", "{}"), "isError") // it has been told
+	testkit.Lacks(t, c.Call("changed", `{"description":1}`), "isError") // it has been told
 	c.Tools()
 	testkit.Lacks(t, c.Call("riskier", "{}"), "isError") // it has listed again
 	c.Close()

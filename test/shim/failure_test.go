@@ -10,7 +10,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
-func TestFailedStartSaysWhyWithSecretsRedacted(t *testing.T) {
+func TestOnlyThePersonGetsAFailedServersOutput(t *testing.T) {
 	const token = "ghp_0123456789abcdef"
 	e := mock(t, "--stderr", "bad credentials: "+token, "--stdout", "usage: server PACKAGE", "--exit", "3")
 	e.env = []string{"GITHUB_TOKEN=" + token}
@@ -18,10 +18,12 @@ func TestFailedStartSaysWhyWithSecretsRedacted(t *testing.T) {
 	testkit.Has(t, c.List(mcp.Tools), "preheat_status", "exited with status 3")
 	for _, tool := range []string{"preheat_status", "s_query"} {
 		result := c.Call(tool, "{}")
-		testkit.Has(t, result, "exited with status 3", "bad credentials", "usage: server PACKAGE", "preheat/missing")
-		testkit.Lacks(t, result, token)
+		testkit.Has(t, result, "exited with status 3", "`preheat logs s`", "preheat/missing")
+		testkit.Lacks(t, result, "bad credentials", "usage: server PACKAGE")
 	}
+	testkit.Lacks(t, c.List(mcp.Tools), "bad credentials", "usage: server PACKAGE")
 	c.Close()
+	testkit.Has(t, testkit.Run(t, e.home, "status").Stdout, "credentials", "PACKAGE")
 	testkit.Lacks(t, e.stored(".")+c.Stderr(), token)
 	testkit.Equal(t, "catalogue", e.stored("catalog"), "")
 }
@@ -65,7 +67,9 @@ func TestBufferedServerGetsMissingAtTheDeadline(t *testing.T) {
 func TestCrashInACallIsNeverReplayed(t *testing.T) {
 	e := mock(t)
 	c := e.session()
-	testkit.Has(t, c.Call("s_query", `{"stderr":"panic: half done","crash":2}`), "outcome is unknown", "exited with status 2", "panic: half done")
+	lost := c.Call("s_query", `{"stderr":"panic: half done, EADDRINUSE","crash":2}`)
+	testkit.Has(t, lost, "outcome is unknown", "exited with status 2", "a port that it needs is in use")
+	testkit.Lacks(t, lost, "half done")
 	testkit.Has(t, c.Call("s_query", `{"echo":"again"}`), "again")
 	testkit.Equal(t, "calls", e.calls(), 2)
 	testkit.Equal(t, "handshakes", len(e.record.Received(mcp.Initialize)), 2)
@@ -76,7 +80,8 @@ func TestServerKilledWhileIdleComesBack(t *testing.T) {
 		t.Run(era, func(t *testing.T) {
 			e := mock(t, "--era", era, "--full")
 			c := e.start()
-			if c.Discover(); lost {
+			c.Discover()
+			if lost {
 				c.Initialize()
 			}
 			c.Call("s_query", "{}")
@@ -84,7 +89,7 @@ func TestServerKilledWhileIdleComesBack(t *testing.T) {
 			_ = server.Kill()
 			testkit.Eventually(t, "the restart", func() bool { return len(e.record.Starts()) == 2 })
 			testkit.Equal(t, "tools", len(c.Tools()), 1)
-			testkit.Equal(t, "told of lost state", strings.Contains(testkit.Text(c.Call("s_query", "{}")), "state is lost"), lost)
+			testkit.Equal(t, "told of lost state", strings.Contains(testkit.Text(c.Call("s_query", `{"echo":"back"}`)), "state is lost"), lost)
 			testkit.Has(t, c.Call("s_query", `{"echo":"back"}`), "back")
 		})
 	}
@@ -119,7 +124,7 @@ func TestOnFailureRunsOncePerIncident(t *testing.T) {
 	c.Close()
 	testkit.Eventually(t, "the alarm", func() bool { return e.stored("alarms") != "" })
 	testkit.Equal(t, "alarms", strings.Count(e.stored("alarms"), `"server":"s"`), 1)
-	testkit.Equal(t, "starts", len(e.record.Starts()), 5)
+	testkit.Equal(t, "starts", len(e.record.Starts()), 2)
 }
 
 func TestBadUsage(t *testing.T) {

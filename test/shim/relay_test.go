@@ -128,7 +128,8 @@ func TestNoiseGoesToTheLog(t *testing.T) {
 	}
 	c.Close()
 	testkit.Equal(t, "other messages", len(c.Unread()), 0)
-	testkit.Has(t, e.stored("logs"), "Server v1.2 listening", `{"level":"info"`)
+	testkit.Has(t, e.stored("logs"), "Server v1.2 listening", "not a JSON-RPC 2.0 message")
+	testkit.Lacks(t, e.stored("logs"), `"result":"ok"`)
 }
 
 func TestUnreadableReplyFailsItsRequest(t *testing.T) {

@@ -132,12 +132,15 @@ func TestStandInIsNeverCached(t *testing.T) {
 func TestQuietStartIsStuckAndBusyOneIsSlow(t *testing.T) {
 	timed(t, func(t *testing.T, elapsed func() time.Duration) {
 		f := newFake(t, "db", 5*time.Second).warmed(t)
-		f.boot = 30 * time.Second
+		f.boot = 40 * time.Second
 		elapsed()
 		c := shim(t, f)
 		c.initialize()
-		says(t, c.reply(c.postCall("query", "")), `"state":"stuck"`, "no output and no CPU time for 16 s", "not sent")
-		equal(t, "time to release", elapsed(), 16*time.Second) // past three times its slowest start
+		held := c.postCall("query", "")
+		time.Sleep(16500 * time.Millisecond) // past three times its slowest start
+		equal(t, "state", c.Statuses()[0].State, server.Stuck)
+		says(t, c.reply(held), `"state":"stuck"`, "no output and no CPU time for 30 s", "not sent")
+		equal(t, "time to release", elapsed(), 30*time.Second)
 		time.Sleep(15 * time.Second)
 		says(t, c.reply(c.postCall("query", "")), "done")
 		c.Close()
@@ -181,13 +184,13 @@ func TestCrashLoopIsBounded(t *testing.T) {
 		for i := 1; i < f.started(); i++ {
 			gaps = append(gaps, f.starts[i].Sub(f.starts[i-1])-time.Second)
 		}
-		equal(t, "backoff", fmt.Sprint(gaps), "[100ms 200ms 400ms 800ms]")
+		equal(t, "backoff", fmt.Sprint(gaps), "[100ms]")
 		equal(t, "state", c.Statuses()[0].State, server.Failed)
 		equal(t, "tools", c.tools(), "query")
 
 		says(t, c.reply(c.postCall("query", "")), `"state":"failed"`)
 		time.Sleep(time.Hour)
-		equal(t, "starts after one more call", f.started(), 6)
+		equal(t, "starts after one more call", f.started(), 3)
 		f.with(func() { f.crashes = false })
 		says(t, c.reply(c.postCall("query", "")), "done")
 	})

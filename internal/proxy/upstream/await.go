@@ -5,136 +5,131 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/awake"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 // Await waits until the real server has answered, and returns nil, or until it is clear that
-// it will not in time. With no deadline, the server's history gives one.
-// It boots a server that is idle or has failed, which must have been given an opening.
+// it will not in time. With no deadline, the server's history gives one, which lasts for as long
+// as the server is at work. It boots a server that is idle or has failed, which must have been opened.
 func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *server.Missing {
 	deadline = cmp.Or(deadline, u.Server.Deadline)
 	stretches := deadline == 0
 	if stretches {
 		deadline = u.options.Deadline
-		if slowest := u.slowestStart(); slowest > 0 {
-			deadline = server.Ceiling(slowest)
+		if starts := u.Journal.Starts(); len(starts) > 0 {
+			deadline = server.Ceiling(slices.Max(starts))
 		}
 	}
-	timer := time.NewTimer(deadline)
+	expired := make(chan struct{}, 1)
+	timer := awake.AfterFunc(deadline, func() { expired <- struct{}{} })
 	defer timer.Stop()
-	var setbacks int
+	var failedStarts int
 	u.do(func() {
-		if setbacks = u.setbacks; !u.Checking || u.status.State == server.Idle {
-			u.demand()
+		failedStarts = u.supervisor.failedStarts
+		if !u.Checking || u.health.state() == server.Idle {
+			u.supervisor.ensureStarted()
 		}
 	})
 
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	missing := func(cause string) *server.Missing { return new(u.missing(cause)) }
-	for !u.usable() {
-		if u.givenUp() || u.setbacks != setbacks || u.listRefused() {
-			return missing(u.cause())
+	for !u.health.usable() {
+		listRefused := u.health.state() == server.Ready && u.lists.byKind[mcp.Tools].problem != ""
+		if u.supervisor.hasGivenUp() || u.supervisor.failedStarts != failedStarts || listRefused {
+			return new(u.health.missing(u.health.cause()))
 		}
-		switch expired := u.sleep(ctx, timer.C); {
+		timeIsUp := u.awaitChange(ctx, expired)
+		switch {
 		case errors.Is(ctx.Err(), context.DeadlineExceeded) && !stretches:
-			return missing(deadlineCause(deadline))
+			return new(u.health.missing(deadlineCause(deadline)))
 		case ctx.Err() != nil:
-			return missing("stopped waiting: " + context.Cause(ctx).Error())
-		case !expired || u.usable():
-		case stretches && u.life != nil && time.Since(u.life.active) <= 2*lookEvery:
+			return new(u.health.missing("stopped waiting: " + context.Cause(ctx).Error()))
+		case !timeIsUp || u.health.usable():
+		case stretches && u.supervisor.watch.atWork():
 			timer.Reset(lookEvery)
 		default:
 			if u.Checking {
-				u.incident("was not ready: " + deadlineCause(deadline))
+				u.health.incident("was not ready: " + deadlineCause(deadline))
 			}
-			return missing(deadlineCause(deadline))
+			return new(u.health.missing(deadlineCause(deadline)))
 		}
 	}
 	return nil
 }
 
-// Missing says why the server cannot take a call now, or is nil if it can.
-func (u *Upstream) Missing() *server.Missing {
+// AwaitCatalogue waits until the server has answered the handshake and its lists, and they are on
+// disk. It waits through a start that looks stuck.
+func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.usable() {
+	limit := min(u.options.Deadline, u.options.StartTimeout)
+	var expired chan struct{}
+	for u.health.state() != server.Ready || u.lists.fetching() || u.cache.writing {
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case u.health.needsUser():
+			return errors.New(u.health.cause())
+		case u.health.state() == server.Ready && expired == nil:
+			expired = make(chan struct{})
+			defer awake.AfterFunc(limit, func() { close(expired) }).Stop()
+		}
+		if u.awaitChange(ctx, expired) {
+			break
+		}
+	}
+	if tools := &u.lists.byKind[mcp.Tools]; u.terms.declares(mcp.Tools) && !tools.confirmed {
+		return fmt.Errorf("started, but %s", cmp.Or(tools.problem, "left tools/list unanswered for "+text.Duration(limit)))
+	}
+	return u.cache.err
+}
+
+// Restart replaces the server once its calls in flight have finished, and holds new ones meanwhile.
+// A second Restart does not wait for them. It is no failure, and earlier failures are forgotten.
+// It returns when the new process is ready or has failed, or when ctx ends, which does not stop the restart.
+func (u *Upstream) Restart(ctx context.Context, reason string) error {
+	var (
+		restarting           bool
+		starts, failedStarts int
+	)
+	u.do(func() {
+		starts = u.supervisor.starts
+		failedStarts = u.supervisor.failedStarts
+		restarting = u.supervisor.restart(reason, u.calls.inFlight > 0)
+	})
+	if !restarting {
 		return nil
 	}
-	return new(u.missing(u.cause()))
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for u.supervisor.starts == starts || u.health.state() != server.Ready && u.health.state() != server.Idle {
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case u.health.needsUser() || u.supervisor.failedStarts != failedStarts:
+			return errors.New(u.health.cause())
+		}
+		u.awaitChange(ctx, nil)
+	}
+	return nil
 }
 
-func (u *Upstream) listRefused() bool {
-	return u.status.State == server.Ready && u.lists[mcp.Tools].problem != ""
-}
-
-// usable reports whether the server is ready and its tools are known. Without them it is no use to a model.
-func (u *Upstream) usable() bool {
-	return u.status.State == server.Ready && (u.lists[mcp.Tools].known.Known() || !u.declares(mcp.Tools))
-}
-
-// sleep unlocks until the status changes or ctx ends, or until the timer fires, which it reports.
-func (u *Upstream) sleep(ctx context.Context, timer <-chan time.Time) (expired bool) {
-	changed := u.changed
+// awaitChange unlocks until the status changes or ctx ends, or until expired delivers, which it reports.
+func (u *Upstream) awaitChange(ctx context.Context, expired <-chan struct{}) bool {
+	changed := u.health.changed
 	u.mu.Unlock()
 	defer u.mu.Lock()
 	select {
-	case <-timer:
+	case <-expired:
 		return true
 	case <-changed:
 	case <-ctx.Done():
 	}
 	return false
-}
-
-func deadlineCause(deadline time.Duration) string {
-	return fmt.Sprintf("deadline of %v passed", deadline.Round(time.Millisecond))
-}
-
-// AwaitCatalogue waits until the server has answered the opening and its lists, and they are on
-// disk. It waits through a start that looks stuck.
-func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	var lagging <-chan time.Time
-	patience := min(u.options.Deadline, u.options.StartTimeout)
-	for u.status.State != server.Ready || u.fetching() || u.learner.running {
-		switch state := u.status.State; {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case state == server.Failed || state == server.NeedsLogin || state == server.Stopped:
-			return errors.New(u.cause())
-		case state == server.Ready && lagging == nil:
-			lagging = time.After(patience)
-		}
-		if u.sleep(ctx, lagging) {
-			break
-		}
-	}
-	if tools := &u.lists[mcp.Tools]; u.declares(mcp.Tools) && !tools.confirmed {
-		return fmt.Errorf("started, but %s", cmp.Or(tools.problem,
-			"left tools/list unanswered for "+text.Duration(patience)))
-	}
-	return u.learner.err
-}
-
-// Waiting reports whether a request has yet to reach the server.
-func (u *Upstream) Waiting() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return len(u.held) > 0 || len(u.greets) > 0 || u.listsAwaited()
-}
-
-// busy reports whether any request of the client's is unanswered, listens aside.
-func (u *Upstream) busy() bool {
-	for _, c := range u.pending {
-		if !c.own {
-			return true
-		}
-	}
-	return len(u.held) > 0 || len(u.greets) > 0 || u.listsAwaited()
 }

@@ -1,221 +1,198 @@
 package upstream
 
 import (
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/proxy/upstream/guard"
 	"github.com/preheat-mcp/preheat/internal/server"
-)
-
-// The limits on what waits for one server.
-const (
-	MaxHeld      = 1024
-	MaxHeldBytes = 256 << 20
+	"github.com/preheat-mcp/preheat/internal/state/journal"
+	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
 const (
-	farBehind     = 32 << 20
-	progressEvery = time.Second
+	// lateToolWait is how long a call waits for a tool that the client was given and the server has
+	// not listed. Servers register tools late, some without a notification.
+	lateToolWait = 5 * time.Second
+	// lateToolPoll is how often the tools are listed again meanwhile.
+	lateToolPoll = 250 * time.Millisecond
 )
 
-// A gate keeps messages, in order, until the server is ready.
+// A gate takes the requests that only the server can answer. It holds them until the server is
+// ready, and sends them unless the guard finds that the client believes something false.
 type gate struct {
-	held      []*held
-	heldBytes int
+	*core
+	health     *health
+	supervisor *supervisor
+	calls      *calls
+	lists      *lists
+	guard      *guard.Guard
+	refusals   *refusals
 
-	// stale has the tools that changed since the client listed them, with their definitions; nil if gone.
-	stale map[string]jsonrpc.Value
+	queue    queue
+	settling settling
+	toolPoll *timer
 }
 
-// A held is a request at the gate or, without a call, a notification.
-type held struct {
-	*call
-	message jsonrpc.Message
-	since   time.Time
-	expiry  *time.Timer
+func newGate(c *core, s *supervisor, calls *calls, lists *lists, guard *guard.Guard, refusals *refusals, meter server.Meter) *gate {
+	g := &gate{core: c, health: s.health, supervisor: s, calls: calls, lists: lists, guard: guard, refusals: refusals}
+	g.queue = queue{core: c, meter: meter, waitingFor: g.waitingFor, expired: g.expired}
+	g.settling = settling{core: c, settled: g.admitHeld}
+	return g
 }
 
-func (u *Upstream) callTool(c *call, m jsonrpc.Message) {
+func (g *gate) isOpen() bool {
+	return g.health.state() == server.Ready && !g.settling.underWay() && !g.supervisor.restartDue
+}
+
+// pass sends a request, holds it or refuses it.
+func (g *gate) pass(c *call, m jsonrpc.Message) {
+	if !g.isOpen() {
+		g.supervisor.ensureStarted()
+	}
 	switch {
-	case u.lists[mcp.Tools].stoodIn && m.Body.Get("name").Is(StatusTool):
-		u.statusCall(c)
-	case !u.permitsCall(m):
-		u.answer(c, jsonrpc.NewError(nil, jsonrpc.CodeInvalidParams,
-			fmt.Sprintf("Tool %q of MCP server %q is withheld by preheat's --allow or --deny. The call was not sent.",
-				m.Body.Get("name").Text(), u.Server.Name), nil))
+	case g.isOpen():
+		g.admit(c, m)
+	case g.supervisor.hasGivenUp():
+		g.refusals.notSent(c, "")
 	default:
-		u.pass(c, m)
+		g.hold(c, m, g.options.Deadline)
 	}
 }
 
-func (u *Upstream) permits(tool string) bool {
-	if u.role.Names == nil {
-		return u.options.Permits(tool)
+// hold returns nil if the queue is full, and the call was refused.
+func (g *gate) hold(c *call, m jsonrpc.Message, limit time.Duration) *held {
+	if err := g.queue.checkRoom(m); err != nil {
+		g.refusals.notSent(c, err.Error())
+		return nil
 	}
-	return u.options.Permits(u.role.Names(tool)...)
+	return g.queue.hold(c, m, limit)
 }
 
-// permitsCall checks every member that some parser might read as the name.
-func (u *Upstream) permitsCall(m jsonrpc.Message) bool {
-	if !u.options.Filters() {
-		return true
-	}
-	named := false
-	for key, value := range m.Body.Members() {
-		if strings.EqualFold(key.Text(), "name") {
-			if named = true; !value.IsString() || !u.permits(value.Text()) {
-				return false
-			}
-		}
-	}
-	return named
-}
-
-// pass takes a request that only the server can answer.
-func (u *Upstream) pass(c *call, m jsonrpc.Message) {
-	if u.status.State == server.Ready {
-		u.admit(c, m)
+// admit sends a request to a ready server, unless the client must be told something first.
+func (g *gate) admit(c *call, m jsonrpc.Message) {
+	if g.role.Pooled && g.terms.refusesModern {
+		g.answer(c, mcp.NoSuchMethod(nil))
 		return
 	}
-	u.demand()
-	switch {
-	case u.status.State == server.Ready:
-		u.admit(c, m)
-	case u.status.State != server.Restarting && u.givenUp():
-		u.refuse(c, u.cause())
-	case len(u.held) >= MaxHeld:
-		u.refuse(c, fmt.Sprintf("the limit of %d held calls is reached", MaxHeld))
-	case u.heldBytes+len(m.Body) > MaxHeldBytes:
-		u.refuse(c, fmt.Sprintf("the limit of %d MiB of held calls is reached", MaxHeldBytes>>20))
-	default:
-		u.hold(c, m.Clone())
-	}
-}
-
-func (u *Upstream) passNotification(m jsonrpc.Message) {
-	switch {
-	case u.status.State == server.Ready:
-		u.life.write(m)
-	case u.life != nil && len(u.held) < MaxHeld && u.heldBytes+len(m.Body) <= MaxHeldBytes:
-		u.enqueue(&held{message: m.Clone()})
-	}
-}
-
-func (u *Upstream) enqueue(h *held) {
-	u.held = append(u.held, h)
-	u.heldBytes += len(h.message.Body)
-}
-
-func (u *Upstream) hold(c *call, m jsonrpc.Message) {
-	h := &held{call: c, message: m, since: time.Now()}
-	c.token = m.Body.Get(mcp.Meta, mcp.MetaProgressToken).Clone()
-	u.enqueue(h)
-	u.keepHolding(h)
-}
-
-// keepHolding reports progress on a held call, if it asked for that, and ends it at the deadline.
-func (u *Upstream) keepHolding(h *held) {
-	left := u.options.Deadline - time.Since(h.since)
-	if left <= 0 {
-		u.dequeue(h)
-		u.refuse(h.call, deadlineCause(u.options.Deadline))
-		u.incident("was not ready for a call: " + deadlineCause(u.options.Deadline))
+	if link := g.link(); link != nil && link.Backlog() > MaxHeldBytes {
+		g.refusals.notSent(c, fmt.Sprintf("it has left more than the limit of %d MiB of calls unread", MaxHeldBytes>>20))
 		return
 	}
-	if h.token.Present() {
-		u.reportHolding(h.call)
-		left = min(left, progressEvery)
-	}
-	h.expiry = u.after(left, func() {
-		if slices.Contains(u.held, h) {
-			u.keepHolding(h)
+	verdict := g.guard.Check(guard.Request{Method: c.method, Params: m.Body, Issued: c.issued})
+	switch {
+	case verdict.ToolMissing:
+		g.awaitTool(c, m)
+		return
+	case verdict.Refusal != "":
+		g.refusals.mustBeTold(c, verdict)
+		return
+	case verdict.Annotate:
+		c.edit = func(reply jsonrpc.Message) jsonrpc.Message {
+			reply.Body = g.guard.Annotate(c.tool, reply.Body)
+			return reply
 		}
+	}
+	if c.method == mcp.CallTool {
+		g.health.status.Calls++
+	}
+	g.calls.forward(c, m)
+}
+
+// passNotification sends a notification in its place among the requests. It starts no server.
+func (g *gate) passNotification(m jsonrpc.Message) {
+	switch {
+	case g.instance == nil:
+	case g.instance.ready && !g.queue.hasCalls():
+		g.sendToServer(m)
+	case g.queue.checkRoom(m) == nil:
+		g.queue.hold(nil, m, 0)
+	}
+}
+
+// admitHeld sends on what has waited, if the gate is open now.
+func (g *gate) admitHeld() {
+	if !g.isOpen() {
+		return
+	}
+	all := g.queue.take(func(h *held) bool {
+		return !h.awaitsTool || !g.guard.IsMissing(h.tool, h.issued)
 	})
-}
-
-func (u *Upstream) dequeue(h *held) {
-	i := slices.Index(u.held, h)
-	u.held = slices.Delete(u.held, i, i+1)
-	u.heldBytes -= len(h.message.Body)
-	u.leave(h)
-}
-
-func (u *Upstream) leave(h *held) {
-	stop(h.expiry)
-	if u.Meter != nil && h.call != nil {
-		u.Meter.Held(u.Server.Name, time.Since(h.since))
-	}
-}
-
-func (u *Upstream) takeHeld() []*held {
-	all := u.held
-	u.held, u.heldBytes = nil, 0
-	for _, h := range all {
-		u.leave(h)
-	}
-	return all
-}
-
-// admitHeld sends on what waited. All of it predates any word of a changed tool, so each
-// call to one is refused, where later only the first is.
-func (u *Upstream) admitHeld() {
-	var warned []string
-	all := u.takeHeld()
 	for i, h := range all {
-		all[i] = nil // its bytes can go once they are queued
+		all[i] = nil // its bytes can go once they are queued for the server
 		if h.call == nil {
-			u.life.write(h.message)
-		} else if tool, refused := u.refuseStale(h.call, h.message); refused {
-			warned = append(warned, tool)
+			g.sendToServer(h.message)
 		} else {
-			u.admit(h.call, h.message)
+			g.admit(h.call, h.message)
 		}
 	}
-	for _, tool := range warned {
-		delete(u.stale, tool)
-	}
 }
 
-// admit sends a request to a ready server, unless the client believes something that is no longer so.
-func (u *Upstream) admit(c *call, m jsonrpc.Message) {
-	if tool, refused := u.refuseStale(c, m); refused {
-		delete(u.stale, tool)
+// awaitTool holds a call to a tool that the live list lacks, and lists again meanwhile.
+func (g *gate) awaitTool(c *call, m jsonrpc.Message) {
+	h := g.hold(c, m, min(lateToolWait, g.options.Deadline))
+	if h == nil {
 		return
 	}
-	switch server := u.link(); {
-	case u.role.Pooled && u.refusal != nil && !u.options.Modern:
-		u.answer(c, mcp.NoSuchMethod(nil))
-	case u.stateLost && c.method == mcp.CallTool:
-		u.stateLost = false
-		u.refuseLostState(c)
-	case server != nil && server.Backlog() > MaxHeldBytes:
-		u.refuse(c, fmt.Sprintf("it has left more than the limit of %d MiB of calls unread", MaxHeldBytes>>20))
-	default:
-		u.forward(c, m)
+	h.awaitsTool = true
+	if !g.toolPoll.running() {
+		g.pollTools()
 	}
 }
 
-// release answers all that waits for a server that is not coming now.
-func (u *Upstream) release() {
-	for _, h := range u.takeHeld() {
+func (g *gate) pollTools() {
+	if !slices.ContainsFunc(g.queue.items, func(h *held) bool { return h.awaitsTool }) {
+		return
+	}
+	g.toolPoll = g.after(lateToolPoll, g.pollTools)
+	if g.isOpen() {
+		g.lists.fetch(mcp.Tools)
+	}
+}
+
+func (g *gate) expired(h *held) {
+	if h.awaitsTool && g.isOpen() {
+		g.refusals.mustBeTold(h.call, guard.Verdict{Refusal: g.guard.ToolGone(h.tool)})
+		return
+	}
+	if g.supervisor.restartDue {
+		g.refusals.notSent(h.call, "it is to be restarted, and an earlier call has not finished")
+		return
+	}
+	g.refusals.pastDeadline(h.call)
+	g.health.incident("was not ready for a call: " + deadlineCause(g.options.Deadline))
+}
+
+func (g *gate) waitingFor() string {
+	return fmt.Sprintf("Waiting for MCP server %q, which is %s", g.name, g.health.state())
+}
+
+// refuseHeld answers all that waits for a server that is not coming now.
+func (g *gate) refuseHeld() {
+	for _, h := range g.queue.take(func(*held) bool { return true }) {
 		if h.call != nil {
-			u.refuse(h.call, u.cause())
+			g.refusals.notSent(h.call, "")
 		}
 	}
-	if !u.options.Required || u.welcomeLive {
-		u.standIn()
-	} else if u.role.Member && u.status.State != server.Stuck {
-		waiting := u.greets
-		for kind := range u.lists {
-			waiting = append(waiting, u.lists[kind].takeWaiters()...)
-		}
-		u.greets = nil
-		for _, c := range waiting {
-			u.refuse(c, u.cause())
-		}
+}
+
+// undelivered takes a client's request that the link could get no reply to.
+func (g *gate) undelivered(c *call, failure jsonrpc.Failure) {
+	linkIsEnding := errors.Is(failure.Err, transport.ErrSessionLost) || errors.Is(failure.Err, transport.ErrHung)
+	switch {
+	case failure.Unsent == nil:
+		g.journal.Eventf("got no answer to %s: %s", c.method, g.quote(failure.Err))
+		g.refusals.unanswered(c, journal.Lost, g.quote(failure.Err), false)
+	case linkIsEnding && !c.resent:
+		// It waits for the next instance, where the guard decides whether it may still run.
+		c.resent = true
+		c.sent = time.Time{}
+		g.hold(c, *failure.Unsent, g.options.Deadline)
+	default:
+		g.refusals.notTaken(c, failure.Err)
 	}
 }

@@ -1,134 +1,113 @@
 package upstream
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
+	"github.com/preheat-mcp/preheat/internal/proxy/upstream/guard"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // MemberListTimeout is how long a gateway's list waits for a ready server before it takes that server's last one.
 const MemberListTimeout = 250 * time.Millisecond
 
-// A list is one of the four, as the server gave it and as the client has it.
-// This file serves lists; fetch.go keeps them true.
+// lists are the tools, prompts, resources and templates, as the server has them and as the client does.
+// This file answers the client, and lists_live.go keeps the answers true.
+type lists struct {
+	*core
+	health        *health
+	calls         *calls
+	guard         *guard.Guard
+	subscriptions *subscriptions
+	events        listEvents
+
+	byKind [mcp.Lists]list
+	// awaitingRoots means that no cached list can be chosen until the client has named its roots.
+	awaitingRoots bool
+	process       listedProcess
+}
+
+// listEvents are how the lists ask for the server, and report what it has listed.
+type listEvents interface {
+	listNeedsServer()
+	serverAwaitsRoots() bool
+	// toolsConfirmed is called once for each process, when calls need wait for its tools no longer.
+	toolsConfirmed()
+	// listFetched is called after each fetch. changed says whether there is something new to store.
+	listFetched(kind mcp.List, changed bool)
+}
+
+// A list is one of the four.
 type list struct {
 	known     catalog.Answer // from disk, or from the server
-	confirmed bool           // this life of the server has said so
-	initial   catalog.Answer // what this life said before any call could change it
+	borrowed  bool           // it is from disk, and was learned in other circumstances
+	confirmed bool           // the running process has given it
+	initial   catalog.Answer // what that process said before any call could change it
 	problem   string         // why the last fetch failed
+	long      bool           // it is relayed page by page
 
 	served   catalog.Answer // what the client was last given
-	outdated bool           // it has been told of a change since
+	outdated bool           // the client has been told of a change since
 	stoodIn  bool           // it was once given the stand-in tool
 
 	fetch   *fetch
 	waiters []*call // for the next fetch to begin, or for a server
 }
 
-// cancelList drops the waiters that match. A fetch that was only for them is cancelled too,
-// or a server that never answers it would hold up all later ones.
-func (u *Upstream) cancelList(kind mcp.List, matches func(*call) bool) {
-	l := &u.lists[kind]
-	l.waiters = slices.DeleteFunc(l.waiters, matches)
-	if l.fetch == nil || !slices.ContainsFunc(l.fetch.waiters, matches) {
-		return
-	}
-	f := l.fetch
-	if f.waiters = slices.DeleteFunc(f.waiters, matches); len(f.waiters) > 0 || u.life.phase != serving {
-		return
-	}
-	if l.fetch = nil; u.settle(f.pageID) != nil {
-		u.life.write(mcp.Cancel(jsonrpc.Int(f.pageID), "the client cancelled it"))
-	}
-	if len(l.waiters) > 0 {
-		u.fetchList(kind)
-	}
-}
-
 func (l *list) takeWaiters() []*call {
 	var all []*call
 	if l.fetch != nil {
-		all, l.fetch.waiters = l.fetch.waiters, nil
+		all = l.fetch.waiters
+		l.fetch.waiters = nil
 	}
-	all, l.waiters = append(all, l.waiters...), nil
+	all = append(all, l.waiters...)
+	l.waiters = nil
 	return all
 }
 
-func (u *Upstream) listsAwaited() bool {
-	return slices.ContainsFunc(u.lists[:], func(l list) bool {
-		return len(l.waiters) > 0 || l.fetch != nil && len(l.fetch.waiters) > 0
-	})
-}
-
-func (u *Upstream) forgetLists() {
-	for kind := range u.lists {
-		u.lists[kind] = list{waiters: u.lists[kind].takeWaiters()}
-	}
-}
-
-func (u *Upstream) recallLists(cached catalog.Catalogue) {
-	for kind := range mcp.Lists {
-		if l := &u.lists[kind]; !l.known.Known() {
-			l.known = cached.Lists[kind]
+// take answers a request for a list, now or later. The client gets all pages as one, so it never
+// holds a cursor that a restart would spoil. take reports false if only the server can answer.
+func (ls *lists) take(c *call, m jsonrpc.Message, kind mcp.List) bool {
+	l := &ls.byKind[kind]
+	if ls.terms.request.Era == 0 || l.long || !asksForWholeList(m) || !ls.terms.covers(m) {
+		if kind == mcp.Tools {
+			c.edit = ls.withholdTools
 		}
+		return false
 	}
-}
-
-// list takes a request for a list. The client gets all pages as one, so it never holds a cursor
-// that a restart would spoil.
-func (u *Upstream) list(c *call, m jsonrpc.Message, kind mcp.List) {
-	if u.opening.Era == 0 || !isWhole(m) || !u.speaks(m) {
-		u.pass(u.filtered(c, kind), m)
-		return
-	}
-	l := &u.lists[kind]
 	l.waiters = append(l.waiters, c)
-	switch ready := u.status.State == server.Ready; {
-	case ready && l.fetch != nil && !u.life.called:
+	switch ready := ls.health.state() == server.Ready; {
+	case ready && l.fetch != nil && !ls.instance.called:
 		l.fetch.waiters = l.takeWaiters()
 	case ready:
-		u.fetchList(kind) // a legacy list may follow earlier calls, so the server is asked each time
-	case u.learner.lookup == catalog.AnyRoots:
-		return
-	case l.known.Known() || u.standingIn || kind != mcp.Tools && u.catalogued() && !u.welcomeLive:
-		if u.serveWaiters(kind); !l.confirmed && u.life != nil && u.life.phase == confirming {
-			u.fetchList(kind) // the others have been asked for already
+		ls.fetch(kind) // a legacy list may follow earlier calls, so the server is asked each time
+	case ls.awaitingRoots:
+		return true
+	case ls.canServeAhead(kind):
+		ls.serveWaiters(kind)
+		if ls.process.confirming && !l.confirmed {
+			ls.fetch(kind)
 		}
-	case u.life != nil && u.life.phase == confirming:
-		u.fetchList(kind)
+	case ls.process.confirming:
+		ls.fetch(kind)
 	default:
-		u.demand()
+		ls.events.listNeedsServer()
 	}
-	u.limitWait(kind)
+	ls.limitWait(kind)
+	return true
 }
 
-// limitWait keeps a server that is up but does not answer from holding back a list that we can give.
-func (u *Upstream) limitWait(kind mcp.List) {
-	l := &u.lists[kind]
-	switch f := l.fetch; {
-	case f == nil || f.patience != nil:
-	case u.role.Member && (l.known.Known() || u.standingIn || kind != mcp.Tools):
-		f.patience = u.after(MemberListTimeout, func() { u.stopWaiting(kind, f) })
-	case !l.confirmed && l.known.Known():
-		u.serveWaiters(kind)
-	case u.options.CallTimeout > 0:
-		f.patience = u.after(u.options.CallTimeout, func() { u.stopWaiting(kind, f) })
-	}
+func (ls *lists) withholdTools(reply jsonrpc.Message) jsonrpc.Message {
+	reply.Body = ls.permitted(reply.Body)
+	return reply
 }
 
-func (u *Upstream) stopWaiting(kind mcp.List, f *fetch) {
-	if f.patience = nil; u.lists[kind].fetch == f {
-		u.serveWaiters(kind)
-	}
-}
-
-// isWhole reports whether a request asks for a list from its start, with no params unknown to us.
-func isWhole(m jsonrpc.Message) bool {
+// asksForWholeList reports whether a request has no cursor, and no params unknown to us.
+func asksForWholeList(m jsonrpc.Message) bool {
 	for name, value := range m.Body.Members() {
 		if !name.Is(mcp.Meta) && value.Present() {
 			return false
@@ -137,104 +116,169 @@ func isWhole(m jsonrpc.Message) bool {
 	return true
 }
 
-// speaks reports whether a request is in a version that we may answer for the server.
-func (u *Upstream) speaks(m jsonrpc.Message) bool {
-	if u.opening.Era != mcp.Modern {
-		return true
-	}
-	meta := m.Body.Get(mcp.Meta)
-	version := meta.Get(mcp.MetaVersion).Text()
-	return meta.Get(mcp.MetaCapabilities) != nil && (version == u.opening.Version() || handshake.Supports(u.welcome, version))
+// canServeAhead reports whether the client is to get a list before the server is ready.
+// One that is not cached is served empty rather than hold up a client whose tools are.
+func (ls *lists) canServeAhead(kind mcp.List) bool {
+	return ls.byKind[kind].known.Known() || ls.terms.standingIn || kind != mcp.Tools && ls.catalogued() && !ls.terms.live
 }
 
-// filtered returns c such that its answer leaves out the tools that are withheld.
-func (u *Upstream) filtered(c *call, kind mcp.List) *call {
-	if kind != mcp.Tools || !u.options.Filters() {
-		return c
-	}
-	return &call{id: c.id, method: c.method, then: func(reply jsonrpc.Message) {
-		reply.Body = u.permitted(reply.Body)
-		u.answer(c, reply)
-	}}
+// catalogued reports whether a client can be served without the server.
+func (ls *lists) catalogued() bool {
+	return ls.terms.result != nil && (ls.known(mcp.Tools).Known() || !ls.terms.declares(mcp.Tools) || ls.awaitingRoots)
 }
 
-func (u *Upstream) permitted(result jsonrpc.Value) jsonrpc.Value {
-	if !u.options.Filters() {
-		return result
+// limitWait keeps a server that is up but does not answer from holding back a list that we can give.
+func (ls *lists) limitWait(kind mcp.List) {
+	l := &ls.byKind[kind]
+	serve := func() { ls.serveWaiters(kind) }
+	switch f := l.fetch; {
+	case f == nil || f.waitLimit.running():
+	case ls.role.Member && (l.known.Known() || ls.terms.standingIn || kind != mcp.Tools):
+		f.waitLimit = ls.after(MemberListTimeout, serve)
+	case !l.confirmed && l.known.Known():
+		serve()
+	case ls.options.CallTimeout > 0:
+		f.waitLimit = ls.afterSilence(ls.options.CallTimeout, serve)
 	}
-	tools := result.Get(mcp.Tools.Field())
-	if !tools.IsArray() {
-		return result
-	}
-	kept := slices.DeleteFunc(slices.Collect(tools.Items()), func(tool jsonrpc.Value) bool { return !u.permits(tool.Get("name").Text()) })
-	return result.Set(jsonrpc.Array(kept...), mcp.Tools.Field())
 }
 
 // serveWaiters gives all who wait for a list the best that we have.
-func (u *Upstream) serveWaiters(kind mcp.List) {
-	u.serve(kind, u.lists[kind].takeWaiters(), false)
+func (ls *lists) serveWaiters(kind mcp.List) {
+	ls.serve(kind, ls.byKind[kind].takeWaiters(), false)
 }
 
-func (u *Upstream) serve(kind mcp.List, waiters []*call, fresh bool) {
+// serve answers requests for a list. fresh says whether the server has just given it.
+func (ls *lists) serve(kind mcp.List, waiters []*call, fresh bool) {
 	if len(waiters) == 0 {
 		return
 	}
-	l := &u.lists[kind]
-	answer := u.presentable(kind)
-	l.served, l.outdated = answer, false
+	l := &ls.byKind[kind]
+	answer := ls.presentable(kind)
+	l.served = answer
+	l.outdated = false
 	if kind == mcp.Tools {
-		if u.stale = nil; l.known.Known() && u.status.StandIn {
-			u.status.StandIn = false
-			u.publish()
-		}
-		if !answer.IsError {
-			answer.Body = u.permitted(answer.Body)
-		}
-		u.markListed()
+		ls.noteToolsServed()
+		answer.Body = ls.permitted(answer.Body)
 	}
-	if !answer.IsError && (!fresh || !answer.Body.Equal(l.known.Body) && answer.Body.Get("resultType") == nil) {
-		answer.Body = u.opening.Era.Unconfirmed(answer.Body)
+	madeHere := !answer.Body.Equal(l.known.Body) && answer.Body.Get("resultType") == nil
+	if !answer.IsError && (!fresh || madeHere) {
+		answer.Body = ls.terms.request.Era.Unconfirmed(answer.Body)
 	}
 	for _, c := range waiters {
-		u.answer(c, answer.Reply(nil))
+		ls.answer(c, answer.Reply(nil))
 	}
 }
 
 // presentable returns the list as the client is to have it now.
-func (u *Upstream) presentable(kind mcp.List) catalog.Answer {
-	l := &u.lists[kind]
-	promised := u.offered.Get(kind.Capability()).Present()
+func (ls *lists) presentable(kind mcp.List) catalog.Answer {
+	l := &ls.byKind[kind]
+	promised := ls.terms.offered.Get(kind.Capability()).Present()
+	declared := ls.terms.declares(kind)
 	switch {
-	case l.known.IsError && promised && !u.declares(kind):
+	case l.known.IsError && promised && !declared:
 		return catalog.Empty(kind)
 	case l.known.Known():
 		return l.known
-	case u.welcome != nil && !promised && !u.declares(kind):
+	case ls.terms.result != nil && !promised && !declared:
 		return catalog.Answer{Body: mcp.NoSuchMethod(nil).Body, IsError: true}
 	case kind != mcp.Tools:
 		return catalog.Empty(kind)
 	}
-	if !u.status.StandIn {
-		u.status.StandIn = true
-		u.Journal.Eventf("the client has listed the tools without this server's: %s", u.situation())
-		u.publish()
+	if !ls.health.status.StandIn {
+		ls.health.status.StandIn = true
+		ls.journal.Eventf("the client has listed the tools without this server's: %s", ls.health.situation())
+		ls.health.publish()
 	}
-	if l.stoodIn = !u.role.Member; l.stoodIn {
-		return u.standInTools()
+	if ls.role.Member {
+		return catalog.Empty(kind)
 	}
-	return catalog.Empty(kind)
+	l.stoodIn = true
+	return standInTools(ls.health.situation())
 }
 
-func (u *Upstream) markListed() {
-	if !u.status.Listed {
-		u.status.Listed = true
-		u.publish()
+func (ls *lists) noteToolsServed() {
+	tools := &ls.byKind[mcp.Tools]
+	status := &ls.health.status
+	ls.guard.ToolsTold(tools.known.Body, tools.borrowed)
+	if !status.Listed || status.StandIn && tools.known.Known() {
+		status.Listed = true
+		status.StandIn = status.StandIn && !tools.known.Known()
+		ls.health.publish()
 	}
 }
 
-// Known returns a list as far as it is known, without asking the server, or nil.
-func (u *Upstream) Known(kind mcp.List) jsonrpc.Value {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.permitted(u.lists[kind].known.Body)
+// load takes the lists of a cached catalogue, where none is known yet.
+func (ls *lists) load(cached catalog.Catalogue) {
+	for kind := range mcp.Lists {
+		if l := &ls.byKind[kind]; !l.known.Known() {
+			l.known = cached.Lists[kind]
+			l.borrowed = cached.Borrowed
+		}
+	}
+}
+
+// forget drops what is known of the lists, since the client has introduced itself anew.
+func (ls *lists) forget() {
+	ls.awaitingRoots = false
+	for kind := range mcp.Lists {
+		l := &ls.byKind[kind]
+		if l.fetch != nil {
+			l.fetch.waitLimit.stop()
+		}
+		*l = list{waiters: l.takeWaiters()}
+	}
+}
+
+// cancel drops the waiters that match. A fetch that was only for them is cancelled too,
+// or a server that never answers it would hold up all later ones.
+func (ls *lists) cancel(matches func(*call) bool) {
+	for kind := range mcp.Lists {
+		l := &ls.byKind[kind]
+		l.waiters = slices.DeleteFunc(l.waiters, matches)
+		f := l.fetch
+		if f == nil || !slices.ContainsFunc(f.waiters, matches) {
+			continue
+		}
+		f.waiters = slices.DeleteFunc(f.waiters, matches)
+		if len(f.waiters) > 0 || !ls.instance.ready {
+			continue
+		}
+		l.fetch = nil
+		f.waitLimit.stop()
+		ls.calls.withdraw(f.page, "the client cancelled it")
+		if len(l.waiters) > 0 {
+			ls.fetch(kind)
+		}
+	}
+}
+
+func (ls *lists) known(kind mcp.List) catalog.Answer { return ls.byKind[kind].known }
+
+func (ls *lists) gaveStatusTool() bool { return ls.byKind[mcp.Tools].stoodIn }
+
+// awaited reports whether the client is waiting for any list.
+func (ls *lists) awaited() bool {
+	return slices.ContainsFunc(ls.byKind[:], func(l list) bool {
+		return len(l.waiters) > 0 || l.fetch != nil && len(l.fetch.waiters) > 0
+	})
+}
+
+// outdated returns the lists that have changed since the client got them.
+func (ls *lists) outdated() []mcp.List {
+	var kinds []mcp.List
+	for _, kind := range mcp.AnnouncedLists {
+		if ls.byKind[kind].outdated {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// toolsProblem says why the server's tools are not known, or is empty if they are or it has none.
+func (ls *lists) toolsProblem() string {
+	tools := &ls.byKind[mcp.Tools]
+	if tools.known.Known() || !ls.terms.declares(mcp.Tools) {
+		return ""
+	}
+	return cmp.Or(tools.problem, "has not listed its tools yet")
 }

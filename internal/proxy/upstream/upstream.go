@@ -1,114 +1,114 @@
 // Package upstream makes one MCP server look as if it were always there.
 //
-// An [Upstream] takes a client's messages with [Upstream.Send]. It answers the opening and the
+// An [Upstream] takes a client's messages with [Upstream.Send]. It answers the handshake and the
 // lists from the catalogue, boots the server meanwhile, holds other requests until it is ready,
 // and restarts it when it dies. Every request that is not cancelled gets exactly one answer,
 // and none is written to a server twice.
 //
-// All state is behind one mutex, which is never held while waiting for the client or the server.
-// Methods in lower case expect it to be held unless they say otherwise.
+// A call goes from [Upstream.Send] in this file, through gate.go, to calls.go, which also takes its reply.
+//
+// Upstream itself only dispatches. Each of its parts owns its state, and the [coordinator] says what one
+// part's news means for the others. All parts are behind the one mutex in [core], which is never
+// held while waiting for the client, the server or the disk. Unexported methods expect it to be
+// held unless they say otherwise.
 package upstream
 
 import (
+	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
-	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
-	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/proxy/upstream/guard"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
-
-// Config are what it takes to run one server. Only Meter may be nil.
-type Config struct {
-	Server  server.Spec
-	Dial    transport.Dialer
-	Store   *catalog.Store
-	Journal *journal.Journal
-	Secrets *secret.Set
-	Meter   server.Meter
-	Clients mcp.Clients
-
-	// Checking is for a run that is to find out about the server rather than serve a client:
-	// nothing is answered from the catalogue, and a failed start is final.
-	Checking bool
-}
-
-// A Role is an upstream's place in its session.
-type Role struct {
-	// Member means one of a gateway's servers, which offers no stand-in tool of its own.
-	Member bool
-	// Optional means that the client never waits for a first start.
-	Optional bool
-	// Pooled means that many clients share the session, so that a legacy server takes no calls unless it is to pass as modern.
-	Pooled bool
-	// BootDelay is how long a boot that nobody waits for is put off, so that the catalogue gets the
-	// processors first. Starting a process costs more than all that comes before the first list.
-	BootDelay time.Duration
-	// Names returns all that a glob may call a tool, if that is more than its own name.
-	Names func(tool string) []string
-}
-
-// A Client takes what an upstream has to say. Only Flush may block, and none may call back.
-type Client interface {
-	jsonrpc.Sink
-	// FlushSoon is Flush for a goroutine that must not wait for the client.
-	FlushSoon()
-	// Changed is told of each new status.
-	Changed(server.Status)
-}
 
 // An Upstream is one server as one session sees it. It is safe for concurrent use.
 type Upstream struct {
 	Config
-	role    Role
-	options server.Options // with the defaults filled in
-	client  Client
-	history func() []time.Duration // earlier starts, sorted; reads the disk once
+	*core
 
-	unflushed  atomic.Bool
-	background sync.WaitGroup
-	fatal      chan error
+	health         *health
+	guard          *guard.Guard
+	refusals       *refusals
+	calls          *calls
+	serverRequests *serverRequests
+	subscriptions  *subscriptions
+	lists          *lists
+	cache          *cache
+	supervisor     *supervisor
+	gate           *gate
+	handshake      *clientHandshake
+	negotiator     *negotiator
+	events         *coordinator
 
-	mu sync.Mutex
-	greeting
-	supervisor
-	gate
-	relay
-	setup
-	lists   [mcp.Lists]list
-	learner learner
-	status  server.Status
-	changed chan struct{} // closed and replaced when the status changes
-	told    bool          // something was sent to the client and not flushed
+	// prepare reads from disk what the first request needs. It is called without the lock.
+	prepare   func()
+	unflushed atomic.Bool  // Send was called, and Flush has yet to be
+	burst     guard.Moment // when the first of those messages came
+	attended  bool         // a client has sent a request other than a probe
+	fatal     chan error
 }
 
 // New returns an upstream that has started nothing yet.
-func New(parts Config, role Role, client Client) *Upstream {
-	u := &Upstream{
-		Config: parts, role: role, client: client,
-		options: parts.Server.WithDefaults(),
-		fatal:   make(chan error, 1),
-		status:  server.Status{Server: parts.Server.Name, State: server.Idle},
-		changed: make(chan struct{}),
-		relay:   relay{pending: map[int64]*call{}},
+func New(config Config, role Role, client Client) *Upstream {
+	u := &Upstream{Config: config, core: newCore(config, role, client), fatal: make(chan error, 1)}
+	u.events = &coordinator{Upstream: u}
+	u.guard = guard.New(u.name)
+	u.health = newHealth(u.core)
+	u.refusals = &refusals{core: u.core, health: u.health}
+	u.calls = &calls{core: u.core, refusals: u.refusals, meter: config.Meter, events: u.events}
+	u.serverRequests = &serverRequests{core: u.core, events: u.events}
+	u.subscriptions = &subscriptions{core: u.core, calls: u.calls}
+	u.lists = &lists{core: u.core, health: u.health, calls: u.calls, guard: u.guard, subscriptions: u.subscriptions, events: u.events}
+	u.health.toolsProblem = u.lists.toolsProblem
+	u.cache = &cache{core: u.core, store: config.Store, lists: u.lists, health: u.health}
+	u.supervisor = &supervisor{core: u.core, health: u.health, dial: u.dial, events: u.events}
+	u.gate = newGate(u.core, u.supervisor, u.calls, u.lists, u.guard, u.refusals, config.Meter)
+	u.negotiator = newNegotiator(u.core, u.calls, u.supervisor, u.events)
+	u.handshake = &clientHandshake{
+		core: u.core, clients: config.Clients, health: u.health, guard: u.guard, lists: u.lists,
+		cache: u.cache, supervisor: u.supervisor, negotiator: u.negotiator, askForRoots: u.events.chooseCatalogueByRoots,
 	}
-	u.history = sync.OnceValue(u.readHistory)
+	u.prepare = sync.OnceFunc(u.readDisk)
+	u.Journal.WatchCalls(u.flights)
+	u.Journal.OnRestart(u.Restart)
 	return u
 }
 
-// Send takes a request or a notification from the client. Follow it with [Upstream.Flush].
-func (u *Upstream) Send(m jsonrpc.Message) {
+func (u *Upstream) readDisk() {
+	u.Store.Load()
+	failed := u.Journal.LastStartFailed()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.unflushed.Store(true)
+	u.handshake.lastStartFailed = failed
+}
+
+// dial starts or reaches the server. It is called without the lock.
+func (u *Upstream) dial(ctx context.Context, request handshake.Request) (transport.Link, error) {
+	u.Journal.ResetTail()
+	u.Store.Reidentify()
+	link, err := u.Dial(ctx, request)
+	history := slices.Sorted(slices.Values(u.Journal.Starts()))
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.health.history = history
+	return link, err
+}
+
+// Send takes a request or a notification from the client. Follow it with [Upstream.Flush].
+// Requests that are sent before one Flush count as issued together.
+func (u *Upstream) Send(m jsonrpc.Message) {
+	u.prepare()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.beginBurst()
 	if m.Kind == jsonrpc.Request {
-		u.request(&call{id: m.ID.Clone(), method: m.Method}, m)
+		u.request(u.newCall(m), m)
 	} else {
 		u.notification(m)
 	}
@@ -117,53 +117,27 @@ func (u *Upstream) Send(m jsonrpc.Message) {
 // Ask is [Upstream.Send] for a request whose answer the caller wants for itself.
 // The answer owns its bytes, and the channel has room for it. A request without an id cannot be cancelled.
 func (u *Upstream) Ask(m jsonrpc.Message) <-chan jsonrpc.Message {
-	answer := make(chan jsonrpc.Message, 1)
+	u.prepare()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.unflushed.Store(true)
-	u.request(&call{id: m.ID.Clone(), method: m.Method, then: func(reply jsonrpc.Message) { answer <- reply.Clone() }}, m)
+	u.beginBurst()
+	answer := make(chan jsonrpc.Message, 1)
+	c := u.newCall(m)
+	c.then = func(reply jsonrpc.Message) { answer <- reply.Clone() }
+	u.request(c, m)
 	return answer
 }
 
-func (u *Upstream) request(c *call, m jsonrpc.Message) {
-	switch {
-	case m.Method == mcp.Initialize:
-		u.initialize(c, handshake.RequestOf(m))
-		return
-	case m.Method == mcp.Discover && u.opening.Era != mcp.Legacy:
-		u.discover(c, m)
-		return
-	case m.Method == mcp.Ping && handshake.RequestOf(m).Era != mcp.Modern:
-		u.answer(c, jsonrpc.NewResult(nil, jsonrpc.EmptyObject))
-		return
-	case !u.opened:
-		u.open(handshake.RequestOf(m))
+// Answer takes the client's reply to a request, and reports whether this server made it.
+// Follow it with [Upstream.Flush].
+func (u *Upstream) Answer(m jsonrpc.Message) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.serverRequests.answer(m) {
+		return false
 	}
-	u.clientGreeted()
-	if m.Method == mcp.CallTool {
-		u.callTool(c, m)
-	} else if kind, ok := mcp.ListOf(m.Method); ok {
-		u.list(c, m, kind)
-	} else if !u.setUp(c, m) {
-		u.pass(c, m)
-	}
-}
-
-func (u *Upstream) notification(m jsonrpc.Message) {
-	switch m.Method {
-	case mcp.Initialized:
-		u.clientGreeted()
-	case mcp.Cancelled:
-		u.cancel(m)
-	case mcp.Progress:
-		u.clientProgress(m)
-	case mcp.CallTool:
-		if u.permitsCall(m) {
-			u.passNotification(m)
-		}
-	default:
-		u.passNotification(m)
-	}
+	u.beginBurst()
+	return true
 }
 
 // Flush pushes out what Send left for the server and the client. It waits for neither.
@@ -173,108 +147,133 @@ func (u *Upstream) Flush() {
 	}
 }
 
-// do runs f under the lock, and then pushes out whatever it sent. The lock must not be held.
-func (u *Upstream) do(f func()) {
-	if u.flushServer(f) {
-		u.client.FlushSoon()
+func (u *Upstream) beginBurst() {
+	if !u.unflushed.Load() {
+		u.unflushed.Store(true)
+		u.burst = u.guard.Now()
 	}
 }
 
-// flushServer is the half of do that concerns the server. It reports whether the client is due a flush.
-func (u *Upstream) flushServer(f func()) (told bool) {
-	u.mu.Lock()
-	f()
-	told, u.told = u.told, false
-	server := u.link()
-	u.mu.Unlock()
-	if server != nil {
-		server.Flush()
+func (u *Upstream) newCall(m jsonrpc.Message) *call {
+	return &call{id: m.ID.Clone(), method: m.Method, issued: u.burst}
+}
+
+// request hands a client's request to the part that answers it.
+func (u *Upstream) request(c *call, m jsonrpc.Message) {
+	method := mcp.Lookup(m.Method)
+	if !u.attended && m.Method != mcp.Discover && !u.Checking {
+		u.attended = true
+		u.Journal.BeginSession()
 	}
-	return told
-}
-
-// after runs f like do, once d has passed. f must check that it still applies.
-func (u *Upstream) after(d time.Duration, f func()) *time.Timer {
-	return time.AfterFunc(d, func() { u.do(f) })
-}
-
-func stop(timer *time.Timer) {
-	if timer != nil {
-		timer.Stop()
+	switch {
+	case method.Kind == mcp.KindHandshake && u.handshake.take(c, m):
+		return
+	case method.Kind == mcp.KindPing && handshake.RequestOf(m).Era != mcp.Modern:
+		u.answer(c, jsonrpc.NewResult(nil, jsonrpc.EmptyObject))
+		return
+	}
+	u.handshake.complete(m)
+	switch {
+	case m.Method == mcp.CallTool:
+		u.callTool(c, m)
+	case method.Kind == mcp.KindList && u.lists.take(c, m, method.List):
+	case method.Kind == mcp.KindSetting && method.In(u.terms.request.Era):
+		u.setting(c, m)
+	default:
+		u.gate.pass(c, m)
 	}
 }
 
-// tell sends the client something that preheat says itself.
-func (u *Upstream) tell(m jsonrpc.Message) {
-	u.told = true
-	u.client.Send(m)
+func (u *Upstream) callTool(c *call, m jsonrpc.Message) {
+	c.describeToolCall(m.Body)
+	switch {
+	case c.tool == StatusTool && u.lists.gaveStatusTool():
+		u.statusCall(c)
+	case !u.permitsCall(m):
+		u.refusals.withheld(c)
+	default:
+		u.gate.pass(c, m)
+	}
 }
 
-// Throttle slows the caller down while the server is far behind with its input, as a write to its
-// pipe would. It never stops it, since the client's leaving must still be heard.
-func (u *Upstream) Throttle() {
-	u.mu.Lock()
-	server := u.link()
-	u.mu.Unlock()
-	for range 200 {
-		if server == nil || server.Backlog() <= farBehind {
-			return
+// setting takes a request for something that lasts, which the subscriptions repeat after a restart.
+func (u *Upstream) setting(c *call, m jsonrpc.Message) {
+	switch {
+	case m.Method == mcp.Listen && u.terms.covers(m):
+		if u.subscriptions.listen(c, m, u.lists.outdated()) {
+			u.supervisor.ensureStarted()
 		}
-		time.Sleep(time.Millisecond)
+	case m.Method == mcp.SetLevel && u.health.state() != server.Ready && u.terms.offered != nil:
+		// Some clients wait for this answer before they list anything.
+		u.subscriptions.setLevelAhead(c, m)
+	default:
+		u.subscriptions.rememberIfGranted(c, m)
+		u.gate.pass(c, m)
 	}
 }
 
-// Fatal delivers the failure of a required server to start.
-func (u *Upstream) Fatal() <-chan error { return u.fatal }
-
-// Status returns the server's present state.
-func (u *Upstream) Status() server.Status {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.status
+func (u *Upstream) notification(m jsonrpc.Message) {
+	switch {
+	case m.Method == mcp.Initialized:
+		u.handshake.clientMovedOn()
+	case m.Method == mcp.Cancelled:
+		u.cancel(m)
+	case m.Method == mcp.Progress:
+		u.serverRequests.progress(m)
+	case m.Method != mcp.CallTool || u.permitsCall(m):
+		u.gate.passNotification(m)
+	}
 }
 
-// Show gives the server its row in `preheat status`, which it otherwise gets with the opening.
-func (u *Upstream) Show() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.Journal.Publish(u.status)
+// cancel drops a request that is still waiting, or passes the cancellation on. It ignores an id that is not ours.
+func (u *Upstream) cancel(m jsonrpc.Message) {
+	if u.calls.cancel(m) {
+		return
+	}
+	key := m.Body.Get("requestId").Key()
+	matches := func(c *call) bool { return c != nil && c.id != nil && c.id.Key() == key }
+	u.gate.queue.cancel(matches)
+	u.handshake.cancel(matches)
+	u.lists.cancel(matches)
+	u.subscriptions.cancel(matches)
 }
 
-func (u *Upstream) setState(state server.State) {
-	u.status.State = state
-	u.publish()
-}
-
-// wake has those who await something look again.
-func (u *Upstream) wake() {
-	close(u.changed)
-	u.changed = make(chan struct{})
-}
-
-func (u *Upstream) publish() {
-	u.wake()
-	u.Journal.Publish(u.status)
-	u.client.Changed(u.status)
+// fromServer hands a server's message, in the client's era, to the part that takes it.
+func (u *Upstream) fromServer(m jsonrpc.Message) {
+	switch {
+	case u.instance == nil:
+		// A bridge may go on after something that it said has ended the instance.
+	case m.IsReply():
+		u.calls.reply(m)
+	case m.Kind == jsonrpc.Request:
+		u.serverRequests.relay(m)
+	case m.Method == mcp.Progress:
+		u.calls.progress(m)
+	case m.Method == mcp.Cancelled:
+		if !u.serverRequests.cancel(m) {
+			u.subscriptions.cancelledByServer(m)
+		}
+	case mcp.Lookup(m.Method).Kind == mcp.KindListChanged:
+		u.lists.changed(mcp.Lookup(m.Method).List, m)
+	default:
+		u.subscriptions.deliver(m)
+	}
 }
 
 // Close ends the server and returns once it is gone. What the server still answers is relayed.
 func (u *Upstream) Close() {
+	var started bool
 	u.do(func() {
-		if u.status.State == server.Stopped {
+		started = u.supervisor.starts > 0
+		if u.health.state() == server.Stopped {
 			return
 		}
-		u.setState(server.Stopped)
-		stop(u.standInTimer)
-		stop(u.retry)
-		stop(u.idleTimer)
-		u.release()
-		if u.life != nil {
-			u.life.end()
-		}
+		u.supervisor.close(u.terms.result != nil || u.lists.known(mcp.Tools).Known())
+		u.handshake.close()
+		u.events.release()
 	})
 	u.background.Wait()
-	if u.lives > 0 {
+	if started {
 		u.Journal.Eventf("stopped with its session")
 	}
 	u.Journal.Close()

@@ -141,6 +141,9 @@ func (c *check) checkCorrection(due *correction) {
 	}
 }
 
+// IsMissing reports whether a call that was issued at this moment is to a tool that the live list lacks.
+func (g *Guard) IsMissing(tool string, issued Moment) bool { return g.tools.isMissing(tool, issued) }
+
 // ToolGone returns the refusal of a call to a tool that the server has not listed after all.
 func (g *Guard) ToolGone(tool string) string {
 	g.tools.markCorrected(tool, g.Now())
