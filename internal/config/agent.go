@@ -37,7 +37,7 @@ func AgentServers(path string, configured []string) (need []string, inline []Ent
 	if root.Kind() != document.Map {
 		return nil, nil, fmt.Errorf("%s: this is no agent definition: it has no front matter or keys", path)
 	}
-	file := &File{Path: path, Client: &unknown, Guessed: true, Scope: Elsewhere, Document: doc}
+	file := &File{Path: path, Client: &unknown, Guessed: true, Scope: Elsewhere, Document: doc, settings: newSettings()}
 	own := root.First("mcpServers", "mcp_servers", "mcp-servers")
 	file.addEntries(own, Elsewhere, "")
 	file.Entries = slices.DeleteFunc(file.Entries, func(e Entry) bool { return e.Name == "" || e.Node.Len() == 0 })
@@ -138,7 +138,7 @@ func (a agent) inherits(path string) bool {
 		return inherit.Is(true)
 	}
 	// Only the Markdown agents of Claude Code, Gemini CLI, Copilot and opencode inherit by default.
-	_, antigravity := cutEnding(path, ".agents/agents/*")
+	antigravity := folderBefore(path, ".agents/agents/*") != ""
 	skill := a.Get("allowed-tools") != nil || strings.EqualFold(filepath.Base(path), "SKILL.md")
 	tools := a.Get("tools").Kind()
 	return strings.EqualFold(filepath.Ext(path), ".md") && !antigravity && !skill && (tools == document.Null || tools == document.Map)

@@ -21,7 +21,8 @@ func scratchHome(t *testing.T) (home string) {
 	t.Setenv("APPDATA", filepath.Join(home, "AppData"))
 	for _, name := range []string{
 		"XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME",
-		"OPENCODE_CONFIG", "CONTINUE_GLOBAL_DIR", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT",
+		"OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "CLINE_DIR", "CLINE_DATA_DIR", "CLINE_MCP_SETTINGS_PATH", "GEMINI_SANDBOX",
+		"CLAUDE_PROJECT_DIR", "CONTINUE_GLOBAL_DIR", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT",
 	} {
 		t.Setenv(name, "")
 	}
@@ -147,7 +148,8 @@ func TestEveryPlaceInTheTableIsSearchedAndRecognised(t *testing.T) {
 	for i := range table {
 		client := &table[i]
 		var want []string
-		for _, path := range client.userFiles() {
+		for _, file := range client.userFiles() {
+			path := file.Path
 			want = append(want, put(t, path, ""))
 			if file := mustRead(t, path, ""); file.Client != client || file.Scope != User || file.Guessed {
 				t.Errorf("%s is taken for %s's, in scope %v", path, file.Client.ID, file.Scope)
@@ -225,7 +227,7 @@ func TestTimeoutsAreReadInEachClientsUnit(t *testing.T) {
 	}{
 		{"claude-code", "a.json", usual, 7 * second, 5 * second},
 		{"gemini-cli", "a.json", usual, 5 * second, 5 * second},
-		{"cline", "a.json", usual, 0, 5000 * second},
+		{"cline", "a.json", usual, 5000 * second, 5000 * second},
 		{"", "a.json", usual, 0, 0},
 		{"", "a.toml", "[mcp_servers.a]\ncommand = 'a'\nstartup_timeout_ms = 1_500", 1500 * ms, 300 * second},
 		{"", "a.toml", "[mcp_servers.a]\ncommand = 'a'\nstartup_timeout_ms = 1\nstartup_timeout_sec = 2.5", 2500 * ms, 300 * second},

@@ -1,102 +1,94 @@
 package config
 
 import (
-	"cmp"
+	"errors"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config/document"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
+// ErrWebSocket marks a sound entry whose transport only its client speaks.
+var ErrWebSocket = errors.New("it uses WebSocket, which preheat does not speak")
+
 // Server returns what the entry's client would start or reach, with variables filled in from this
-// process's environment. It sees through `preheat run` and takes its flags, the name included.
+// process's environment and the client's settings. It sees through `preheat run` and takes its flags, the name included.
 func (e Entry) Server() (server.Spec, error) {
 	if e.Err != nil {
 		return server.Spec{}, e.Err
 	}
-	srv, x := e.resolve()
+	spec, x := resolve(e)
 	switch {
 	case x.err != nil:
-		return srv, e.errorf("%w", x.err)
-	case len(srv.Command) > 0 && srv.Command[0] != "", server.IsWebURL(srv.URL):
-		return srv, nil
+		return spec, e.errorf("%w", x.err)
+	case e.Transport == WebSocket:
+		return spec, e.errorf("%w", ErrWebSocket)
+	case len(spec.Command) > 0 && spec.Command[0] != "", server.IsWebURL(spec.URL):
+		return spec, nil
 	case len(x.unset) > 0:
-		return srv, e.errorf("it needs %s, which is not set", x.unset[0])
+		return spec, e.errorf("it needs %s, which is not set", x.unset[0])
 	}
-	return srv, e.errorf("its url must be an http:// or https:// address")
+	return spec, e.errorf("its url must be an http:// or https:// address")
 }
 
 // Unset returns the variables that the entry names and that are not set.
 func (e Entry) Unset() []string {
-	_, x := e.resolve()
+	_, x := resolve(e)
 	return x.unset
 }
 
-func (e Entry) resolve() (server.Spec, *expander) {
-	project := e.Project
-	if project == "" {
-		project, _ = os.Getwd()
+// resolve returns as much of the entry's server as can be known. The expander tells what could not.
+func resolve(e Entry) (server.Spec, *expander) {
+	x := newExpander(e)
+	spec := server.Spec{Name: e.Name, Command: x.expandAll(e.Argv)}
+	shim, err := parseShim(spec.Command)
+	x.fail(err)
+	if shim != nil {
+		spec = shim.Spec
 	}
-	x := &expander{dialect: e.Client.variables, project: project, folder: filepath.Dir(e.File.Path)}
-	server := server.Spec{Name: e.Name, URL: x.expand(e.URL), SSE: e.Transport == SSE}
-	for _, word := range e.Argv {
-		server.Command = append(server.Command, x.expand(word))
+	if spec.Wrapping.Client == "" && !e.File.Guessed {
+		spec.Wrapping.Client = e.Client.ID
 	}
-	if shim, err := parseShim(server.Command); shim != nil {
-		server = shim.Spec
-	} else {
-		x.err = cmp.Or(x.err, err)
+	spec.Required = spec.Required || e.Required
+	spec.Narrow(offeredTools(e))
+	spec.Dir = workingFolderOf(e, x)
+	spec.Env = environmentOf(e, x)
+	if home, _ := lookupIn(spec.Env, state.Variable); spec.Home == "" && home != os.Getenv(state.Variable) {
+		spec.Home = home
 	}
-	if e.URL != "" {
-		server.Headers = e.headers(x)
+	if spec.Home != "" {
+		spec.Home = absolute(spec.Home, spec.Dir)
 	}
-	server.Required = server.Required || e.Required
-	server.Dir = absolute(x.expand(e.Launch.Get("cwd").Text()), project)
-	server.Env = e.environment(x)
-	return server, x
+	if shim != nil {
+		x.fail(spec.ExpandHeaders())
+	} else if e.URL != "" {
+		addRemote(&spec, e, x)
+	}
+	return spec, x
 }
 
-func (e Entry) headers(x *expander) []server.Header {
-	var headers []server.Header
-	for _, header := range cmp.Or(e.Launch.First("headers", "http_headers"), e.Node.Get("requestOptions", "headers")).Members() {
-		headers = append(headers, server.Header{Name: header.Name, Value: x.expand(header.Text())})
+func workingFolderOf(e Entry, x *expander) string {
+	cwd := x.expand(e.Client.setting(e.launch(), "cwd").Text())
+	if plugin := e.File.plugin; plugin != nil && cwd != "" {
+		return absolute(cwd, plugin.root)
 	}
-	// Codex names variables in keys of their own.
-	for _, header := range e.Node.Get("env_http_headers").Members() {
-		if value := x.variable(header.Text(), ""); value != "" {
-			headers = append(headers, server.Header{Name: header.Name, Value: value})
-		}
-	}
-	if name := e.Node.Get("bearer_token_env_var").Text(); name != "" {
-		if token := x.variable(name, ""); token != "" {
-			headers = append(headers, server.Header{Name: "Authorization", Value: "Bearer " + token})
-		}
-	}
-	return headers
+	return absolute(cwd, x.workDir)
 }
 
-// environment layers what the server inherits, its envFile and its env.
-func (e Entry) environment(x *expander) []string {
-	env := os.Environ()
-	if e.Client.passes != nil && e.Transport == Stdio && runtime.GOOS != "windows" {
-		passed := slices.Concat(e.Client.passes, e.Node.Get("env_vars").Texts())
-		env = slices.DeleteFunc(env, func(pair string) bool {
-			name, _, _ := strings.Cut(pair, "=")
-			return !slices.Contains(passed, name)
-		})
-	}
-	if e.Client.ID == ClaudeCode && e.Project != "" {
-		env = append(env, "CLAUDE_PROJECT_DIR="+e.Project)
-	}
-	if file := e.Launch.Get("envFile").Text(); file != "" {
-		env = append(env, dotenv(x.readFile(absolute(x.expand(file), x.project)))...)
+// environmentOf layers what the server inherits, what its client adds, its envFile and its env.
+func environmentOf(e Entry, x *expander) []string {
+	env := slices.Concat(inherited(e), x.env, e.Client.behaviour().serverEnvironment(e))
+	if file := e.launch().Get("envFile").Text(); file != "" {
+		variables, err := readEnvFile(absolute(x.expand(file), x.workDir))
+		x.fail(err)
+		env = append(env, variables...)
 	}
 	for _, variable := range e.env().Members() {
-		if variable.Kind() == document.Null { // takes an inherited variable away
+		if variable.Kind() == document.Null { // this takes an inherited variable away
 			env = slices.DeleteFunc(env, func(pair string) bool { return strings.HasPrefix(pair, variable.Name+"=") })
 			continue
 		}
@@ -105,25 +97,55 @@ func (e Entry) environment(x *expander) []string {
 	return env
 }
 
-// dotenv reads KEY=value lines. The libraries for this compile patterns in init, which every launch would pay for.
-func dotenv(content string) []string {
-	var env []string
-	for line := range strings.Lines(content) {
-		name, value, found := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
-		if !found || strings.HasPrefix(name, "#") {
-			continue
-		}
-		switch value = strings.TrimSpace(value); {
-		case strings.HasPrefix(value, `"`):
-			value, _, _ = strings.Cut(strings.ReplaceAll(value[1:], `\"`, "\x00"), `"`)
-			value = strings.NewReplacer("\x00", `"`, `\n`, "\n").Replace(value)
-		case strings.HasPrefix(value, "'"):
-			value, _, _ = strings.Cut(value[1:], "'")
-		default:
-			value, _, _ = strings.Cut(value, " #")
-			value = strings.TrimSpace(value)
-		}
-		env = append(env, strings.TrimSpace(name)+"="+value)
+// inherited returns the variables of this process that the entry's client would pass on.
+func inherited(e Entry) []string {
+	if e.Client.passes == nil || e.Transport != Stdio || runtime.GOOS == "windows" {
+		return os.Environ()
 	}
-	return env
+	passed := slices.Clone(e.Client.passes)
+	for _, item := range e.keys.Get("env_vars").Items() {
+		passed = append(passed, item.Text(), item.Get("name").Text()) // an item is a name, or a table that holds one
+	}
+	return slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return !slices.Contains(passed, name)
+	})
+}
+
+// The keys with which clients narrow a server's tools. Each counts for every client: one file can serve
+// several, and a tool that the user has switched off must not run because the wrong one was assumed.
+var (
+	onlyToolsKeys   = []string{"enabled_tools", "includeTools", "tools", "available_tools"}
+	exceptToolsKeys = []string{"disabled_tools", "excludeTools", "disabledTools"}
+)
+
+// offeredTools returns the tools that the entry lets its client offer.
+func offeredTools(e Entry) server.ToolSet {
+	layers := []*document.Node{e.keys}
+	if e.File.plugin != nil { // the user's settings can narrow a plugin's own choice, but not widen it
+		layers = append(layers, e.Node)
+	}
+	var offered server.ToolSet
+	for _, keys := range layers {
+		for _, key := range onlyToolsKeys {
+			list := keys.Get(key)
+			emptyMeansAll := key == "available_tools" // as it does for Goose
+			if list.Kind() == document.List && (list.Len() > 0 || !emptyMeansAll) {
+				offered.Restrict(toolNames(list))
+			}
+		}
+		for _, key := range exceptToolsKeys {
+			offered.Exclude(toolNames(keys.Get(key)))
+		}
+	}
+	return offered
+}
+
+// toolNames reads a list of tools. Gemini CLI lets arguments follow a name, in parentheses.
+func toolNames(list *document.Node) []string {
+	names := list.Texts()
+	for i, name := range names {
+		names[i], _, _ = strings.Cut(name, "(")
+	}
+	return names
 }

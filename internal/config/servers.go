@@ -9,39 +9,58 @@ import (
 )
 
 // Servers turns entries into servers with unique names. A server that several clients share is
-// there once, and one whose entry makes no sense is there as Broken.
+// there once. One whose entry makes no sense, or that its client's rules forbid, is there as Broken.
 func Servers(entries []Entry) []server.Spec {
 	var servers []server.Spec
-	seen, taken := map[string]bool{}, map[string]bool{}
+	indexByID := map[string]int{}
+	taken := map[string]bool{}
 	for _, entry := range entries {
-		server, err := entry.Server()
-		if server.Name, server.Broken = entry.Name, err; seen[server.ID()] {
+		spec := serverOf(entry)
+		if i, seen := indexByID[spec.ID()]; seen {
+			servers[i].Narrow(spec.Offered()) // a tool that one client has switched off stays off
 			continue
 		}
-		seen[server.ID()] = true
-		for n := 2; taken[server.Name]; n++ {
-			server.Name = entry.Name + "-" + strconv.Itoa(n)
+		indexByID[spec.ID()] = len(servers)
+		for n := 2; taken[spec.Name]; n++ {
+			spec.Name = entry.Name + "-" + strconv.Itoa(n)
 		}
-		taken[server.Name] = true
-		servers = append(servers, server)
+		taken[spec.Name] = true
+		servers = append(servers, spec)
 	}
 	return servers
 }
 
+func serverOf(e Entry) server.Spec {
+	spec, err := e.Server()
+	spec.Name = e.Name
+	spec.Broken = err
+	if err != nil {
+		return spec
+	}
+	if reason := e.Blocked(); reason != "" {
+		spec.Broken = e.errorf("%s does not allow it: %s", e.Client.Name, reason)
+	} else if spec.URL != "" {
+		spec.Broken = CheckURL(spec.Name, spec.URL)
+	}
+	return spec
+}
+
 // ServesItself reports whether the entry is a gateway over the file that it stands in.
 func (e Entry) ServesItself() bool {
-	server, err := e.Server()
-	if err != nil || !IsGateway(server.Command) {
+	spec, err := e.Server()
+	if err != nil || !IsGateway(spec.Command) {
 		return false
 	}
-	configs := configsOf(server.Command)
-	return configs == nil && e.Scope != Elsewhere || slices.ContainsFunc(configs, func(path string) bool {
-		return sameFile(absolute(path, server.Dir), e.File.Path)
-	})
+	configs := configsOf(spec.Command)
+	if configs == nil { // then it serves the files in the usual places
+		return e.Scope != Elsewhere
+	}
+	return slices.ContainsFunc(configs, func(path string) bool { return sameFile(absolute(path, spec.Dir), e.File.Path) })
 }
 
 // configsOf returns the files that a gateway's command line names.
-func configsOf(argv []string) (paths []string) {
+func configsOf(argv []string) []string {
+	var paths []string
 	for i, arg := range argv {
 		flag, value, joined := strings.Cut(arg, "=")
 		switch {

@@ -11,20 +11,29 @@ import (
 // A Shim is the `preheat run` that an entry is wrapped in.
 type Shim struct {
 	Binary      string // as written: a path, or a name to find on PATH
+	Launcher    string // the script that holds the binary and its flags, if the entry itself does not
 	server.Spec        // what its flags and its command say, as written
 }
 
-// parseShim returns nil for a command line that is not `preheat run`.
+// parseShim returns nil for a command line that is neither `preheat run` nor a launcher's.
 func parseShim(argv []string) (*Shim, error) {
+	var launcher string
+	if len(argv) > 0 {
+		head, isLauncher := ReadLauncher(argv[0])
+		if isLauncher {
+			launcher = argv[0]
+			argv = slices.Concat(head, argv[1:])
+		}
+	}
 	command, args := Subcommand(argv)
 	if command != "run" {
 		return nil, nil //nolint:nilnil // not being wrapped is no error
 	}
-	server, err := server.ParseRun(args)
+	spec, err := server.ParseRun(args)
 	if err != nil {
 		return nil, fmt.Errorf("preheat run: %w", err)
 	}
-	return &Shim{argv[0], server}, nil
+	return &Shim{Binary: argv[0], Launcher: launcher, Spec: spec}, nil
 }
 
 // Subcommand returns the preheat command that argv runs and all its other arguments, or "" for another program.
@@ -48,17 +57,24 @@ func IsPreheat(path string) bool {
 	name := strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:])
 	name, _, _ = strings.Cut(name, "@")
 	words := strings.FieldsFunc(name, func(r rune) bool { return r == '.' || r == '-' || r == '_' })
-	return len(words) > 0 && words[0] == "preheat" && !slices.ContainsFunc(words[1:], func(word string) bool {
-		return strings.Trim(word, "v0123456789") != "" &&
-			!slices.Contains([]string{"mcp", "exe", "cmd", "linux", "darwin", "windows", "amd64", "arm64"}, word)
-	})
+	if len(words) == 0 || words[0] != "preheat" {
+		return false
+	}
+	for _, word := range words[1:] {
+		isVersion := strings.Trim(word, "v0123456789") == ""
+		if !isVersion && !slices.Contains([]string{"mcp", "exe", "cmd", "linux", "darwin", "windows", "amd64", "arm64"}, word) {
+			return false
+		}
+	}
+	return true
 }
 
 // Runs reports whether a command line runs the given preheat command, also by way of a launcher or a shell.
 func Runs(argv []string, command string) bool {
 	words := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(strings.Join(argv, " ")))
 	for i := range words {
-		if found, _ := Subcommand(words[i:]); found == command {
+		found, _ := Subcommand(words[i:])
+		if found == command {
 			return true
 		}
 	}

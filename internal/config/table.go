@@ -1,70 +1,21 @@
-// Package config knows the agent clients: where each keeps its MCP servers, and what an entry there means.
-//
-// Start with [Find], or with [Read] for one file. What sets a client apart is a row in one table.
-// Reading runs nothing, and one bad entry does not hide the others.
 package config
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/config/document"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
-// A Client is one agent client.
-type Client struct {
-	ID      string // as --client takes it
-	Name    string // as its makers write it
-	Desktop bool   // started from a dock or a menu, so with a short PATH
+// ClaudeCode is the ID of the one client for which preheat installs hooks.
+const ClaudeCode = "claude-code"
 
-	Start, Call Timeout // one key may serve both
-
-	MCP mcp.Client // how it behaves in a conversation, if that is known
-
-	ToolName string // what the model sees, with SERVER and TOOL filled in; empty if not known
-	MaxName  int    // the longest such name, or 0 if not known
-	Shortens bool   // the client cuts a longer name down by itself
-	MaxTools int    // of all servers together, or 0 if not known
-
-	syntax    document.Syntax
-	user      []string // its files, the strongest first; see [locate]
-	project   []string // its files, relative to a project
-	names     []string // other endings of a path that mark a file as this client's; never searched
-	climbs    bool     // project files count in every folder up to the repository's root
-	layered   bool     // its files merge, so one can switch another's entry on or off
-	maps      []string // where the servers are, as dotted paths; mcpServers if empty
-	marks     []string // keys, of the file or of an entry, that give the client away in a file of unknown place
-	variables dialect
-	passes    []string // the only variables that its servers inherit; all if empty
-
-	urlWins        bool // over a command in the same entry
-	untypedSSE     bool // a URL with no type speaks the old transport
-	ignoresEnabled bool
-}
-
-// A Timeout is a client's limit on a server's start or on a tool call.
-type Timeout struct {
-	Key         string        // in the entry; empty if there is none
-	Unit        time.Duration // of Key
-	Unconfirmed bool          // Key is only reported: read it, suggest it, never write it
-	Variable    string        // sets the limit for all servers, in milliseconds
-	Default     time.Duration // 0 if not known
-}
-
-// The IDs of the clients that get special care.
 const (
-	ClaudeCode = "claude-code"
-	codex      = "codex"
-	gemini     = "gemini-cli"
-	goose      = "goose"
-	opencode   = "opencode"
+	ms     = time.Millisecond
+	second = time.Second
 )
 
-const ms, second = time.Millisecond, time.Second
-
-// Where a file's place or shape fits several rows, the first counts.
+// table has a row for each client. Where a file's place or shape fits several rows, the first counts.
 var table = []Client{
 	{
 		ID: ClaudeCode, Name: "Claude Code",
@@ -74,42 +25,57 @@ var table = []Client{
 		},
 		Start:    Timeout{Variable: "MCP_TIMEOUT", Default: 30 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms, Variable: "MCP_TOOL_TIMEOUT"},
-		ToolName: "mcp__SERVER__TOOL", MaxName: 64,
-		user:    []string{"${CLAUDE_CONFIG_DIR:-~}/.claude.json"},
-		project: []string{".mcp.json"}, climbs: true,
+		ToolName: "mcp__SERVER__TOOL", MaxName: 64, DefersTools: true,
+		ShellPrefix: "CLAUDE_CODE_SHELL_PREFIX",
+		user:        []string{claudeState},
+		project:     []string{".mcp.json"}, climbs: wholeDisk,
 		names: []string{".claude.json", "managed-mcp.json"},
-		marks: []string{"projects", "alwaysLoad"}, variables: braced | keepsUnset,
+		marks: []string{"projects", "alwaysLoad"}, localScope: true,
+		ignores: []string{"disabled", "enabled", "cwd"}, untypedURL: needsType,
+		variables: braced | keepsUnset | keepsEmpty, redirect: "http://localhost/callback",
+		special: claude{},
 	},
 	{
 		ID: "claude-desktop", Name: "Claude Desktop", Desktop: true,
 		ToolName: "TOOL", MaxName: 64,
-		user:  []string{"${APP}/Claude/claude_desktop_config.json"},
+		user: []string{
+			"${LOCALAPPDATA}/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
+			"${APP}/Claude/claude_desktop_config.json",
+		},
 		names: []string{"claude_desktop_config.json"}, marks: []string{"preferences"},
 	},
 	{
-		ID: codex, Name: "Codex", syntax: document.TOML,
+		ID: "codex", Name: "Codex", syntax: document.TOML,
 		MCP: mcp.Client{
 			Name: "codex-mcp-client", Version: "2025-06-18", Capabilities: `{"elicitation":{"form":{},"url":{}}}`,
 			FallsBack: true, IgnoresListChanges: true, ListCache: "codex/tool-catalog-cache",
 		},
-		Start:    Timeout{Key: "startup_timeout_sec", Unit: second, Default: 30 * second},
+		Start:    Timeout{Key: "startup_timeout_sec", Unit: second, Default: 30 * second, millisKey: "startup_timeout_ms"},
 		Call:     Timeout{Key: "tool_timeout_sec", Unit: second, Default: 300 * second},
-		ToolName: "mcp__SERVER__TOOL", MaxName: 64, Shortens: true,
-		user:    []string{"${CODEX_HOME:-~/.codex}/config.toml"},
-		project: []string{".codex/config.toml"}, climbs: true, layered: true,
-		maps:   []string{"mcp_servers"},
-		passes: []string{"HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"},
+		TurnWait: Timeout{Key: "mcp_optional_startup_grace_ms", Unit: ms, Default: second},
+		ToolName: "mcp__SERVER__TOOL", MaxName: 64, Shortens: true, DefersTools: true,
+		Merges:  true,
+		user:    []string{codexConfig},
+		project: []string{".codex/config.toml"}, climbs: repository,
+		names:    []string{"*.config.toml"},
+		maps:     []string{"mcp_servers"},
+		passes:   []string{"HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"},
+		redirect: "http://127.0.0.1/callback",
+		special:  codex{},
 	},
 	{
-		ID: gemini, Name: "Gemini CLI",
+		ID: "gemini-cli", Name: "Gemini CLI",
 		MCP:      mcp.Client{Name: "gemini-cli-mcp-client", Version: mcp.LatestLegacy, Capabilities: `{"roots":{"listChanged":true}}`},
 		Start:    Timeout{Key: "timeout", Unit: ms, Default: 600 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms, Default: 600 * second},
 		ToolName: "mcp_SERVER_TOOL", MaxName: 63, Shortens: true,
-		user:    []string{"${GEMINI_CLI_HOME:-~}/.gemini/settings.json"},
+		WaitsForServers: true, OnlyInitializes: true,
+		user:    []string{geminiHome + "/settings.json"},
 		project: []string{".gemini/settings.json"},
 		names:   []string{"gemini-cli/settings.json", "GeminiCli/settings.json"},
 		marks:   []string{"mcp", "httpUrl", "trust"}, variables: braced | bare | keepsUnset, urlWins: true,
+		redirect: "http://localhost/oauth/callback",
+		special:  gemini{},
 	},
 	{
 		ID: "antigravity", Name: "Antigravity",
@@ -120,7 +86,7 @@ var table = []Client{
 			"antigravity/mcp_config.json", "antigravity-cli/mcp_config.json", ".agents/mcp_config.json",
 			".agent/mcp_config.json", "_agents/mcp_config.json", "_agent/mcp_config.json",
 		},
-		marks: []string{"timeoutSeconds"}, urlWins: true, ignoresEnabled: true,
+		marks: []string{"timeoutSeconds"}, urlWins: true, ignores: []string{"enabled"},
 	},
 	{
 		ID: "cursor", Name: "Cursor", Desktop: true,
@@ -129,7 +95,7 @@ var table = []Client{
 	{
 		ID: "vscode", Name: "VS Code", Desktop: true,
 		ToolName: "mcp_SERVER_TOOL", MaxName: 64, Shortens: true, MaxTools: 128,
-		user:    []string{"${APP}/Code/User/mcp.json", "${APP}/Code - Insiders/User/mcp.json"},
+		user: []string{"${APP}/Code/User/mcp.json", "${APP}/Code - Insiders/User/mcp.json"}, syncs: true,
 		project: []string{".vscode/mcp.json"},
 		names:   []string{"User/profiles/*/mcp.json", "User/settings.json", ".vscode/settings.json"},
 		maps:    []string{"servers", "mcp.servers"}, variables: editor,
@@ -139,9 +105,10 @@ var table = []Client{
 		Start:    Timeout{Key: "timeout", Unit: ms, Default: 30 * second},
 		Call:     Timeout{Key: "timeout", Unit: ms},
 		ToolName: "SERVER-TOOL",
-		user:     []string{"${COPILOT_HOME:-~/.copilot}/mcp-config.json"},
-		project:  []string{".mcp.json", ".github/mcp.json"}, climbs: true,
+		user:     []string{copilotHome + "/mcp-config.json"},
+		project:  []string{".mcp.json", ".github/mcp.json"}, climbs: repository,
 		names: []string{"mcp-config.json"}, marks: []string{"tools"}, variables: braced | bare,
+		special: copilot{},
 	},
 	{
 		ID: "windsurf", Name: "Windsurf", Desktop: true, MaxTools: 100,
@@ -157,24 +124,34 @@ var table = []Client{
 		maps:    []string{"context_servers"},
 	},
 	{
-		ID: opencode, Name: "opencode",
-		MCP:      mcp.Client{Name: "opencode", Version: mcp.LatestLegacy, Capabilities: `{"roots":{}}`},
-		Start:    Timeout{Key: "timeout", Unit: ms, Default: 30 * second},
-		Call:     Timeout{Key: "timeout", Unit: ms, Default: 60 * second},
-		ToolName: "SERVER_TOOL",
+		ID: "opencode", Name: "opencode",
+		MCP:             mcp.Client{Name: "opencode", Version: mcp.LatestLegacy, Capabilities: `{"roots":{}}`},
+		Start:           Timeout{Key: "timeout", Unit: ms, Default: 30 * second, nestedKey: "timeout.startup"},
+		Call:            Timeout{Key: "timeout", Unit: ms, Default: 60 * second, nestedKey: "timeout.request"},
+		ToolName:        "SERVER_TOOL",
+		WaitsForServers: true, OnlyInitializes: true, Merges: true,
 		user: []string{
+			"${OPENCODE_CONFIG_DIR}/opencode.jsonc", "${OPENCODE_CONFIG_DIR}/opencode.json",
+			"~/.opencode/opencode.jsonc", "~/.opencode/opencode.json",
 			"${OPENCODE_CONFIG}",
 			"${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.jsonc", "${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json",
+			"${XDG_CONFIG_HOME:-~/.config}/opencode/config.json",
 		},
-		project: []string{"opencode.jsonc", "opencode.json"}, climbs: true, layered: true,
+		project: []string{".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc", "opencode.json"}, climbs: repository,
 		maps: []string{"mcp.servers", "mcp"}, marks: []string{"environment", "$schema"}, variables: curly,
+		redirect: "http://127.0.0.1:19876/mcp/oauth/callback",
+		special:  opencode{},
 	},
 	{
 		ID: "cline", Name: "Cline", Desktop: true,
+		Start: Timeout{Key: "timeout", Unit: second, Default: 3 * second},
 		Call:  Timeout{Key: "timeout", Unit: second, Default: 60 * second},
-		user:  []string{"~/.cline/data/settings/cline_mcp_settings.json"},
+		user: []string{
+			"${CLINE_MCP_SETTINGS_PATH}|${CLINE_DATA_DIR}/settings/cline_mcp_settings.json|" +
+				"${CLINE_DIR:-~/.cline}/data/settings/cline_mcp_settings.json",
+		},
 		names: []string{"cline_mcp_settings.json"},
-		marks: []string{"transport", "transportType"}, variables: editor, untypedSSE: true,
+		marks: []string{"transport", "transportType"}, variables: editor, untypedURL: meansSSE,
 	},
 	{
 		ID: "roo", Name: "Roo Code", Desktop: true,
@@ -201,12 +178,13 @@ var table = []Client{
 		names: []string{".kiro/agents/*.json"}, variables: braced | keepsUnset,
 	},
 	{
-		ID: goose, Name: "Goose", syntax: document.YAML,
+		ID: "goose", Name: "Goose", syntax: document.YAML,
 		Start:    Timeout{Key: "timeout", Unit: second, Unconfirmed: true},
 		Call:     Timeout{Key: "timeout", Unit: second, Default: 300 * second},
 		ToolName: "SERVER__TOOL",
 		user:     []string{"~/.config/goose/config.yaml", "${APPDATA}/Block/goose/config/config.yaml"},
-		names:    []string{"goose/config.yaml"}, maps: []string{"extensions"},
+		names:    []string{"goose/config.yaml"}, maps: []string{"extensions"}, variables: ownEnvInRequests,
+		special: goose{},
 	},
 	{
 		ID: "continue", Name: "Continue", Desktop: true, syntax: document.YAML,
@@ -221,36 +199,4 @@ var table = []Client{
 var unknown = Client{
 	ID: "unknown", Name: "MCP config",
 	maps: []string{"mcpServers", "servers", "mcp_servers"}, variables: braced | editor | keepsUnset,
-}
-
-// ByID returns the client that --client names.
-func ByID(id string) (*Client, error) {
-	var known []string
-	for i := range table {
-		if table[i].ID == id {
-			return &table[i], nil
-		}
-		known = append(known, table[i].ID)
-	}
-	return nil, fmt.Errorf("no client is called %q; give one of %s", id, strings.Join(known, ", "))
-}
-
-// MCPClients returns the clients whose behaviour in a conversation is known.
-func MCPClients() mcp.Clients {
-	var known mcp.Clients
-	for i := range table {
-		if client := table[i].MCP; client.Name != "" {
-			client.ID = table[i].ID
-			known = append(known, client)
-		}
-	}
-	return known
-}
-
-// FullName returns the name under which the model sees a tool, or the tool's own if that is not known.
-func (c *Client) FullName(server, tool string) string {
-	if c.ToolName == "" {
-		return tool
-	}
-	return strings.NewReplacer("SERVER", server, "TOOL", tool).Replace(c.ToolName)
 }

@@ -50,6 +50,9 @@ type Options struct {
 	Required     bool
 	Modern       bool
 
+	// offered comes from the client's own config, and so has no flag.
+	offered ToolSet
+
 	// cleared names the flags that were given with their zero value. Any other value speaks for itself.
 	cleared []string
 }

@@ -104,7 +104,7 @@ func (o Override) narrowness() int {
 type Overrides []Override
 
 type overridesFile struct {
-	Version int      `json:"version"`
+	Version int       `json:"version"`
 	Servers Overrides `json:"servers"`
 }
 
