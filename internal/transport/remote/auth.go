@@ -15,15 +15,15 @@ import (
 
 // unauthorized acts on a 401 that no fresh token has mended. Some servers answer so for a session
 // that they have forgotten, so credentials that worked before get one new session.
-func (c *conn) unauthorized(x *exchange, r *refusal) {
+func (c *conn) unauthorized(x *exchange, r *statusError) {
 	var why error = r
-	earlier := c.secondTry()
+	earlier := c.previousLoss()
 	if earlier == nil && r.inSession && r.credentialed {
 		c.loseSession(x.Method, r)
 		return
 	}
 	if earlier != nil {
-		if first, ok := errors.AsType[*refusal](earlier.cause); ok && first.status == http.StatusUnauthorized {
+		if first, ok := errors.AsType[*statusError](earlier.cause); ok && first.status == http.StatusUnauthorized {
 			why = fmt.Errorf("%w, in a new session too: either the credentials are no longer good, or the server does not keep its sessions", r)
 		}
 	}
@@ -35,9 +35,9 @@ func (c *conn) unauthorized(x *exchange, r *refusal) {
 	c.end(c.needsLogin(fmt.Errorf("it %w", why)))
 }
 
-// stepUp acts on a request that needs more than the login allows. Where that is one call,
+// insufficientScope acts on a request that needs more than the login allows. Where that is one call,
 // the session stays good for the others.
-func (c *conn) stepUp(x *exchange, r *refusal) {
+func (c *conn) insufficientScope(x *exchange, r *statusError) {
 	c.tokens.Challenged(r.header)
 	scopes := text.Clip(text.Line(strings.Join(oauth.ChallengeIn(r.header).Scopes, " ")), 200)
 	err := c.needsLogin(fmt.Errorf("it wants more access than was granted (scope %q)", scopes))

@@ -37,17 +37,17 @@ type conn struct {
 	headers http.Header // the user's
 	pool    *pool
 	tokens  *oauth.Tokens // nil if the entry has its own Authorization
-	born    time.Time
+	started time.Time
 	tools   mcphttp.Tools
 
-	live    context.Context // ends when the link starts to, and its cause says why
-	end     context.CancelCauseFunc
-	flights context.Context // ends a grace later
-	abort   context.CancelFunc
-	workers sync.WaitGroup
-	to      transport.Receiver
-	heard   atomic.Int64 // when the server last sent anything, in Unix nanoseconds
-	goodbye sync.Once
+	live      context.Context // ends when the link starts to, and its cause says why
+	end       context.CancelCauseFunc
+	inFlight  context.Context // ends a grace later
+	abort     context.CancelFunc
+	workers   sync.WaitGroup
+	receiver  transport.Receiver
+	lastHeard atomic.Int64 // when the server last sent anything, in Unix nanoseconds
+	closeOnce sync.Once
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -56,17 +56,17 @@ type conn struct {
 	sent     int                  // how many messages there have been
 	open     map[string]*exchange // the requests that await a reply, by id
 	draining bool                 // nothing more will be sent
-	remoteState
+	sessionState
 }
 
 func newConn(e *endpoint, address *url.URL, headers http.Header) *conn {
-	c := &conn{endpoint: e, address: address, headers: headers, pool: &pool{Transport: e.transport()}, born: time.Now(), open: map[string]*exchange{}}
+	c := &conn{endpoint: e, address: address, headers: headers, pool: &pool{Transport: e.transport()}, started: time.Now(), open: map[string]*exchange{}}
 	if address.User == nil && headers.Get("Authorization") == "" {
 		c.tokens = oauth.At(e.home, e.server.URL).Open(c.pool, e.secrets)
 	}
 	c.changed.L = &c.mu
 	c.live, c.end = context.WithCancelCause(context.Background())
-	c.flights, c.abort = context.WithCancel(context.Background())
+	c.inFlight, c.abort = context.WithCancel(context.Background())
 	context.AfterFunc(c.live, func() { c.update(func() {}) })
 	return c
 }
@@ -81,7 +81,7 @@ func (c *conn) update(change func()) {
 
 // Send queues m.
 func (c *conn) Send(m jsonrpc.Message) {
-	parent := c.flights
+	parent := c.inFlight
 	if m.Method == mcp.Listen {
 		parent = c.live // it has no outcome to wait for
 	}
@@ -96,15 +96,15 @@ func (c *conn) Send(m jsonrpc.Message) {
 		case x.IsReply(): // it skips the queue, whose head may be waiting for it
 			c.workers.Go(func() { c.post(x) })
 		case x.Method == mcp.Cancelled:
-			c.withdraw(x)
+			c.cancelRequest(x)
 		default:
 			c.queue, c.backlog = append(c.queue, x), c.backlog+len(x.Body)
 		}
 	})
 }
 
-// withdraw acts on a cancellation. A request that has not left never will.
-func (c *conn) withdraw(notice *exchange) {
+// cancelRequest acts on a cancellation. A request that has not left never will.
+func (c *conn) cancelRequest(notice *exchange) {
 	id := string(notice.Body.Get("requestId"))
 	x := c.open[id]
 	if x == nil {
@@ -134,7 +134,7 @@ func (*conn) Flush() {}
 
 // Receive posts what is sent and delivers what comes back, until the link ends.
 func (c *conn) Receive(r transport.Receiver) error {
-	c.to = r
+	c.receiver = r
 	for x := c.next(); x != nil; x = c.next() {
 		c.workers.Go(func() { c.post(x) })
 		c.waitTurn(x)
@@ -146,7 +146,7 @@ func (c *conn) Receive(r transport.Receiver) error {
 	c.abort()
 
 	why := c.redacted(context.Cause(c.live))
-	for left := c.takeOpen(); len(left) > 0; left = c.takeOpen() {
+	for left := c.takeAllOpen(); len(left) > 0; left = c.takeAllOpen() {
 		for _, x := range left {
 			r.Failed(x.failure(why))
 		}
@@ -199,8 +199,8 @@ func (c *conn) waitTurn(x *exchange) {
 	}
 }
 
-// takeOpen removes the open requests, and returns them in the order that they were sent.
-func (c *conn) takeOpen() (left []*exchange) {
+// takeAllOpen removes the open requests, and returns them in the order that they were sent.
+func (c *conn) takeAllOpen() (left []*exchange) {
 	c.update(func() {
 		left = slices.SortedFunc(maps.Values(c.open), func(a, b *exchange) int { return cmp.Compare(a.order, b.order) })
 		clear(c.open)
@@ -208,8 +208,8 @@ func (c *conn) takeOpen() (left []*exchange) {
 	return left
 }
 
-// settle ends the wait for the request with this id, and returns it if it was still open.
-func (c *conn) settle(id jsonrpc.Value) (x *exchange) {
+// takeOpen ends the wait for the request with this id, and returns it if it was still open.
+func (c *conn) takeOpen(id jsonrpc.Value) (x *exchange) {
 	c.update(func() {
 		x = c.open[string(id)]
 		delete(c.open, string(id))
@@ -221,16 +221,16 @@ func (c *conn) settle(id jsonrpc.Value) (x *exchange) {
 func (c *conn) fail(x *exchange, err error) {
 	err = c.redacted(err)
 	if x.Kind != jsonrpc.Request {
-		c.note("could not be sent " + cmp.Or(x.Method, "a reply") + ": it " + err.Error())
-	} else if c.settle(x.ID) != nil {
+		c.warn("could not be sent " + cmp.Or(x.Method, "a reply") + ": it " + err.Error())
+	} else if c.takeOpen(x.ID) != nil {
 		x.settled.open()
-		c.to.Failed(x.failure(err))
-		c.to.Flush()
+		c.receiver.Failed(x.failure(err))
+		c.receiver.Flush()
 	}
 }
 
-// note logs something about the server that no request is failed for.
-func (c *conn) note(what string) {
+// warn logs something about the server that no request is failed for.
+func (c *conn) warn(what string) {
 	c.out.Stderr([]byte(c.secrets.Redact("preheat: " + c.server.Name + " " + what)))
 }
 
@@ -243,7 +243,7 @@ func (c *conn) Backlog() int {
 
 // Vitals knows only when the server last sent something.
 func (c *conn) Vitals() (v transport.Vitals) {
-	if heard := c.heard.Load(); heard != 0 {
+	if heard := c.lastHeard.Load(); heard != 0 {
 		v.LastOutput = time.Unix(0, heard)
 	}
 	return v
@@ -254,7 +254,7 @@ func (c *conn) CloseInput() { c.update(func() { c.draining = true }) }
 
 // Close hangs up, and ends the session if there is one.
 func (c *conn) Close() {
-	c.goodbye.Do(func() {
+	c.closeOnce.Do(func() {
 		c.end(errClosed)
 		c.abort()
 		var token string

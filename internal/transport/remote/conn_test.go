@@ -186,7 +186,7 @@ func TestOnlyWhatDidNotRunIsSentAgain(t *testing.T) {
 	}
 }
 
-func TestOpeningsAndListsOutlastAPassingFault(t *testing.T) {
+func TestHandshakesAndListsOutlastAPassingFault(t *testing.T) {
 	for _, method := range []string{mcp.Initialize, mcp.Discover, mcp.Tools.Method(), mcp.Templates.Method()} {
 		run(t, server.Spec{}, on{method: inTurn(status(502, ""), visit.drop, status(500, "", "Retry-After", "2"))}, func(g *rig) {
 			start := time.Now()

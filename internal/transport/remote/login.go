@@ -36,27 +36,27 @@ func Login(ctx context.Context, s server.Spec, h state.Dir, o oauth.Options) (oa
 	return receipt, nil
 }
 
-// challenge returns the header of the 401 with which the server meets an opening, or nil if it does not.
+// challenge returns the header of the 401 with which the server meets a handshake, or nil if it does not.
 func (c *conn) challenge(ctx context.Context) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	opening := handshake.NewRequest(mcp.LatestLegacy, jsonrpc.EmptyObject, mcp.OwnInfo())
-	x := newExchange(ctx, opening.Message(jsonrpc.Int(1)))
+	first := handshake.NewRequest(mcp.LatestLegacy, jsonrpc.EmptyObject, mcp.OwnInfo())
+	x := newExchange(ctx, first.Message(jsonrpc.Int(1)))
 	defer x.cancel()
 	response, err := c.submit(x)
-	if suggestsOther(err, x) {
+	if suggestsOtherProtocol(err, x) {
 		response, err = c.get(ctx, "") // the old transport opens with this
 	}
-	refused, isRefusal := errors.AsType[*refusal](err)
+	refused, isStatus := errors.AsType[*statusError](err)
 	switch {
 	case err == nil:
 		c.joinSession(response) // for Close to end
 		return nil, response.Body.Close()
-	case isRefusal && (refused.elsewhere || refused.status/100 != 4 || refused.busy()):
+	case isStatus && (refused.elsewhere || refused.status/100 != 4 || refused.busy()):
 		return nil, err
-	case isRefusal && refused.status == http.StatusUnauthorized:
+	case isStatus && refused.status == http.StatusUnauthorized:
 		return refused.header, nil
-	case isRefusal || errors.Is(err, errNoStream):
+	case isStatus || errors.Is(err, errNoStream):
 		return nil, nil
 	}
 	return nil, c.unreachable(err)

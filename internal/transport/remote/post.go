@@ -18,7 +18,7 @@ const (
 	retryBudget = 20 * time.Second
 )
 
-var errWithdrawn = errors.New("was not sent a cancelled request")
+var errCancelled = errors.New("was not sent a cancelled request")
 
 // post takes one message to the server and sees it through.
 func (c *conn) post(x *exchange) {
@@ -33,21 +33,21 @@ func (c *conn) post(x *exchange) {
 		err = c.discover(x)
 	case mcp.Initialized:
 		await(c.listen().done, headStart) // the server may ask for roots at once, on that stream
-		err = c.converse(x)
+		err = c.postAndRead(x)
 	case mcp.Listen:
 		err = c.subscribe(x)
 	case mcp.CallTool:
 		err = c.call(x)
 	default:
-		err = c.converse(x)
+		err = c.postAndRead(x)
 	}
 	if err != nil && x.ctx.Err() == nil && !x.settled.isOpen() {
-		c.judge(x, err)
+		c.handleFailure(x, err)
 	}
 }
 
-// converse posts x and delivers what comes back.
-func (c *conn) converse(x *exchange) error {
+// postAndRead posts x and delivers what comes back.
+func (c *conn) postAndRead(x *exchange) error {
 	response, err := c.submit(x)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (c *conn) submit(x *exchange) (*http.Response, error) {
 			x.received.open()
 			return response, nil
 		}
-		refused, ok := errors.AsType[*refusal](err)
+		refused, ok := errors.AsType[*statusError](err)
 		if _, unsent := errors.AsType[loginError](err); unsent || ok && refused.didNotRun() {
 			x.mayHaveRun.Store(false)
 		}
@@ -89,21 +89,21 @@ func (c *conn) submit(x *exchange) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	return nil, errWithdrawn
+	return nil, errCancelled
 }
 
 // retryIn says whether x may be sent again after err, and when. That is so if the server turned it
 // away for now, or if x changes nothing and met what may be a passing fault.
 func retryIn(x *exchange, err error, retries int) (wait time.Duration, again bool) {
 	wait = 100 * time.Millisecond << retries // short, since the fault may be here to stay
-	refused, isRefusal := errors.AsType[*refusal](err)
+	refused, isStatus := errors.AsType[*statusError](err)
 	harmless := describesServer(x.Method) || x.Method == mcp.Initialized
 	switch {
-	case !isRefusal:
+	case !isStatus:
 		return wait, harmless && x.mayHaveRun.Load() && x.ctx.Err() == nil
 	case refused.busy():
 		wait *= 5
-	case !harmless || !refused.faulty(x.ID):
+	case !harmless || !refused.isServerFault(x.ID):
 		return 0, false
 	}
 	if asked, given := refused.retryAfter(); given {
@@ -115,17 +115,17 @@ func retryIn(x *exchange, err error, retries int) (wait time.Duration, again boo
 // describesServer reports whether a method only asks what the server is and offers.
 func describesServer(method string) bool {
 	_, isList := mcp.ListOf(method)
-	return isList || isOpening(method)
+	return isList || isHandshake(method)
 }
 
-// judge decides what a message's failure means: an answer, the end of that message, or of the link.
-func (c *conn) judge(x *exchange, err error) {
-	refused, isRefusal := errors.AsType[*refusal](err)
+// handleFailure decides what a message's failure means: an answer, the end of that message, or of the link.
+func (c *conn) handleFailure(x *exchange, err error) {
+	refused, isStatus := errors.AsType[*statusError](err)
 	_, isLogin := errors.AsType[loginError](err)
 	_, isBroken := errors.AsType[replyError](err)
 	switch {
-	case isRefusal && !isBroken:
-		c.judgeRefusal(x, refused)
+	case isStatus && !isBroken:
+		c.handleStatus(x, refused)
 	case isBroken:
 		c.fail(x, err)
 	case errors.Is(err, oauth.ErrChanged):
@@ -136,16 +136,16 @@ func (c *conn) judge(x *exchange, err error) {
 		c.fail(x, fmt.Errorf("was not asked, because %w", err))
 	case x.mayHaveRun.Load():
 		c.fail(x, dropped(err))
-	case c.worthKeeping():
+	case c.hasSomethingToLose():
 		c.fail(x, c.unreachable(err))
 	default:
 		c.end(c.unreachable(err))
 	}
 }
 
-// worthKeeping reports whether ending the link over a failed connection would lose anything:
+// hasSomethingToLose reports whether ending the link over a failed connection would lose anything:
 // a session that may outlast the outage, or a reply on its way.
-func (c *conn) worthKeeping() bool {
+func (c *conn) hasSomethingToLose() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, x := range c.open {
@@ -156,7 +156,7 @@ func (c *conn) worthKeeping() bool {
 	return c.inSession()
 }
 
-func (c *conn) judgeRefusal(x *exchange, r *refusal) {
+func (c *conn) handleStatus(x *exchange, r *statusError) {
 	reply, hasReply := r.reply()
 	switch {
 	case r.elsewhere && r.status == http.StatusUnauthorized:
@@ -164,12 +164,12 @@ func (c *conn) judgeRefusal(x *exchange, r *refusal) {
 	case r.status == http.StatusUnauthorized:
 		c.unauthorized(x, r)
 	case r.status == http.StatusForbidden && c.tokens != nil && !r.elsewhere && oauth.ChallengeIn(r.header).Error == "insufficient_scope":
-		c.stepUp(x, r)
+		c.insufficientScope(x, r)
 	case r.forgotSession(x.ID):
 		c.loseSession(x.Method, r)
-	case isOpening(x.Method) && !r.misaddressed():
+	case isHandshake(x.Method) && !r.misaddressed():
 		if wait, given := r.retryAfter(); given {
-			c.holdOff(wait)
+			c.delayNextDial(wait)
 		}
 		c.fail(x, r)
 	case x.Kind == jsonrpc.Request && hasReply && (reply.ID.Equal(x.ID) || reply.ID == nil && r.misaddressed()):
@@ -179,7 +179,7 @@ func (c *conn) judgeRefusal(x *exchange, r *refusal) {
 	}
 }
 
-func (e *endpoint) holdOff(wait time.Duration) {
+func (e *endpoint) delayNextDial(wait time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.notBefore = time.Now().Add(wait)

@@ -90,14 +90,14 @@ func unpack(data []byte, each func(jsonrpc.Message)) error {
 	return nil
 }
 
-// pump hands over the messages of one connection until it ends, and counts them.
-func (c *conn) pump(events *mcphttp.Reader, each func(jsonrpc.Message)) (count int, err error) {
+// readEvents hands over the messages of one connection until it ends, and counts them.
+func (c *conn) readEvents(events *mcphttp.Reader, each func(jsonrpc.Message)) (count int, err error) {
 	for ; ; count++ {
 		event, err := events.Next()
 		if err != nil {
 			return count, err
 		}
-		c.heard.Store(time.Now().UnixNano())
+		c.lastHeard.Store(time.Now().UnixNano())
 		if event.Type != "message" {
 			continue
 		}
@@ -126,7 +126,7 @@ func (c *conn) reject(bad jsonrpc.BadLine) {
 // deliver passes a message on, having learned from it what later requests need.
 func (c *conn) deliver(m jsonrpc.Message) {
 	if m.IsReply() {
-		x := c.settle(m.ID)
+		x := c.takeOpen(m.ID)
 		if x == nil {
 			return
 		}
@@ -140,10 +140,10 @@ func (c *conn) deliver(m jsonrpc.Message) {
 		case x.Method == mcp.Discover:
 			c.update(func() { c.version = cmp.Or(c.version, x.version) })
 		case x.modern && x.Method == mcp.Tools.Method():
-			m.Body = c.tools.Learn(m.Body, c.note)
+			m.Body = c.tools.Learn(m.Body, c.warn)
 		}
 		c.served(x)
 	}
-	c.to.Send(m)
-	c.to.Flush()
+	c.receiver.Send(m)
+	c.receiver.Flush()
 }

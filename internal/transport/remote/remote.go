@@ -52,8 +52,8 @@ type endpoint struct {
 	limit     int // for one message
 
 	mu        sync.Mutex
-	notBefore time.Time // from the Retry-After of a refused opening
-	lost      *loss     // how the last session ended, until the next has done better
+	notBefore time.Time    // from the Retry-After of a refused handshake
+	lost      *sessionLoss // how the last session ended, until the next has done better
 }
 
 func newEndpoint(s server.Spec, h state.Dir, secrets *secret.Set, out transport.Output) *endpoint {

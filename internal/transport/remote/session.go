@@ -14,8 +14,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// remoteState is what a link has learned about its server.
-type remoteState struct {
+// sessionState is what a link has learned about its server.
+type sessionState struct {
 	version string   // for messages that do not name one
 	session string   // the Mcp-Session-Id
 	issuer  string   // the origin that gave it
@@ -23,18 +23,18 @@ type remoteState struct {
 
 	listening      bool
 	streamRefusals int
-	otherEra       bool // an opening was refused in a way that suggests the other one
+	otherEra       bool // a handshake was refused in a way that suggests the other one
 }
 
-func (s remoteState) inSession() bool { return s.session != "" || s.postTo != nil }
+func (s sessionState) inSession() bool { return s.session != "" || s.postTo != nil }
 
-func (c *conn) snapshot() remoteState {
+func (c *conn) snapshot() sessionState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.remoteState
+	return c.sessionState
 }
 
-func isOpening(method string) bool {
+func isHandshake(method string) bool {
 	return method == mcp.Initialize || method == mcp.Discover
 }
 
@@ -44,8 +44,8 @@ func (c *conn) discover(x *exchange) error {
 		c.deliver(mcp.NoSuchMethod(x.ID))
 		return nil
 	}
-	err := c.converse(x)
-	if _, noReply := errors.AsType[replyError](err); noReply && !errors.Is(err, errDropped) || suggestsOther(err, x) {
+	err := c.postAndRead(x)
+	if _, noReply := errors.AsType[replyError](err); noReply && !errors.Is(err, errDropped) || suggestsOtherProtocol(err, x) {
 		return c.suggestOtherEra(x, err)
 	}
 	return err
@@ -55,37 +55,37 @@ func (c *conn) discover(x *exchange) error {
 func (c *conn) initialize(x *exchange) error {
 	c.update(func() { c.version, c.session = "", "" })
 	if c.server.SSE {
-		if err := c.openOldTransport(); err != nil && !suggestsOther(err, x) {
+		if err := c.openOldTransport(); err != nil && !suggestsOtherProtocol(err, x) {
 			return err
 		}
 	}
-	err := c.converse(x)
-	if !suggestsOther(err, x) || c.snapshot().postTo != nil {
+	err := c.postAndRead(x)
+	if !suggestsOtherProtocol(err, x) || c.snapshot().postTo != nil {
 		return err
 	}
-	if oldErr := c.openOldTransport(); suggestsOther(oldErr, x) {
+	if oldErr := c.openOldTransport(); suggestsOtherProtocol(oldErr, x) {
 		return c.suggestOtherEra(x, err)
 	} else if oldErr != nil {
 		return oldErr
 	}
-	return c.converse(x)
+	return c.postAndRead(x)
 }
 
 func (c *conn) joinSession(response *http.Response) {
 	c.update(func() { c.session, c.issuer = response.Header.Get(mcphttp.Session), origin(response.Request.URL) })
 }
 
-// suggestsOther reports whether err refuses an opening without answering it.
-func suggestsOther(err error, opening *exchange) bool {
-	refused, ok := errors.AsType[*refusal](err)
+// suggestsOtherProtocol reports whether err refuses a handshake without answering it.
+func suggestsOtherProtocol(err error, first *exchange) bool {
+	refused, ok := errors.AsType[*statusError](err)
 	if !ok {
 		return errors.Is(err, errNoStream)
 	}
 	reply, _ := refused.reply()
-	return refused.misaddressed() && !isModernError(reply) && !refused.answers(opening.ID)
+	return refused.misaddressed() && !isModernError(reply) && !refused.answers(first.ID)
 }
 
-// suggestOtherEra answers the first opening that HTTP refuses as a process of the other era would.
+// suggestOtherEra answers the first handshake that HTTP refuses as a process of the other era would.
 // If both are refused, the URL is no MCP server.
 func (c *conn) suggestOtherEra(x *exchange, why error) error {
 	var again bool
@@ -100,7 +100,7 @@ func (c *conn) suggestOtherEra(x *exchange, why error) error {
 // openOldTransport opens the stream of the HTTP+SSE transport, which begins with the address to post to.
 func (c *conn) openOldTransport() error {
 	ctx, hangUp := context.WithCancel(c.live)
-	silent := time.AfterFunc(settledIn, hangUp)
+	silent := time.AfterFunc(stableAfter, hangUp)
 	response, err := c.get(ctx, "")
 	var events *mcphttp.Reader
 	var postTo *url.URL
@@ -119,7 +119,7 @@ func (c *conn) openOldTransport() error {
 	c.workers.Go(func() {
 		defer hangUp()
 		defer response.Body.Close()
-		_, err := c.pump(events, c.deliver)
+		_, err := c.readEvents(events, c.deliver)
 		c.loseSession("", fmt.Errorf("closed its event stream (%w)", err))
 	})
 	return nil
@@ -137,8 +137,8 @@ func (c *conn) readEndpoint(events *mcphttp.Reader, base *url.URL) (*url.URL, er
 	return postTo, nil
 }
 
-// A loss is the end of a session that the server brought about.
-type loss struct {
+// A sessionLoss is the end of a session that the server brought about.
+type sessionLoss struct {
 	method string // of the message that met it
 	cause  error
 }
@@ -150,23 +150,23 @@ func (c *conn) loseSession(method string, cause error) {
 	if c.live.Err() != nil {
 		return
 	}
-	if c.secondTry() != nil {
+	if c.previousLoss() != nil {
 		c.end(fmt.Errorf("%w, in a new session too", cause))
 		return
 	}
 	c.endpoint.mu.Lock()
 	defer c.endpoint.mu.Unlock()
 	if c.live.Err() == nil {
-		c.lost = &loss{method, cause}
+		c.lost = &sessionLoss{method, cause}
 		c.end(sessionLost(fmt.Errorf("it %w", cause)))
 	}
 }
 
-// secondTry returns the loss that this link was made to mend, if it has yet to do so.
-func (c *conn) secondTry() *loss {
+// previousLoss returns the sessionLoss that this link was made to mend, if it has yet to do so.
+func (c *conn) previousLoss() *sessionLoss {
 	c.endpoint.mu.Lock()
 	defer c.endpoint.mu.Unlock()
-	if c.live.Err() != nil || time.Since(c.born) > settledIn {
+	if c.live.Err() != nil || time.Since(c.started) > stableAfter {
 		return nil
 	}
 	return c.lost
@@ -174,7 +174,7 @@ func (c *conn) secondTry() *loss {
 
 // served notes that the server has answered x, so it is within reach and the session holds.
 func (c *conn) served(x *exchange) {
-	if isOpening(x.Method) {
+	if isHandshake(x.Method) {
 		return
 	}
 	c.endpoint.mu.Lock()

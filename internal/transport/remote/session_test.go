@@ -37,13 +37,13 @@ func TestSignsOfTheOtherEra(t *testing.T) {
 		"dropped":            {visit.drop, failed},
 		"dropped in a body":  {func(v visit) { v.stream(": wait\n\n"); v.drop() }, failed},
 	} {
-		for _, opening := range []string{mcp.Discover, mcp.Initialize} {
-			t.Run(name+" for "+opening, func(t *testing.T) {
-				run(t, server.Spec{}, on{opening: c.way}, func(g *rig) {
-					if opening == mcp.Discover {
+		for _, first := range []string{mcp.Discover, mcp.Initialize} {
+			t.Run(name+" for "+first, func(t *testing.T) {
+				run(t, server.Spec{}, on{first: c.way}, func(g *rig) {
+					if first == mcp.Discover {
 						g.beModern()
 					}
-					g.send(opening, `{}`)
+					g.send(first, `{}`)
 					select {
 					case m := <-g.messages:
 						if m.Code() != c.code {

@@ -17,8 +17,8 @@ import (
 const (
 	// maxReconnects is how many connections in a row may bring nothing before a stream is given up.
 	maxReconnects = 5
-	// settledIn is how long a connection or a session must last to count as a good one.
-	settledIn = 10 * time.Second
+	// stableAfter is how long a connection or a session must last to count as a good one.
+	stableAfter = 10 * time.Second
 )
 
 var errNoStream = errors.New("answered without an event stream")
@@ -30,8 +30,8 @@ type backoff struct {
 }
 
 // wait sleeps until the next connection is due, and reports false if there is to be none.
-func (b *backoff) wait(ctx context.Context, fruitful bool, retry time.Duration) bool {
-	if b.failures++; fruitful || !b.since.IsZero() && time.Since(b.since) > settledIn {
+func (b *backoff) wait(ctx context.Context, progressed bool, retry time.Duration) bool {
+	if b.failures++; progressed || !b.since.IsZero() && time.Since(b.since) > stableAfter {
 		b.failures = 0
 	}
 	due := b.failures <= maxReconnects && sleep(ctx, cmp.Or(retry, 100*time.Millisecond<<b.failures))
@@ -64,13 +64,13 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(jsonrpc.Message
 	for {
 		events := mcphttp.NewReader(body, c.limit)
 		events.Cursor = cursor
-		_, err := c.pump(events, func(m jsonrpc.Message) { each(x.claim(m)) })
+		_, err := c.readEvents(events, func(m jsonrpc.Message) { each(x.claim(m)) })
 		_ = body.Close()
 		if x.settled.isOpen() {
 			return nil
 		}
-		fruitful := events.Cursor.LastID != cursor.LastID || events.Cursor.Retry > 0 && errors.Is(err, io.EOF)
-		if cursor = events.Cursor; x.modern || cursor.LastID == "" || !pace.wait(x.ctx, fruitful, cursor.Retry) {
+		progressed := events.Cursor.LastID != cursor.LastID || events.Cursor.Retry > 0 && errors.Is(err, io.EOF)
+		if cursor = events.Cursor; x.modern || cursor.LastID == "" || !pace.wait(x.ctx, progressed, cursor.Retry) {
 			return dropped(err)
 		}
 		response, err := c.get(x.ctx, cursor.LastID) //nolint:bodyclose // the next round closes it
@@ -93,37 +93,37 @@ func (c *conn) listen() latch {
 	}
 	c.listening = true
 	c.workers.Go(func() {
-		refusals := c.stand(answered)
+		refusals := c.keepListening(answered)
 		c.update(func() { c.listening, c.streamRefusals = false, c.streamRefusals+refusals })
 	})
 	return answered
 }
 
-// stand keeps the standing stream open. When it gives up, the next reply starts it again, so
+// keepListening keeps the standing stream open. When it gives up, the next reply starts it again, so
 // nothing polls a server that is away. It returns how much the end counts against another try.
-func (c *conn) stand(answered latch) (refusals int) {
+func (c *conn) keepListening(answered latch) (refusals int) {
 	var cursor mcphttp.Cursor
 	pace := backoff{since: time.Now()}
 	for {
 		response, err := c.get(c.live, cursor.LastID)
 		answered.open()
-		refused, isRefusal := errors.AsType[*refusal](err)
-		var fruitful bool
+		refused, isStatus := errors.AsType[*statusError](err)
+		var progressed bool
 		switch {
 		case err == nil:
 			events := mcphttp.NewReader(response.Body, c.limit)
 			events.Cursor = cursor
-			count, _ := c.pump(events, c.deliver)
-			fruitful, cursor = count > 0 || events.Cursor.LastID != cursor.LastID, events.Cursor
+			count, _ := c.readEvents(events, c.deliver)
+			progressed, cursor = count > 0 || events.Cursor.LastID != cursor.LastID, events.Cursor
 			_ = response.Body.Close()
-		case isRefusal && refused.status == http.StatusMethodNotAllowed:
+		case isStatus && refused.status == http.StatusMethodNotAllowed:
 			return 2
-		case isRefusal && refused.misaddressed() || errors.Is(err, errNoStream):
+		case isStatus && refused.misaddressed() || errors.Is(err, errNoStream):
 			return 1 // some servers refuse it only until they are initialized
-		case isRefusal && (refused.busy() || refused.status == http.StatusUnauthorized):
+		case isStatus && (refused.busy() || refused.status == http.StatusUnauthorized):
 			return 0
 		}
-		if pace.wait(c.live, fruitful, cursor.Retry) {
+		if pace.wait(c.live, progressed, cursor.Retry) {
 			continue
 		}
 		if err == nil {
@@ -156,9 +156,9 @@ func (c *conn) subscribe(x *exchange) error {
 		if err == nil {
 			err = c.read(x, response, each)
 		}
-		refused, isRefusal := errors.AsType[*refusal](err)
+		refused, isStatus := errors.AsType[*statusError](err)
 		_, isLogin := errors.AsType[loginError](err)
-		if err == nil || !acknowledged || isLogin || isRefusal && refused.status < 500 || !pace.wait(x.ctx, false, 0) {
+		if err == nil || !acknowledged || isLogin || isStatus && refused.status < 500 || !pace.wait(x.ctx, false, 0) {
 			return err
 		}
 	}

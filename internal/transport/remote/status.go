@@ -13,8 +13,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-// A refusal is a response with any status but 2xx.
-type refusal struct {
+// A statusError is a response with any status but 2xx.
+type statusError struct {
 	status int
 	header http.Header
 	body   []byte
@@ -25,7 +25,7 @@ type refusal struct {
 	elsewhere    bool // it came from another origin, after a redirect
 }
 
-func (r *refusal) Error() string {
+func (r *statusError) Error() string {
 	words := strings.TrimSpace(fmt.Sprintf("answered HTTP %d %s", r.status, http.StatusText(r.status)))
 	if wait, given := r.retryAfter(); given {
 		words += " and asked to wait " + text.Duration(wait)
@@ -56,7 +56,7 @@ func (c *conn) detail(response *http.Response, body []byte) string {
 	return text.Clip(words, 300)
 }
 
-func (r *refusal) retryAfter() (wait time.Duration, given bool) {
+func (r *statusError) retryAfter() (wait time.Duration, given bool) {
 	value := r.header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second, true
@@ -69,24 +69,24 @@ func (r *refusal) retryAfter() (wait time.Duration, given bool) {
 
 // busy reports whether the server turned the request away for now. A bare 503 proves nothing:
 // proxies also send one when the server hangs up in the middle of a request.
-func (r *refusal) busy() bool {
+func (r *statusError) busy() bool {
 	_, given := r.retryAfter()
 	return r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable && given
 }
 
-// faulty reports whether this is a 5xx, and not the server's own answer to the request with this id.
-func (r *refusal) faulty(id jsonrpc.Value) bool {
+// isServerFault reports whether this is a 5xx, and not the server's own answer to the request with this id.
+func (r *statusError) isServerFault(id jsonrpc.Value) bool {
 	return r.status >= http.StatusInternalServerError && !r.answers(id)
 }
 
 // answers reports whether the body is the reply to the request with this id.
-func (r *refusal) answers(id jsonrpc.Value) bool {
+func (r *statusError) answers(id jsonrpc.Value) bool {
 	reply, _ := r.reply()
 	return id != nil && reply.ID.Equal(id)
 }
 
 // didNotRun reports whether the status proves that the request had no effect.
-func (r *refusal) didNotRun() bool {
+func (r *statusError) didNotRun() bool {
 	switch r.status {
 	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
 		http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired,
@@ -97,7 +97,7 @@ func (r *refusal) didNotRun() bool {
 }
 
 // misaddressed reports whether the status may mean that the URL speaks another era or transport.
-func (r *refusal) misaddressed() bool {
+func (r *statusError) misaddressed() bool {
 	switch r.status {
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
 		http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
@@ -107,14 +107,14 @@ func (r *refusal) misaddressed() bool {
 }
 
 // reply returns the JSON-RPC error in the body, if there is one.
-func (r *refusal) reply() (jsonrpc.Message, bool) {
+func (r *statusError) reply() (jsonrpc.Message, bool) {
 	m, err := parse(r.body)
 	return m, err == nil && m.Kind == jsonrpc.Error
 }
 
 // forgotSession reports whether the server no longer knows the session. The status for that
 // is 404, but servers written after the TypeScript SDK's examples say it with 400.
-func (r *refusal) forgotSession(id jsonrpc.Value) bool {
+func (r *statusError) forgotSession(id jsonrpc.Value) bool {
 	reply, _ := r.reply()
 	said := strings.ToLower(r.detail)
 	switch {

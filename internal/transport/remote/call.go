@@ -13,15 +13,15 @@ import (
 // call posts a tool call. If the server misses a header, the tool has changed since it was listed:
 // the call did not run, and goes once more with the headers that the tool now wants.
 func (c *conn) call(x *exchange) error {
-	err := c.converse(x)
-	refused, ok := errors.AsType[*refusal](err)
+	err := c.postAndRead(x)
+	refused, ok := errors.AsType[*statusError](err)
 	if _, broken := errors.AsType[replyError](err); !ok || broken || !x.modern || refused.status != http.StatusBadRequest {
 		return err
 	}
 	if reply, _ := refused.reply(); reply.Code() != mcp.CodeHeaderMismatch || c.relist(x) != nil {
 		return err
 	}
-	return c.converse(x)
+	return c.postAndRead(x)
 }
 
 // relist fetches the tools on behalf of a call.
@@ -36,7 +36,7 @@ func (c *conn) relist(call *exchange) error {
 		if err == nil {
 			err = c.read(x, response, func(m jsonrpc.Message) {
 				if m.Kind == jsonrpc.Result {
-					page = c.tools.Learn(m.Body, c.note)
+					page = c.tools.Learn(m.Body, c.warn)
 					x.settled.open()
 				}
 			})

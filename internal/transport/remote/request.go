@@ -16,7 +16,7 @@ func versionOf(m jsonrpc.Message) string {
 	return m.Body.Get(mcp.Meta, mcp.MetaVersion).Text()
 }
 
-// sessionRequest starts a request with what the opening has settled.
+// sessionRequest starts a request with what the handshake has settled.
 func (c *conn) sessionRequest(method string) request {
 	s := c.snapshot()
 	r := request{method: method, url: c.address, header: http.Header{}, inSession: s.inSession()}

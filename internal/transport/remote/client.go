@@ -31,7 +31,7 @@ type request struct {
 }
 
 // do makes a request with the user's credentials, renewing a token that the server rejects.
-// Any status but 2xx is a [*refusal].
+// Any status but 2xx is a [*statusError].
 func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
 	if c.tokens == nil {
 		return c.roundTrip(ctx, r, "")
@@ -58,7 +58,7 @@ func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
 
 // blamesToken reports whether another token might mend err.
 func (c *conn) blamesToken(ctx context.Context, r request, err error, token oauth.Token) bool {
-	refused, ok := errors.AsType[*refusal](err)
+	refused, ok := errors.AsType[*statusError](err)
 	switch {
 	case !ok || refused.status != http.StatusUnauthorized || refused.elsewhere || token.Value == "" || token.Renewed:
 		return false
@@ -110,14 +110,14 @@ func (c *conn) roundTrip(ctx context.Context, r request, token string) (*http.Re
 	if err != nil {
 		return nil, err
 	}
-	c.heard.Store(time.Now().UnixNano())
+	c.lastHeard.Store(time.Now().UnixNano())
 	if response.StatusCode/100 == 2 {
 		return response, nil
 	}
 	defer response.Body.Close()
 	defer time.AfterFunc(grace, func() { _ = response.Body.Close() }).Stop() // the status has said enough
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
-	refused := &refusal{status: response.StatusCode, header: response.Header, body: body, inSession: r.inSession}
+	refused := &statusError{status: response.StatusCode, header: response.Header, body: body, inSession: r.inSession}
 	refused.detail = c.detail(response, body)
 	refused.elsewhere = !c.trusts(response.Request.URL)
 	refused.credentialed = req.Header.Get("Authorization") != "" || len(c.headers) > 0
