@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport/remote"
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
@@ -30,6 +30,7 @@ type loginOptions struct {
 	port      uint16
 	noBrowser bool
 	logout    bool
+	renew     bool
 }
 
 func (a *app) loginCommand() *cobra.Command {
@@ -38,15 +39,26 @@ func (a *app) loginCommand() *cobra.Command {
 		Use:   "login [flags] NAME|URL",
 		Short: "Sign in to a remote server",
 		Long: `Login signs in to a remote server with OAuth, for every session that uses its URL.
-Running sessions pick the login up on their next call.
+Running sessions pick the login up on their next call. If the server's config entry names
+scopes, a client or a redirect address, the login uses those.
 
 Without a browser, open the address that it prints on any machine, and paste back the
 address at which that browser ends up.`,
 		Example: `  preheat login https://mcp.example.com/mcp
   preheat login --no-browser tickets
   preheat login --logout tickets`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.login(cmd.Context(), o, args[0]) },
+		Args: func(cmd *cobra.Command, args []string) error {
+			if o.renew {
+				return nil
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if o.renew {
+				return remote.ServeRenewal(cmd.Context(), a.stdin, a.stdout)
+			}
+			return a.login(cmd.Context(), o, args[0])
+		},
 	}
 	flags := command.Flags()
 	o.selection.bind(flags)
@@ -54,8 +66,11 @@ address at which that browser ends up.`,
 	flags.BoolVar(&o.noBrowser, "no-browser", false, "print the address to sign in at, and open nothing")
 	flags.BoolVar(&o.oauth.NoKeyring, "no-keyring", false, "keep the tokens in a private file even if there is a keyring")
 	flags.StringVar(&o.oauth.Client.ID, "client-id", "", "a registered client's `id`, or the URL of its metadata document; a secret goes in $"+clientSecretVariable)
-	flags.Uint16Var(&o.port, "port", 0, "the `port` in the redirect address http://127.0.0.1:PORT/callback (default any free one)")
+	flags.StringVar(&o.oauth.Client.Redirect, "redirect-url", "", "the `address` that the browser comes back to, such as http://localhost:8080/callback (default http://127.0.0.1/callback)")
+	flags.Uint16Var(&o.port, "port", 0, "the `port` of the redirect address (default its own, or any free one)")
 	flags.StringSliceVar(&o.oauth.Scopes, "scope", nil, "ask for this `scope` besides those that the server names; may be repeated")
+	flags.BoolVar(&o.renew, remote.RenewFlag, false, "")
+	flags.Lookup(remote.RenewFlag).Hidden = true
 	return command
 }
 
@@ -64,20 +79,20 @@ func (a *app) login(ctx context.Context, o loginOptions, target string) error {
 	if err != nil {
 		return err
 	}
-	h, name := a.home(), text.Line(server.Name)
-	if server.Home != "" {
-		h = state.Find(server.Home)
-	}
+	h := server.StateDir(a.home())
+	name := text.Line(server.Name)
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	if o.logout {
 		return a.logout(ctx, oauth.At(h, server.URL), name)
 	}
-	if o.oauth.Client.Port = int(o.port); o.oauth.Client.ID != "" {
+	o.oauth.Client.Port = int(o.port)
+	if o.oauth.Client.ID != "" || server.OAuth.ClientID != "" {
 		o.oauth.Client.Secret = os.Getenv(clientSecretVariable)
 	}
 	pasted := make(chan string)
-	o.oauth.Pasted, o.oauth.Mistake = pasted, func(err error) { a.warnf("%v", err) }
+	o.oauth.Pasted = pasted
+	o.oauth.Mistake = func(err error) { a.warnf("%v", err) }
 	o.oauth.Visit = func(address string) {
 		fmt.Fprintf(a.stderr, "Sign in to %s at:\n\n  %s\n\n", name, text.Line(address))
 		fmt.Fprintln(a.stderr, "A browser on another machine ends at a page that does not load. Paste that page's address here.")
@@ -117,11 +132,7 @@ func (a *app) logout(ctx context.Context, account oauth.Account, name string) er
 // remoteServer returns the server at a URL, or the configured one of that name.
 func (a *app) remoteServer(sel selection, target string) (server.Spec, error) {
 	if strings.Contains(target, "://") {
-		srv := server.Spec{URL: target}
-		if srv.Finish(nil) != nil {
-			return srv, badInput(errors.New("the URL must be an http:// or https:// address"))
-		}
-		return srv, nil
+		return serverAt(sel, target)
 	}
 	servers, err := a.servers(sel)
 	if err != nil {
@@ -135,6 +146,28 @@ func (a *app) remoteServer(sel selection, target string) (server.Spec, error) {
 		return server.Spec{}, badInput(fmt.Errorf("%s is a local server, which takes its credentials from its environment", target))
 	}
 	return servers[i], nil
+}
+
+// serverAt returns the server at a URL, with what an entry for that URL says about signing in.
+// One login serves them all, so an entry's limits hold however the server is named.
+func serverAt(sel selection, address string) (server.Spec, error) {
+	s := server.Spec{URL: address}
+	if err := s.Finish(nil); err != nil {
+		return s, badInput(errors.New("the URL must be an http:// or https:// address"))
+	}
+	files, err := sel.files()
+	if err != nil && len(sel.configs) > 0 {
+		return s, err
+	}
+	for _, file := range files {
+		for _, configured := range config.Servers(file.Entries) {
+			if configured.URL == address && !configured.OAuth.IsZero() {
+				s.OAuth = configured.OAuth
+				return s, nil
+			}
+		}
+	}
+	return s, nil
 }
 
 // readPasted passes on the lines of stdin that are not blank.

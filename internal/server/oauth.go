@@ -14,3 +14,8 @@ type OAuth struct {
 	// Resource is the name by which the authorization server knows the server.
 	Resource string
 }
+
+// IsZero reports whether the entry says nothing about signing in.
+func (o OAuth) IsZero() bool {
+	return len(o.Scopes) == 0 && o.ClientID+o.ClientSecret+o.RedirectURL+o.MetadataURL+o.Resource == ""
+}

@@ -14,11 +14,12 @@ import (
 )
 
 // unauthorized acts on a 401 that no fresh token has mended. Some servers answer so for a session
-// that they have forgotten, so credentials that worked before get one new session.
+// that they have forgotten, so that gets one new session, unless it asks for a token that was never sent.
 func (c *conn) unauthorized(x *exchange, r *statusError) {
 	var why error = r
 	earlier := c.previousLoss()
-	if earlier == nil && r.inSession && r.credentialed {
+	wantsToken := oauth.ChallengeIn(r.header).Bearer
+	if earlier == nil && r.inSession && (r.credentialed || !wantsToken) {
 		c.loseSession(x.Method, r)
 		return
 	}
@@ -31,6 +32,10 @@ func (c *conn) unauthorized(x *exchange, r *statusError) {
 		c.end(fmt.Errorf("%w; check the credentials in its Authorization header or URL", why))
 		return
 	}
+	if !wantsToken && !c.tokens.SignedIn() && c.server.OAuth.MetadataURL == "" && !c.tokens.OffersLogin(x.ctx) {
+		c.end(fmt.Errorf("%w, and offers no login; if it takes a key, check the one in its headers", why))
+		return
+	}
 	c.tokens.Challenged(r.header)
 	c.end(c.needsLogin(fmt.Errorf("it %w", why)))
 }
@@ -41,26 +46,30 @@ func (c *conn) insufficientScope(x *exchange, r *statusError) {
 	c.tokens.Challenged(r.header)
 	scopes := text.Clip(text.Line(strings.Join(oauth.ChallengeIn(r.header).Scopes, " ")), 200)
 	err := c.needsLogin(fmt.Errorf("it wants more access than was granted (scope %q)", scopes))
-	if describesServer(x.Method) {
+	if len(c.server.OAuth.Scopes) > 0 {
+		err = fmt.Errorf("%w, once that scope is among those that its entry allows", err)
+	}
+	if x.row.DescribesServer() {
 		c.end(err)
 		return
 	}
 	c.fail(x, errors.New(err.Error())) // ErrNeedsLogin would announce the end of the link
 }
 
-func (c *conn) needsLogin(why error) error {
-	return fmt.Errorf("%w: %w; run `%s`", transport.ErrNeedsLogin, why, c.loginCommand())
+func (e *endpoint) needsLogin(why error) error {
+	return fmt.Errorf("%w: %w; run `%s`", transport.ErrNeedsLogin, why, e.loginCommand())
 }
 
-// loginCommand names the server by its URL, which needs no config, unless that holds a secret.
-func (c *conn) loginCommand() string {
-	target := c.server.URL
-	if c.secrets.Holds([]byte(target)) {
-		target = c.server.Name
+// loginCommand names the server by its URL, which needs no config. It takes the name if the URL
+// holds a secret, or if the login must not go ahead without what the entry says about it.
+func (e *endpoint) loginCommand() string {
+	target := e.server.URL
+	if e.secrets.Holds([]byte(target)) || !e.server.OAuth.IsZero() {
+		target = e.server.Name
 	}
 	command := "preheat login "
-	if user, _ := os.UserHomeDir(); c.home != "" && string(c.home) != filepath.Join(user, ".preheat") {
-		command += "--home " + text.Word(string(c.home)) + " "
+	if user, _ := os.UserHomeDir(); e.home != "" && string(e.home) != filepath.Join(user, ".preheat") {
+		command += "--home " + text.Word(string(e.home)) + " "
 	}
 	if strings.HasPrefix(target, "-") {
 		command += "-- "

@@ -3,7 +3,6 @@ package remote
 import (
 	"errors"
 	"net/http"
-	"strconv"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -18,7 +17,10 @@ func (c *conn) call(x *exchange) error {
 	if _, broken := errors.AsType[replyError](err); !ok || broken || !x.modern || refused.status != http.StatusBadRequest {
 		return err
 	}
-	if reply, _ := refused.reply(); reply.Code() != mcp.CodeHeaderMismatch || c.relist(x) != nil {
+	if reply, _ := refused.reply(); reply.Code() != mcp.CodeHeaderMismatch {
+		return err
+	}
+	if listErr := c.relist(x); listErr != nil {
 		return err
 	}
 	return c.postAndRead(x)
@@ -28,24 +30,33 @@ func (c *conn) call(x *exchange) error {
 func (c *conn) relist(call *exchange) error {
 	params := handshake.RequestOf(call.Message).BareParams()
 	pages := mcp.Pages{List: mcp.Tools}
-	for cursor := jsonrpc.Value(nil); ; {
-		id := jsonrpc.String("preheat-tools-" + strconv.Itoa(call.order))
-		x := newExchange(call.ctx, jsonrpc.NewRequest(id, mcp.Tools.Method(), params.Set(cursor, "cursor")))
-		var page jsonrpc.Value
-		response, err := c.submit(x)
-		if err == nil {
-			err = c.read(x, response, func(m jsonrpc.Message) {
-				if m.Kind == jsonrpc.Result {
-					page = c.tools.Learn(m.Body, c.warn)
-					x.settled.open()
-				}
-			})
-		}
-		if x.cancel(); err != nil {
+	var cursor jsonrpc.Value
+	for {
+		page, err := c.fetchTools(call, params.Set(cursor, "cursor"))
+		if err != nil {
 			return err
 		}
-		if cursor, err = pages.Add(page); cursor == nil {
+		cursor, err = pages.Add(page)
+		if cursor == nil {
 			return err
 		}
 	}
+}
+
+// fetchTools fetches one page, and learns from it which headers its tools want.
+func (c *conn) fetchTools(call *exchange, params jsonrpc.Value) (page jsonrpc.Value, err error) {
+	id := jsonrpc.String("preheat-tools-" + call.ID.Key())
+	x := newExchange(call.ctx, jsonrpc.NewRequest(id, mcp.Tools.Method(), params))
+	defer x.cancel()
+	response, err := c.submit(x)
+	if err != nil {
+		return nil, err
+	}
+	err = c.read(x, response, func(m jsonrpc.Message) {
+		if m.Kind == jsonrpc.Result {
+			page = c.tools.Learn(m.Body, c.warn)
+			x.settled.open()
+		}
+	})
+	return page, err
 }

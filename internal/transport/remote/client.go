@@ -10,7 +10,10 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
@@ -30,9 +33,51 @@ type request struct {
 	inSession bool
 }
 
-// do makes a request with the user's credentials, renewing a token that the server rejects.
+// A client makes the HTTP requests of one link, with its credentials, session, cookies and connections.
+type client struct {
+	*endpoint
+	address *url.URL
+	pool    *pool
+	cookies jar
+	headers atomic.Pointer[http.Header] // the user's
+	tokens  *oauth.Tokens               // nil if the entry has its own Authorization
+
+	tools     mcphttp.Tools
+	lastHeard atomic.Int64 // when the server last sent anything, in Unix nanoseconds
+
+	sessionMu sync.Mutex
+	state     sessionState
+}
+
+func newClient(e *endpoint, address *url.URL, headers http.Header) *client {
+	c := &client{endpoint: e, address: address, pool: newPool(e.transport)}
+	c.headers.Store(&headers)
+	if address.User == nil && headers.Get("Authorization") == "" {
+		c.tokens = oauth.At(e.home, e.server.URL).Open(c.pool, e.secrets)
+		c.tokens.Helper = e.renewalHelper
+	}
+	return c
+}
+
+// do makes a request with the user's credentials, and renews those that the server rejects.
 // Any status but 2xx is a [*statusError].
-func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
+func (c *client) do(ctx context.Context, r request) (*http.Response, error) {
+	sent := c.headers.Load()
+	response, err := c.doWithLogin(ctx, r)
+	if c.server.HeadersCommand == "" || !isUnauthorized(err) {
+		return response, err
+	}
+	if c.headers.Load() == sent {
+		fresh, commandErr := c.userHeaders(ctx)
+		if commandErr != nil {
+			return nil, loginError{fmt.Errorf("it %w", commandErr)}
+		}
+		c.headers.Store(&fresh)
+	}
+	return c.doWithLogin(ctx, r)
+}
+
+func (c *client) doWithLogin(ctx context.Context, r request) (*http.Response, error) {
 	if c.tokens == nil {
 		return c.roundTrip(ctx, r, "")
 	}
@@ -51,59 +96,67 @@ func (c *conn) do(ctx context.Context, r request) (*http.Response, error) {
 		if !c.blamesToken(ctx, r, err, token) {
 			return response, err
 		}
-		rejected, refused = token.Value, err
+		rejected = token.Value
+		refused = err
 	}
 	return nil, refused
 }
 
-// blamesToken reports whether another token might mend err.
-func (c *conn) blamesToken(ctx context.Context, r request, err error, token oauth.Token) bool {
+// isUnauthorized reports whether err is a 401 from the origin that was sent the credentials.
+func isUnauthorized(err error) bool {
 	refused, ok := errors.AsType[*statusError](err)
+	return ok && refused.status == http.StatusUnauthorized && !refused.elsewhere
+}
+
+// blamesToken reports whether another token might mend err.
+func (c *client) blamesToken(ctx context.Context, r request, err error, token oauth.Token) bool {
+	refused, _ := errors.AsType[*statusError](err)
 	switch {
-	case !ok || refused.status != http.StatusUnauthorized || refused.elsewhere || token.Value == "" || token.Renewed:
+	case !isUnauthorized(err) || token.Value == "" || token.Renewed:
 		return false
 	case !r.inSession || !token.Young || oauth.ChallengeIn(refused.header).Error == "invalid_token":
 		return true
 	}
-	// A token in its prime, refused for no stated reason: it may be the session that has expired.
-	return r.method == http.MethodPost && c.refusesAnyway(ctx, token.Value)
+	// The token has not expired and no reason is given, so it may be the session that has.
+	return r.method == http.MethodPost && c.refusesNewSession(ctx, token.Value)
 }
 
-// refusesAnyway reports whether the server refuses a token for a new session too. It asks over a
+// refusesNewSession reports whether the server refuses a token for a new session too. It asks over a
 // link of its own, so that this one's session is still there for a renewed token.
-func (c *conn) refusesAnyway(ctx context.Context, token string) bool {
-	headers := c.headers.Clone()
+func (c *client) refusesNewSession(ctx context.Context, token string) bool {
+	headers := c.headers.Load().Clone()
 	headers.Set("Authorization", "Bearer "+token)
-	aside := newConn(c.endpoint, c.address, headers)
-	defer aside.Close()
-	challenge, _ := aside.challenge(ctx)
+	other := newConn(c.endpoint, c.address, headers)
+	defer other.Close()
+	challenge, _ := other.challenge(ctx)
 	return challenge != nil
 }
 
-// A loginError kept a request from being sent, or from being sent again after a 401.
+// A loginError is a failure to get credentials. It kept a request from being sent, or from being sent again after a 401.
 type loginError struct{ error }
 
 func (e loginError) Unwrap() error { return e.error }
 
-func (c *conn) roundTrip(ctx context.Context, r request, token string) (*http.Response, error) {
+func (c *client) roundTrip(ctx context.Context, r request, token string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, r.url.String(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("User-Agent", "preheat/"+version.String())
-	maps.Copy(req.Header, c.headers)
+	headers := *c.headers.Load()
+	maps.Copy(req.Header, headers.Clone())
 	maps.Copy(req.Header, r.header)
-	if host := c.headers.Get("Host"); host != "" {
+	if host := headers.Get("Host"); host != "" {
 		req.Host = host
 	}
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
-	} else if user := c.address.User; user != nil && c.headers.Get("Authorization") == "" {
+	} else if user := c.address.User; user != nil && headers.Get("Authorization") == "" {
 		password, _ := user.Password()
 		req.SetBasicAuth(user.Username(), password)
 	}
-	client := http.Client{Transport: c.pool, CheckRedirect: c.redirect}
-	response, err := client.Do(req)
+	sender := http.Client{Transport: c.pool, Jar: &c.cookies, CheckRedirect: c.redirect}
+	response, err := sender.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failed.Err // without the URL, which may hold a secret
 	}
@@ -118,27 +171,32 @@ func (c *conn) roundTrip(ctx context.Context, r request, token string) (*http.Re
 	defer time.AfterFunc(grace, func() { _ = response.Body.Close() }).Stop() // the status has said enough
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	refused := &statusError{status: response.StatusCode, header: response.Header, body: body, inSession: r.inSession}
-	refused.detail = c.detail(response, body)
+	refused.advice = c.advice(response)
+	refused.said = c.explanation(response, body)
 	refused.elsewhere = !c.trusts(response.Request.URL)
-	refused.credentialed = req.Header.Get("Authorization") != "" || len(c.headers) > 0
+	refused.credentialed = req.Header.Get("Authorization") != "" || len(headers) > 0
 	return nil, refused
 }
 
 // redirect follows what keeps the method and does not give up TLS. Another origin is sent
 // no credentials, and no session id but its own.
-func (c *conn) redirect(next *http.Request, via []*http.Request) error {
-	first, last := via[0], via[len(via)-1]
+func (c *client) redirect(next *http.Request, via []*http.Request) error {
+	first := via[0]
+	last := via[len(via)-1]
 	if len(via) >= maxRedirects || next.Method != first.Method || last.URL.Scheme == "https" && next.URL.Scheme != "https" {
 		return http.ErrUseLastResponse
 	}
+	headers := *c.headers.Load()
 	next.Header = first.Header.Clone()
-	if origin(next.URL) != c.snapshot().issuer && !c.trusts(next.URL) {
+	// The first request's cookies came from the jar, which will add those of the next origin.
+	next.Header["Cookie"] = slices.Clone(headers["Cookie"])
+	if origin(next.URL) != c.session().issuer && !c.trusts(next.URL) {
 		next.Header.Del(mcphttp.Session)
 	}
 	if !c.trusts(next.URL) {
 		next.Host = ""
 		next.Header.Del("Authorization")
-		for name := range c.headers {
+		for name := range headers {
 			next.Header.Del(name)
 		}
 	}
@@ -146,8 +204,9 @@ func (c *conn) redirect(next *http.Request, via []*http.Request) error {
 }
 
 // trusts reports whether u is the configured origin, or the same host moved to TLS.
-func (c *conn) trusts(u *url.URL) bool {
-	here, there := origin(c.address), origin(u)
+func (c *client) trusts(u *url.URL) bool {
+	here := origin(c.address)
+	there := origin(u)
 	return here == there || c.address.Port() == "" && there == "https"+strings.TrimPrefix(here, "http")
 }
 
@@ -165,18 +224,7 @@ func mediaType(header http.Header) string {
 	return media
 }
 
-// A redactedError has its secrets masked, and still tells errors.Is what it wraps.
-type redactedError struct {
-	text  string
-	cause error
-}
-
-func (e redactedError) Error() string        { return e.text }
-func (e redactedError) Is(target error) bool { return errors.Is(e.cause, target) }
-
-func (c *conn) redacted(err error) error { return redactedError{c.secrets.Redact(err.Error()), err} }
-
 // unreachable words the failure of a request that never had a connection.
-func (c *conn) unreachable(err error) error {
+func (c *client) unreachable(err error) error {
 	return fmt.Errorf("cannot be reached at %s: %w", origin(c.address), err)
 }

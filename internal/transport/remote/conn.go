@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 	"github.com/preheat-mcp/preheat/internal/transport"
-	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
 )
 
 const (
@@ -28,17 +23,12 @@ const (
 
 var errClosed = errors.New("was disconnected")
 
-// A conn is one life of a connection: a legacy session, or a run of modern requests.
+// A conn is a link to a remote server: one legacy session, or a run of modern requests.
 //
 // Each message is a POST of its own. Receive starts them in order, each once the last is on the wire.
 type conn struct {
-	*endpoint
-	address *url.URL
-	headers http.Header // the user's
-	pool    *pool
-	tokens  *oauth.Tokens // nil if the entry has its own Authorization
+	*client
 	started time.Time
-	tools   mcphttp.Tools
 
 	live      context.Context // ends when the link starts to, and its cause says why
 	end       context.CancelCauseFunc
@@ -46,24 +36,20 @@ type conn struct {
 	abort     context.CancelFunc
 	workers   sync.WaitGroup
 	receiver  transport.Receiver
-	lastHeard atomic.Int64 // when the server last sent anything, in Unix nanoseconds
 	closeOnce sync.Once
 
 	mu       sync.Mutex
 	changed  sync.Cond
 	queue    []*exchange
 	backlog  int
-	sent     int                  // how many messages there have been
-	open     map[string]*exchange // the requests that await a reply, by id
-	draining bool                 // nothing more will be sent
-	sessionState
+	open     jsonrpc.Pending[*exchange] // the requests that await a reply
+	draining bool                       // nothing more will be sent
+	standing standingStream
 }
 
 func newConn(e *endpoint, address *url.URL, headers http.Header) *conn {
-	c := &conn{endpoint: e, address: address, headers: headers, pool: &pool{Transport: e.transport()}, started: time.Now(), open: map[string]*exchange{}}
-	if address.User == nil && headers.Get("Authorization") == "" {
-		c.tokens = oauth.At(e.home, e.server.URL).Open(c.pool, e.secrets)
-	}
+	c := &conn{client: newClient(e, address, headers), started: time.Now()}
+	c.standing.conn = c
 	c.changed.L = &c.mu
 	c.live, c.end = context.WithCancelCause(context.Background())
 	c.inFlight, c.abort = context.WithCancel(context.Background())
@@ -88,32 +74,31 @@ func (c *conn) Send(m jsonrpc.Message) {
 	x := newExchange(parent, m.Clone())
 	c.update(func() {
 		if x.Kind == jsonrpc.Request {
-			c.sent++
-			x.order, c.open[string(x.ID)] = c.sent, x
+			c.open.Put(x.ID, x)
 		}
 		switch {
 		case c.live.Err() != nil:
-		case x.IsReply(): // it skips the queue, whose head may be waiting for it
+		case x.IsReply(): // it skips the queue, whose first request may be waiting for it
 			c.workers.Go(func() { c.post(x) })
 		case x.Method == mcp.Cancelled:
 			c.cancelRequest(x)
 		default:
-			c.queue, c.backlog = append(c.queue, x), c.backlog+len(x.Body)
+			x.queued = true
+			c.queue = append(c.queue, x)
+			c.backlog += len(x.Body)
 		}
 	})
 }
 
 // cancelRequest acts on a cancellation. A request that has not left never will.
 func (c *conn) cancelRequest(notice *exchange) {
-	id := string(notice.Body.Get("requestId"))
-	x := c.open[id]
-	if x == nil {
+	x, found := c.open.Take(notice.Body.Get("requestId"))
+	if !found {
 		notice.cancel()
 		return
 	}
-	delete(c.open, id)
 	x.settled.open()
-	if x.modern || slices.Contains(c.queue, x) {
+	if x.modern || x.queued {
 		x.cancel() // in the modern era, hanging up is the cancellation
 		notice.cancel()
 		return
@@ -145,14 +130,19 @@ func (c *conn) Receive(r transport.Receiver) error {
 	overdue.Stop()
 	c.abort()
 
-	why := c.redacted(context.Cause(c.live))
-	for left := c.takeAllOpen(); len(left) > 0; left = c.takeAllOpen() {
+	why := context.Cause(c.live)
+	for {
+		// The receiver may send more when it hears of a failure.
+		var left []*exchange
+		c.update(func() { left = c.open.TakeAll() })
+		if len(left) == 0 {
+			return c.withOutput(why)
+		}
 		for _, x := range left {
-			r.Failed(x.failure(why))
+			r.Failed(c.failure(x, why))
 		}
 		r.Flush()
 	}
-	return why
 }
 
 // next waits for a message to post, and returns nil once the link is ending.
@@ -163,7 +153,9 @@ func (c *conn) next() *exchange {
 		switch {
 		case len(c.queue) > 0:
 			x := c.queue[0]
-			c.queue[0], c.queue = nil, c.queue[1:]
+			x.queued = false
+			c.queue[0] = nil
+			c.queue = c.queue[1:]
 			return x
 		case c.draining && !c.owesReply():
 			c.end(errClosed)
@@ -175,7 +167,7 @@ func (c *conn) next() *exchange {
 }
 
 func (c *conn) owesReply() bool {
-	for _, x := range c.open {
+	for x := range c.open.All() {
 		if x.Method != mcp.Listen {
 			return true
 		}
@@ -199,39 +191,41 @@ func (c *conn) waitTurn(x *exchange) {
 	}
 }
 
-// takeAllOpen removes the open requests, and returns them in the order that they were sent.
-func (c *conn) takeAllOpen() (left []*exchange) {
-	c.update(func() {
-		left = slices.SortedFunc(maps.Values(c.open), func(a, b *exchange) int { return cmp.Compare(a.order, b.order) })
-		clear(c.open)
-	})
-	return left
+// fail ends one message, while the link goes on.
+func (c *conn) fail(x *exchange, err error) {
+	if x.Kind != jsonrpc.Request {
+		c.warn("could not be sent " + cmp.Or(x.Method, "a reply") + ": it " + c.withOutput(err).Error())
+		return
+	}
+	taken := c.takeOpen(x.ID)
+	if taken == nil {
+		return
+	}
+	x.settled.open()
+	if withheld(err) != "" && !x.row.DescribesServer() {
+		c.warn(c.withOutput(err).Error())
+	}
+	c.receiver.Failed(c.failure(x, err))
+	c.receiver.Flush()
+}
+
+// failure words the end of a request. That of a handshake or a list becomes the cause of the server's
+// state, which a person reads. That of any other request goes to the model.
+func (c *conn) failure(x *exchange, err error) jsonrpc.Failure {
+	f := jsonrpc.Failure{ID: x.ID, Err: c.redacted(err)}
+	if x.row.DescribesServer() {
+		f.Err = c.withOutput(err)
+	}
+	if !x.mayHaveRun.Load() {
+		f.Unsent = &x.Message
+	}
+	return f
 }
 
 // takeOpen ends the wait for the request with this id, and returns it if it was still open.
 func (c *conn) takeOpen(id jsonrpc.Value) (x *exchange) {
-	c.update(func() {
-		x = c.open[string(id)]
-		delete(c.open, string(id))
-	})
+	c.update(func() { x, _ = c.open.Take(id) })
 	return x
-}
-
-// fail ends one message, while the link goes on.
-func (c *conn) fail(x *exchange, err error) {
-	err = c.redacted(err)
-	if x.Kind != jsonrpc.Request {
-		c.warn("could not be sent " + cmp.Or(x.Method, "a reply") + ": it " + err.Error())
-	} else if c.takeOpen(x.ID) != nil {
-		x.settled.open()
-		c.receiver.Failed(x.failure(err))
-		c.receiver.Flush()
-	}
-}
-
-// warn logs something about the server that no request is failed for.
-func (c *conn) warn(what string) {
-	c.out.Stderr([]byte(c.secrets.Redact("preheat: " + c.server.Name + " " + what)))
 }
 
 // Backlog returns how many bytes wait to be posted.
@@ -259,9 +253,11 @@ func (c *conn) Close() {
 		c.abort()
 		var token string
 		if c.tokens != nil {
-			token = c.tokens.Last() // a renewal that began now might be cut short by the exit
+			token = c.tokens.Close() // a renewal that began now might be cut short by the exit
 		}
-		c.endSession(token)
+		if !errors.Is(context.Cause(c.live), transport.ErrSessionLost) {
+			c.endSession(token)
+		}
 		c.pool.CloseIdleConnections()
 	})
 }

@@ -2,8 +2,10 @@ package remote
 
 import (
 	"errors"
+	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -144,7 +146,7 @@ func TestBusyServerIsWaitedFor(t *testing.T) {
 		start := time.Now()
 		g.call()
 		g.result()
-		g.took(start, (2+4+2)*time.Second)
+		g.tookPauses(start, (2+4)*time.Second, 2*time.Second)
 	})
 }
 
@@ -175,7 +177,8 @@ func TestOnlyWhatDidNotRunIsSentAgain(t *testing.T) {
 				g.initialize()
 				start := time.Now()
 				g.call()
-				if g.failure(c.unsent, c.says); c.visits == 1 {
+				g.failure(c.unsent, c.says)
+				if c.visits == 1 {
 					g.took(start, 0)
 				}
 				g.send(mcp.Ping, `{}`)
@@ -192,7 +195,7 @@ func TestHandshakesAndListsOutlastAPassingFault(t *testing.T) {
 			start := time.Now()
 			g.send(method, `{}`)
 			g.message()
-			g.took(start, (100+200+2000)*time.Millisecond)
+			g.tookPauses(start, 2*time.Second, (100+200)*time.Millisecond)
 			g.wantVisits(method, 4)
 		})
 	}
@@ -219,8 +222,9 @@ func TestRefusalWhoseBodyNeverEndsStillFailsTheCall(t *testing.T) {
 	run(t, server.Spec{}, on{call: func(v visit) { v.status(502, ""); v.stream("upstream"); v.hang() }}, func(g *rig) {
 		start := time.Now()
 		g.call()
-		g.failure(unknown, "HTTP 502 Bad Gateway (upstream)")
+		g.failure(unknown, "HTTP 502 Bad Gateway")
 		g.took(start, grace)
+		g.says(g.logged(), "upstream")
 	})
 }
 
@@ -281,6 +285,7 @@ func TestUnreachableServer(t *testing.T) {
 func TestNoCallIsRiskedOnAConnectionThatMayBeClosing(t *testing.T) {
 	run(t, server.Spec{}, nil, func(g *rig) {
 		g.initialize()
+		time.Sleep(time.Minute)
 		g.call()
 		g.result()
 		g.down.Store(true) // from now on, only a kept connection gets through
@@ -305,7 +310,7 @@ func TestEchoedSecretIsMasked(t *testing.T) {
 
 func TestBadHeaderCannotStart(t *testing.T) {
 	s := server.Spec{URL: serverURL, Headers: []server.Header{{Name: "X-Key", Value: "a\nb"}}}
-	if _, err := Dialer(s, "", nil, nil)(t.Context(), handshake.Request{}); !errors.Is(err, transport.ErrCannotStart) {
+	if _, err := (Host{}).Dialer(s, nil, nil)(t.Context(), handshake.Request{}); !errors.Is(err, transport.ErrCannotStart) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -352,10 +357,107 @@ func TestRedirects(t *testing.T) {
 func TestRedirectNeverGivesUpTLS(t *testing.T) {
 	from, _ := http.NewRequest(http.MethodPost, "https://127.0.0.1/mcp", nil)
 	to, _ := http.NewRequest(http.MethodPost, "http://127.0.0.1/mcp", nil)
-	if err := (&conn{address: from.URL}).redirect(to, []*http.Request{from}); !errors.Is(err, http.ErrUseLastResponse) {
+	if err := (&client{address: from.URL}).redirect(to, []*http.Request{from}); !errors.Is(err, http.ErrUseLastResponse) {
 		t.Errorf("got %v", err)
 	}
-	if !(&conn{address: to.URL}).trusts(from.URL) {
+	if !(&client{address: to.URL}).trusts(from.URL) {
 		t.Error("a move to TLS loses the credentials")
+	}
+}
+
+func TestOneBusyConnectionKeepsNoOtherAlive(t *testing.T) {
+	var mu sync.Mutex
+	lastUsed := map[net.Conn]time.Time{}
+	slow := func(v visit) {
+		connection := v.r.Context().Value(connectionKey{}).(net.Conn)
+		mu.Lock()
+		last, used := lastUsed[connection]
+		lastUsed[connection] = time.Now()
+		mu.Unlock()
+		if used && time.Since(last) > 5*time.Second {
+			t.Errorf("a connection was used after %v", time.Since(last))
+		}
+		time.Sleep(100 * time.Millisecond)
+		v.behave()
+	}
+	run(t, server.Spec{}, on{call: slow}, func(g *rig) {
+		for _, together := range []int{4, 1, 1, 1, 1, 1, 4, 1, 1, 1, 1, 1, 1, 4} {
+			for range together {
+				g.call()
+			}
+			for range together {
+				g.result()
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestAReplyMaySpellItsIDAnotherWay(t *testing.T) {
+	for _, id := range []string{`1.0`, `"1"`} {
+		run(t, server.Spec{}, on{call: status(200, `{"jsonrpc":"2.0","id":`+id+`,"result":{}}`)}, func(g *rig) {
+			g.call()
+			g.result()
+		})
+	}
+}
+
+func TestABadByteIsMendedOverHTTP(t *testing.T) {
+	whole := func(v visit) { v.answer("\"caf\xe9\"") }
+	streamed := func(v visit) { v.stream("data: %s\n\n", v.reply("\"caf\xe9\"")) }
+	run(t, server.Spec{}, on{call: inTurn(whole, streamed)}, func(g *rig) {
+		for range 2 {
+			g.call()
+			g.says(string(g.result()), "\"caf\ufffd\"")
+		}
+	})
+}
+
+func TestOfABrokenEventOnlySizeAndFaultAreLogged(t *testing.T) {
+	broken := func(v visit) { v.stream("data: %s\n\n", v.reply(`{"pay":NaN}`)) }
+	run(t, server.Spec{}, on{call: broken}, func(g *rig) {
+		g.call()
+		g.failure(unknown, "not valid JSON")
+		if got := g.logged(); got != "45 bytes that look like a message but are not valid JSON" {
+			t.Errorf("the log has %q", got)
+		}
+	})
+}
+
+func TestWhatAFailingServerSaysIsForThePerson(t *testing.T) {
+	const trace = "Traceback: cannot reach db"
+	run(t, server.Spec{}, on{call: status(500, trace)}, func(g *rig) {
+		g.call()
+		if got := g.failure(unknown).Err.Error(); got != "answered HTTP 500 Internal Server Error" {
+			t.Errorf("the model is told %q", got)
+		}
+		g.says(g.logged(), trace)
+	})
+	for _, code := range []int{401, 403, 500} {
+		run(t, keyed, on{mcp.Initialize: status(code, trace)}, func(g *rig) {
+			g.send(mcp.Initialize, `{}`)
+			missing := server.Missing{Cause: (<-g.failures).Err.Error()}
+			if !strings.Contains(missing.Cause, trace) || strings.Contains(missing.ForModel().Cause, trace) {
+				t.Errorf("the person is told %q, and the model %q", missing.Cause, missing.ForModel().Cause)
+			}
+		})
+	}
+}
+
+func TestCookiesGoBackToTheirOriginAlone(t *testing.T) {
+	sticky := func(v visit) {
+		v.w.Header().Set("Set-Cookie", "node=2; Path=/")
+		v.behave()
+	}
+	s := server.Spec{Headers: []server.Header{{Name: "Cookie", Value: "own=1"}}}
+	for target, want := range map[string]string{"/moved": "own=1; node=2", otherURL: ""} {
+		run(t, s, on{mcp.Initialize: sticky, call: inTurn(status(307, "", "Location", target))}, func(g *rig) {
+			g.initialize()
+			g.call()
+			g.result()
+			g.wantHeaders(g.seen("GET")[0], "Cookie", "own=1; node=2")
+			g.wantHeaders(g.seen(call)[0], "Cookie", "own=1; node=2")
+			g.wantHeaders(g.seen(call)[1], "Cookie", want)
+		})
 	}
 }

@@ -5,16 +5,21 @@ import (
 	"sync/atomic"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // An exchange is one message on its way to the server.
 type exchange struct {
 	jsonrpc.Message
-	order   int
+	row     *mcp.Method
 	version string // that a modern request names
 	modern  bool
 	ctx     context.Context
 	cancel  context.CancelFunc
+
+	// The link's mutex guards these two.
+	queued   bool // it has yet to be posted
+	accepted bool // the server has promised its reply on the standing stream
 
 	mayHaveRun atomic.Bool
 	written    latch // the next message may follow
@@ -23,17 +28,10 @@ type exchange struct {
 }
 
 func newExchange(ctx context.Context, m jsonrpc.Message) *exchange {
-	x := &exchange{Message: m, version: versionOf(m), written: newLatch(), received: newLatch(), settled: newLatch()}
+	x := &exchange{Message: m, row: mcp.Lookup(m.Method), version: versionOf(m), written: newLatch(), received: newLatch(), settled: newLatch()}
 	x.modern = x.version != ""
 	x.ctx, x.cancel = context.WithCancel(ctx)
 	return x
-}
-
-func (x *exchange) failure(err error) jsonrpc.Failure {
-	if x.mayHaveRun.Load() {
-		return jsonrpc.Failure{ID: x.ID, Err: err}
-	}
-	return jsonrpc.Failure{ID: x.ID, Err: err, Unsent: &x.Message}
 }
 
 // A latch opens once, for good, and anyone may open it.

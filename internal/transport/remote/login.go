@@ -16,7 +16,7 @@ import (
 
 // Login has the user sign in to a server. Its errors are redacted, and worded to follow the server's name.
 func Login(ctx context.Context, s server.Spec, h state.Dir, o oauth.Options) (oauth.Receipt, error) {
-	c, err := newEndpoint(s, h, s.Secrets(), nil).connect()
+	c, err := newEndpoint(s, h, s.Secrets(), nil).connect(ctx)
 	if err != nil {
 		return oauth.Receipt{}, err
 	}
@@ -24,14 +24,15 @@ func Login(ctx context.Context, s server.Spec, h state.Dir, o oauth.Options) (oa
 	if c.tokens == nil {
 		return oauth.Receipt{}, errors.New("has credentials of its own in its Authorization header or URL, so a login would not be used")
 	}
-	c.tokens = nil // ask as a stranger, to be told where to sign in
+	c.tokens = nil // a request without a token is told where to sign in
+	o.Entry = s.OAuth
 	challenge, err := c.challenge(ctx)
 	if err != nil {
-		return oauth.Receipt{}, c.redacted(err)
+		return oauth.Receipt{}, c.withOutput(err)
 	}
 	receipt, err := oauth.At(h, s.URL).Login(ctx, c.pool, c.secrets, challenge, o)
 	if err != nil {
-		return oauth.Receipt{}, c.redacted(err)
+		return oauth.Receipt{}, c.withOutput(err)
 	}
 	return receipt, nil
 }

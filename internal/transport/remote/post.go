@@ -7,6 +7,7 @@ import (
 	"net/http/httptrace"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/backoff"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
@@ -16,6 +17,13 @@ import (
 const (
 	maxRetries  = 3
 	retryBudget = 20 * time.Second
+)
+
+// The pauses before a request is sent again, where the server names none. Those after a fault are
+// short, since it may be there to stay.
+var (
+	afterFault = backoff.Policy{First: 100 * time.Millisecond, Longest: retryBudget}
+	afterBusy  = backoff.Policy{First: 500 * time.Millisecond, Longest: retryBudget}
 )
 
 var errCancelled = errors.New("was not sent a cancelled request")
@@ -32,7 +40,7 @@ func (c *conn) post(x *exchange) {
 	case mcp.Discover:
 		err = c.discover(x)
 	case mcp.Initialized:
-		await(c.listen().done, headStart) // the server may ask for roots at once, on that stream
+		await(c.standing.listen().done, headStart) // the server may ask for roots at once, on that stream
 		err = c.postAndRead(x)
 	case mcp.Listen:
 		err = c.subscribe(x)
@@ -95,14 +103,14 @@ func (c *conn) submit(x *exchange) (*http.Response, error) {
 // retryIn says whether x may be sent again after err, and when. That is so if the server turned it
 // away for now, or if x changes nothing and met what may be a passing fault.
 func retryIn(x *exchange, err error, retries int) (wait time.Duration, again bool) {
-	wait = 100 * time.Millisecond << retries // short, since the fault may be here to stay
+	wait = afterFault.Pause(retries + 1)
 	refused, isStatus := errors.AsType[*statusError](err)
-	harmless := describesServer(x.Method) || x.Method == mcp.Initialized
+	harmless := x.row.DescribesServer() || x.Method == mcp.Initialized
 	switch {
 	case !isStatus:
 		return wait, harmless && x.mayHaveRun.Load() && x.ctx.Err() == nil
 	case refused.busy():
-		wait *= 5
+		wait = afterBusy.Pause(retries + 1)
 	case !harmless || !refused.isServerFault(x.ID):
 		return 0, false
 	}
@@ -110,12 +118,6 @@ func retryIn(x *exchange, err error, retries int) (wait time.Duration, again boo
 		wait = asked
 	}
 	return wait, true
-}
-
-// describesServer reports whether a method only asks what the server is and offers.
-func describesServer(method string) bool {
-	_, isList := mcp.ListOf(method)
-	return isList || isHandshake(method)
 }
 
 // handleFailure decides what a message's failure means: an answer, the end of that message, or of the link.
@@ -148,12 +150,12 @@ func (c *conn) handleFailure(x *exchange, err error) {
 func (c *conn) hasSomethingToLose() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, x := range c.open {
+	for x := range c.open.All() {
 		if x.mayHaveRun.Load() && x.Method != mcp.Listen {
 			return true
 		}
 	}
-	return c.inSession()
+	return c.session().inSession()
 }
 
 func (c *conn) handleStatus(x *exchange, r *statusError) {
@@ -167,14 +169,15 @@ func (c *conn) handleStatus(x *exchange, r *statusError) {
 		c.insufficientScope(x, r)
 	case r.forgotSession(x.ID):
 		c.loseSession(x.Method, r)
-	case isHandshake(x.Method) && !r.misaddressed():
+	case x.row.Kind == mcp.KindHandshake && !r.misaddressed():
 		if wait, given := r.retryAfter(); given {
 			c.delayNextDial(wait)
 		}
 		c.fail(x, r)
-	case x.Kind == jsonrpc.Request && hasReply && (reply.ID.Equal(x.ID) || reply.ID == nil && r.misaddressed()):
+	case x.Kind == jsonrpc.Request && hasReply && (reply.ID.IsID(x.ID) || reply.ID == nil && r.misaddressed()):
 		c.deliver(reply.WithID(x.ID))
 	default:
+		r.isAnswer = x.Kind == jsonrpc.Request && !x.row.DescribesServer() && r.status/100 == 4
 		c.fail(x, r)
 	}
 }

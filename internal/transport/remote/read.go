@@ -22,7 +22,7 @@ func (c *conn) read(x *exchange, response *http.Response, each func(jsonrpc.Mess
 	defer response.Body.Close()
 	media := mediaType(response.Header)
 	switch {
-	case x.Kind != jsonrpc.Request || c.snapshot().postTo != nil: // the old transport replies on its stream
+	case x.Kind != jsonrpc.Request || c.session().postTo != nil: // the old transport replies on its stream
 		defer time.AfterFunc(grace, x.cancel).Stop()
 		_, _ = io.CopyN(io.Discard, response.Body, 1<<10) // so that the connection can be used again
 		return nil
@@ -35,8 +35,8 @@ func (c *conn) read(x *exchange, response *http.Response, each func(jsonrpc.Mess
 		return dropped(err)
 	case len(body) > c.limit:
 		return badReply(jsonrpc.ErrTooLarge)
-	case response.StatusCode == http.StatusAccepted && !x.modern && c.snapshot().listening:
-		return nil // some servers then reply on the standing stream
+	case response.StatusCode == http.StatusAccepted && !x.modern && c.standing.expect(x):
+		return nil
 	}
 	err = unpack(body, func(m jsonrpc.Message) { each(x.claim(m)) })
 	switch {
@@ -63,7 +63,7 @@ func parse(data []byte) (jsonrpc.Message, error) {
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if bytes.IndexByte(data, '\n') >= 0 || bytes.IndexByte(data, '\r') >= 0 {
 		var compact bytes.Buffer
-		if json.Compact(&compact, data) != nil {
+		if err := json.Compact(&compact, data); err != nil {
 			return jsonrpc.Message{}, jsonrpc.ErrSyntax
 		}
 		data = compact.Bytes()
@@ -81,11 +81,12 @@ func unpack(data []byte, each func(jsonrpc.Message)) error {
 		each(m)
 		return nil
 	}
-	for item := range m.Body.Items() {
-		if m, err = jsonrpc.Parse(item); err != nil || m.Kind == jsonrpc.Batch {
-			return jsonrpc.ErrEnvelope
-		}
+	messages, bad := jsonrpc.Split(m)
+	for _, m := range messages {
 		each(m)
+	}
+	if len(bad) > 0 {
+		return bad[0].Err
 	}
 	return nil
 }
@@ -101,7 +102,8 @@ func (c *conn) readEvents(events *mcphttp.Reader, each func(jsonrpc.Message)) (c
 		if event.Type != "message" {
 			continue
 		}
-		if err = jsonrpc.ErrTooLarge; !event.TooLarge {
+		err = jsonrpc.ErrTooLarge
+		if !event.TooLarge {
 			err = unpack(event.Data, each)
 		}
 		if err != nil {
@@ -110,14 +112,15 @@ func (c *conn) readEvents(events *mcphttp.Reader, each func(jsonrpc.Message)) (c
 	}
 }
 
-// reject logs an event that is no message, and fails the request that it was meant to answer.
+// reject logs the size and the fault of an event that is no message,
+// and fails the request that it was meant to answer.
 func (c *conn) reject(bad jsonrpc.BadLine) {
-	c.out.Noise(bytes.ReplaceAll(bad.Line, []byte("\n"), []byte(" ")))
+	c.out.Noise([]byte(bad.Describe()))
 	if id, isReply := bad.Salvage(); isReply && !errors.Is(bad.Err, jsonrpc.ErrEnvelope) {
 		c.mu.Lock()
-		x := c.open[string(id)]
+		x, open := c.open.Get(id)
 		c.mu.Unlock()
-		if x != nil {
+		if open {
 			c.fail(x, badReply(bad.Err))
 		}
 	}
@@ -136,9 +139,9 @@ func (c *conn) deliver(m jsonrpc.Message) {
 			m = mcp.NoSuchMethod(m.ID)
 		case m.Kind == jsonrpc.Error:
 		case x.Method == mcp.Initialize:
-			c.update(func() { c.version = m.Body.Get("protocolVersion").Text() })
+			c.changeSession(func(s *sessionState) { s.version = m.Body.Get("protocolVersion").Text() })
 		case x.Method == mcp.Discover:
-			c.update(func() { c.version = cmp.Or(c.version, x.version) })
+			c.changeSession(func(s *sessionState) { s.version = cmp.Or(s.version, x.version) })
 		case x.modern && x.Method == mcp.Tools.Method():
 			m.Body = c.tools.Learn(m.Body, c.warn)
 		}

@@ -1,12 +1,13 @@
 // Package remote reaches a server over HTTP: Streamable HTTP in both eras, or the old HTTP+SSE.
 //
-// Start with [Dialer], whose links behave like those to a local process. A request is sent again
+// Start with [Host.Dialer], whose links behave like those to a local process. A request is sent again
 // only if it provably did not run or changes nothing, and credentials go only to the origin that
 // they were given for.
 package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -17,7 +18,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
-	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -25,10 +25,24 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
 )
 
+// A Host is the surroundings of a link.
+type Host struct {
+	Home state.Dir
+	// Executable is the preheat binary, which renews logins. Without it this process does.
+	Executable string
+}
+
 // Dialer returns the way to the server at s.URL. Its errors hold none of secrets, to which it adds
 // the tokens that it uses. What it leaves out of the conversation is told to out.
+func (h Host) Dialer(s server.Spec, secrets *secret.Set, out transport.Output) transport.Dialer {
+	e := newEndpoint(s, h.Home, secrets, out)
+	e.renewalHelper = renewalHelper(h.Executable)
+	return e.dial
+}
+
+// Dialer is [Host.Dialer] for a host with no executable.
 func Dialer(s server.Spec, h state.Dir, secrets *secret.Set, out transport.Output) transport.Dialer {
-	return newEndpoint(s, h, secrets, out).dial
+	return Host{Home: h}.Dialer(s, secrets, out)
 }
 
 // Identity is a digest of who we are to the server: its headers, and the login if there is one.
@@ -39,17 +53,22 @@ func Identity(s server.Spec, h state.Dir) string {
 		headers = append(headers, strings.ToLower(header.Name)+":"+header.Value)
 	}
 	slices.Sort(headers)
+	if s.HeadersCommand != "" {
+		// What the command prints is not known before it runs, and may depend on where it does.
+		headers = append(headers, s.HeadersCommand, s.Dir)
+	}
 	return server.Digest(append(headers, s.URL, oauth.At(h, s.URL).ID())...)
 }
 
 // An endpoint is a server, and what one link to it leaves for the next.
 type endpoint struct {
-	server    server.Spec
-	home      state.Dir
-	secrets   *secret.Set
-	out       transport.Output
-	transport func() *http.Transport
-	limit     int // for one message
+	server        server.Spec
+	home          state.Dir
+	secrets       *secret.Set
+	out           transport.Output
+	transport     func() *http.Transport
+	renewalHelper oauth.Helper
+	limit         int // for one message
 
 	mu        sync.Mutex
 	notBefore time.Time    // from the Retry-After of a refused handshake
@@ -67,30 +86,55 @@ func (e *endpoint) dial(ctx context.Context, _ handshake.Request) (transport.Lin
 	if !sleep(ctx, wait) {
 		return nil, ctx.Err()
 	}
-	c, err := e.connect()
+	c, err := e.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func (e *endpoint) connect() (*conn, error) {
+func (e *endpoint) connect(ctx context.Context) (*conn, error) {
 	if !server.IsWebURL(e.server.URL) {
 		return nil, fmt.Errorf("%w: its URL is no http:// or https:// address", transport.ErrCannotStart)
 	}
 	address, _ := url.Parse(e.server.URL)
-	headers := http.Header{}
-	for _, h := range e.server.Headers {
-		value := strings.TrimSpace(h.Value)
-		if !mcphttp.IsToken(h.Name) || strings.ContainsFunc(value, isControl) {
-			return nil, fmt.Errorf("%w: one of its headers has a character that HTTP does not allow", transport.ErrCannotStart)
-		}
-		headers.Add(h.Name, value)
-	}
-	for _, ours := range []string{"Accept", "Accept-Encoding", "Content-Type"} {
-		headers.Del(ours)
+	headers, err := e.userHeaders(ctx)
+	if err != nil {
+		return nil, err
 	}
 	return newConn(e, address, headers), nil
+}
+
+// warn logs something about the server that is not for the model.
+func (e *endpoint) warn(what string) { e.log("preheat: " + e.server.Name + " " + what) }
+
+func (e *endpoint) log(line string) {
+	if e.out != nil {
+		e.out.Stderr([]byte(e.secrets.Redact(line)))
+	}
+}
+
+// A redactedError has its secrets masked, and still tells errors.Is what it wraps.
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e redactedError) Error() string        { return e.text }
+func (e redactedError) Is(target error) bool { return errors.Is(e.cause, target) }
+
+// redacted returns err in words that the model may read.
+func (e *endpoint) redacted(err error) error {
+	return redactedError{e.secrets.Redact(err.Error()), err}
+}
+
+// withOutput returns err for a person: with what the server's response said, if that was left out.
+func (e *endpoint) withOutput(err error) error {
+	said := withheld(err)
+	if said == "" {
+		return e.redacted(err)
+	}
+	return redactedError{e.secrets.Redact(err.Error()) + server.OutputMark + said, err}
 }
 
 // sleep waits for d, and reports false if ctx ended first.

@@ -17,14 +17,14 @@ func versionOf(m jsonrpc.Message) string {
 }
 
 // sessionRequest starts a request with what the handshake has settled.
-func (c *conn) sessionRequest(method string) request {
-	s := c.snapshot()
+func (c *client) sessionRequest(method string) request {
+	s := c.session()
 	r := request{method: method, url: c.address, header: http.Header{}, inSession: s.inSession()}
 	if s.postTo != nil && method == http.MethodPost {
 		r.url = s.postTo
 	}
-	if s.session != "" {
-		r.header.Set(mcphttp.Session, s.session)
+	if s.id != "" {
+		r.header.Set(mcphttp.Session, s.id)
 	}
 	if s.version != "" {
 		r.header.Set(mcphttp.Version, mcphttp.Encode(s.version))
@@ -33,10 +33,11 @@ func (c *conn) sessionRequest(method string) request {
 }
 
 // postRequest makes the POST that carries x.
-func (c *conn) postRequest(x *exchange) request {
+func (c *client) postRequest(x *exchange) request {
 	r := c.sessionRequest(http.MethodPost)
 	if x.modern {
-		r.header, r.inSession = http.Header{mcphttp.Version: {mcphttp.Encode(x.version)}}, false
+		r.header = http.Header{mcphttp.Version: {mcphttp.Encode(x.version)}}
+		r.inSession = false
 	}
 	r.body = x.Bytes()
 	r.header.Set("Content-Type", "application/json")
@@ -45,7 +46,7 @@ func (c *conn) postRequest(x *exchange) request {
 		return r
 	}
 	r.header.Set(mcphttp.Method, mcphttp.Encode(x.Method))
-	key := mcphttp.NameKey(x.Method)
+	key := mcp.Lookup(x.Method).Header
 	name := x.Body.Get(key)
 	if key != "" && name.IsString() {
 		r.header.Set(mcphttp.Name, mcphttp.Of(name))
@@ -59,5 +60,3 @@ func (c *conn) postRequest(x *exchange) request {
 	}
 	return r
 }
-
-func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }

@@ -118,13 +118,17 @@ func run(t *testing.T, s server.Spec, server on, test func(*rig)) {
 	t.Helper()
 	h := state.Dir(t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
-		if s.Name = "far"; s.URL == "" {
+		s.Name = "far"
+		if s.URL == "" {
 			s.URL = serverURL
 		}
 		g := &rig{T: t, conns: make(chan net.Conn), messages: make(chan jsonrpc.Message, 1000), failures: make(chan jsonrpc.Failure, 1000)}
 		g.endpoint = newEndpoint(s, h, s.Secrets(), g)
 		g.endpoint.transport = func() *http.Transport { return &http.Transport{DialContext: g.connect} }
-		web := http.Server{Handler: g.handler(server)}
+		web := http.Server{Handler: g.handler(server), ConnContext: withConnection}
+		web.Protocols = new(http.Protocols)
+		web.Protocols.SetHTTP1(true)
+		web.Protocols.SetUnencryptedHTTP2(true)
 		go func() { _ = web.Serve(pipes{g.conns}) }()
 		defer web.Close()
 		g.dial()
@@ -162,6 +166,13 @@ func (g *rig) connect(context.Context, string, string) (net.Conn, error) {
 	return near, nil
 }
 
+// connectionKey finds the server's end of the connection in a request's context.
+type connectionKey struct{}
+
+func withConnection(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, connectionKey{}, c)
+}
+
 type pipes struct{ conns chan net.Conn }
 
 func (pipes) Addr() net.Addr { return &net.TCPAddr{} }
@@ -183,7 +194,8 @@ func (g *rig) dial() {
 		g.Fatal(err)
 	}
 	ended := make(chan error, 1)
-	g.link, g.ended = l, ended
+	g.link = l
+	g.ended = ended
 	go func() { ended <- l.Receive(g) }()
 }
 
@@ -248,7 +260,8 @@ func (g *rig) failure(wantUnsent bool, words ...string) jsonrpc.Failure {
 	g.Helper()
 	select {
 	case f := <-g.failures:
-		if g.says(f.Err.Error(), words...); (f.Unsent != nil) != wantUnsent {
+		g.says(f.Err.Error(), words...)
+		if (f.Unsent != nil) != wantUnsent {
 			g.Errorf("%v: unsent is %v, want %v", f.Err, f.Unsent != nil, wantUnsent)
 		}
 		return f
@@ -312,6 +325,21 @@ func (g *rig) took(since time.Time, want time.Duration) {
 	if got := time.Since(since); got != want {
 		g.Errorf("it took %v, want %v", got, want)
 	}
+}
+
+// tookPauses checks a time in which there were pauses of so long, which are up to a fifth shorter at random.
+func (g *rig) tookPauses(since time.Time, exact, pauses time.Duration) {
+	g.Helper()
+	if got := time.Since(since) - exact; got > pauses || got < pauses*4/5 {
+		g.Errorf("the pauses took %v, want %v", got, pauses)
+	}
+}
+
+func (g *rig) logged() string {
+	synctest.Wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return strings.Join(g.log, "\n")
 }
 
 // inTurn meets each visit in the next way, and behaves after the last.

@@ -8,39 +8,40 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/awake"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// sessionState is what a link has learned about its server.
+// sessionState is what the handshake has settled.
 type sessionState struct {
-	version string   // for messages that do not name one
-	session string   // the Mcp-Session-Id
-	issuer  string   // the origin that gave it
-	postTo  *url.URL // set if the server speaks the old HTTP+SSE transport
-
-	listening      bool
-	streamRefusals int
-	otherEra       bool // a handshake was refused in a way that suggests the other one
+	version  string   // for messages that do not name one
+	id       string   // the Mcp-Session-Id
+	issuer   string   // the origin that gave it
+	postTo   *url.URL // set if the server speaks the old HTTP+SSE transport
+	otherEra bool     // a handshake was refused in a way that suggests the other era
 }
 
-func (s sessionState) inSession() bool { return s.session != "" || s.postTo != nil }
+func (s sessionState) inSession() bool { return s.id != "" || s.postTo != nil }
 
-func (c *conn) snapshot() sessionState {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.sessionState
+// session returns a copy of the state.
+func (c *client) session() sessionState {
+	c.sessionMu.Lock()
+	defer c.sessionMu.Unlock()
+	return c.state
 }
 
-func isHandshake(method string) bool {
-	return method == mcp.Initialize || method == mcp.Discover
+func (c *client) changeSession(change func(*sessionState)) {
+	c.sessionMu.Lock()
+	defer c.sessionMu.Unlock()
+	change(&c.state)
 }
 
 // discover probes for a modern server.
 func (c *conn) discover(x *exchange) error {
-	if s := c.snapshot(); s.postTo != nil || c.server.SSE && !s.otherEra {
+	if s := c.session(); s.postTo != nil || c.server.SSE && !s.otherEra {
 		c.deliver(mcp.NoSuchMethod(x.ID))
 		return nil
 	}
@@ -53,26 +54,34 @@ func (c *conn) discover(x *exchange) error {
 
 // initialize opens a legacy session, over whichever transport the URL turns out to speak.
 func (c *conn) initialize(x *exchange) error {
-	c.update(func() { c.version, c.session = "", "" })
+	c.changeSession(func(s *sessionState) {
+		s.version = ""
+		s.id = ""
+	})
 	if c.server.SSE {
 		if err := c.openOldTransport(); err != nil && !suggestsOtherProtocol(err, x) {
 			return err
 		}
 	}
 	err := c.postAndRead(x)
-	if !suggestsOtherProtocol(err, x) || c.snapshot().postTo != nil {
+	if !suggestsOtherProtocol(err, x) || c.session().postTo != nil {
 		return err
 	}
-	if oldErr := c.openOldTransport(); suggestsOtherProtocol(oldErr, x) {
+	oldErr := c.openOldTransport()
+	if suggestsOtherProtocol(oldErr, x) {
 		return c.suggestOtherEra(x, err)
-	} else if oldErr != nil {
+	}
+	if oldErr != nil {
 		return oldErr
 	}
 	return c.postAndRead(x)
 }
 
-func (c *conn) joinSession(response *http.Response) {
-	c.update(func() { c.session, c.issuer = response.Header.Get(mcphttp.Session), origin(response.Request.URL) })
+func (c *client) joinSession(response *http.Response) {
+	c.changeSession(func(s *sessionState) {
+		s.id = response.Header.Get(mcphttp.Session)
+		s.issuer = origin(response.Request.URL)
+	})
 }
 
 // suggestsOtherProtocol reports whether err refuses a handshake without answering it.
@@ -89,7 +98,10 @@ func suggestsOtherProtocol(err error, first *exchange) bool {
 // If both are refused, the URL is no MCP server.
 func (c *conn) suggestOtherEra(x *exchange, why error) error {
 	var again bool
-	c.update(func() { again, c.otherEra = c.otherEra, true })
+	c.changeSession(func(s *sessionState) {
+		again = s.otherEra
+		s.otherEra = true
+	})
 	if again {
 		return replyError{fmt.Errorf("%w; is the URL right?", why)}
 	}
@@ -100,22 +112,23 @@ func (c *conn) suggestOtherEra(x *exchange, why error) error {
 // openOldTransport opens the stream of the HTTP+SSE transport, which begins with the address to post to.
 func (c *conn) openOldTransport() error {
 	ctx, hangUp := context.WithCancel(c.live)
-	silent := time.AfterFunc(stableAfter, hangUp)
+	silent := awake.AfterFunc(stableAfter, hangUp)
 	response, err := c.get(ctx, "")
 	var events *mcphttp.Reader
 	var postTo *url.URL
 	if err == nil {
 		events = mcphttp.NewReader(response.Body, c.limit)
-		postTo, err = c.readEndpoint(events, response.Request.URL)
+		postTo, err = c.readPostAddress(events, response.Request.URL)
 	}
-	if !silent.Stop() {
+	silent.Stop()
+	if ctx.Err() != nil && c.live.Err() == nil {
 		err = errNoStream
 	}
 	if err != nil {
 		hangUp()
 		return err
 	}
-	c.update(func() { c.postTo = postTo })
+	c.changeSession(func(s *sessionState) { s.postTo = postTo })
 	c.workers.Go(func() {
 		defer hangUp()
 		defer response.Body.Close()
@@ -125,7 +138,7 @@ func (c *conn) openOldTransport() error {
 	return nil
 }
 
-func (c *conn) readEndpoint(events *mcphttp.Reader, base *url.URL) (*url.URL, error) {
+func (c *client) readPostAddress(events *mcphttp.Reader, base *url.URL) (*url.URL, error) {
 	event, err := events.Next()
 	if err != nil || event.Type != "endpoint" {
 		return nil, errNoStream
@@ -174,7 +187,7 @@ func (c *conn) previousLoss() *sessionLoss {
 
 // served notes that the server has answered x, so it is within reach and the session holds.
 func (c *conn) served(x *exchange) {
-	if isHandshake(x.Method) {
+	if x.row.Kind == mcp.KindHandshake {
 		return
 	}
 	c.endpoint.mu.Lock()
@@ -183,18 +196,19 @@ func (c *conn) served(x *exchange) {
 	}
 	c.endpoint.mu.Unlock()
 	if !x.modern {
-		c.listen()
+		c.standing.listen()
 	}
 }
 
 // endSession lets the server free what it holds for us.
-func (c *conn) endSession(token string) {
-	if c.snapshot().session == "" || errors.Is(context.Cause(c.live), transport.ErrSessionLost) {
+func (c *client) endSession(token string) {
+	if c.session().id == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if response, err := c.roundTrip(ctx, c.sessionRequest(http.MethodDelete), token); err == nil {
+	response, err := c.roundTrip(ctx, c.sessionRequest(http.MethodDelete), token)
+	if err == nil {
 		_ = response.Body.Close()
 	}
 }

@@ -1,8 +1,13 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -169,7 +174,7 @@ func TestLoginCommand(t *testing.T) {
 		serverURL + "?team=a&b":           "'" + serverURL + "?team=a&b'",
 		serverURL + "?api_key=0123456789": "far",
 	} {
-		run(t, server.Spec{URL: url}, on{call: status(401, "")}, func(g *rig) {
+		run(t, server.Spec{URL: url}, on{call: status(401, "", "WWW-Authenticate", "Bearer")}, func(g *rig) {
 			g.initialize()
 			g.call()
 			g.failure(unsent)
@@ -306,4 +311,114 @@ func TestOldTransportStaysAtItsOrigin(t *testing.T) {
 		g.failure(unsent, "another origin")
 		g.wantVisits("", 1)
 	})
+}
+
+func TestA401FromAServerWithNoLoginAsksForNone(t *testing.T) {
+	run(t, server.Spec{}, on{call: status(401, "")}, func(g *rig) {
+		g.initialize()
+		g.call()
+		g.failure(unsent)
+		if err := g.end(); !errors.Is(err, transport.ErrSessionLost) {
+			t.Errorf("the first session ended with %v", err)
+		}
+		g.dial()
+		g.initialize()
+		g.call()
+		g.failure(unsent)
+		if err := g.end("offers no login"); errors.Is(err, transport.ErrNeedsLogin) {
+			t.Errorf("the second session ended with %v", err)
+		}
+	})
+}
+
+func TestAnAcceptedCallEndsWithItsStream(t *testing.T) {
+	const reply = `{"jsonrpc":"2.0","id":2,"result":{}}`
+	briefly := func(v visit) {
+		v.stream(": open\n\n")
+		time.Sleep(time.Second)
+	}
+	replies := func(v visit) {
+		v.stream("data: %s\n\n", reply)
+		v.hang()
+	}
+	accept := status(202, "")
+	for name, next := range map[string]func(visit){"404": status(404, ""), "502": status(502, ""), "dropped": visit.drop} {
+		t.Run(name, func(t *testing.T) {
+			run(t, server.Spec{}, on{call: accept, "GET": inTurn(append([]func(visit){briefly}, slices.Repeat([]func(visit){next}, 20)...)...)}, func(g *rig) {
+				g.initialize()
+				g.call()
+				g.failure(unknown, "the stream for its reply is lost")
+			})
+		})
+	}
+	t.Run("the session's next stream may still bring the reply", func(t *testing.T) {
+		run(t, server.Spec{}, on{call: accept, "GET": inTurn(briefly, replies)}, func(g *rig) {
+			g.initialize()
+			g.call()
+			g.result()
+		})
+	})
+	t.Run("but not where there is no session", func(t *testing.T) {
+		sessionless := func(v visit) { v.answer(`{}`) }
+		run(t, server.Spec{}, on{mcp.Initialize: sessionless, call: accept, "GET": inTurn(briefly, replies)}, func(g *rig) {
+			g.initialize()
+			g.call()
+			g.failure(unknown, "the stream for its reply is lost")
+		})
+	})
+}
+
+func TestPollingHasAFloor(t *testing.T) {
+	for retry, want := range map[string][2]int{"1": {20, 30}, "500": {119, 120}} {
+		poll := func(v visit) { v.stream("id: e1\nretry: %s\ndata:\n\n", retry) }
+		run(t, server.Spec{}, on{call: poll, "GET": poll}, func(g *rig) {
+			g.call()
+			time.Sleep(time.Minute)
+			if n := len(g.seen("GET")); n < want[0] || n > want[1] || len(g.failures) > 0 {
+				t.Errorf("retry: %s caused %d connections in a minute, and %d failures", retry, n, len(g.failures))
+			}
+		})
+	}
+}
+
+func TestADeadHTTP2ConnectionIsReplaced(t *testing.T) {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	run(t, server.Spec{}, nil, func(g *rig) {
+		var dials, dead atomic.Int64 // connections up to number dead pass nothing more
+		g.endpoint.transport = func() *http.Transport {
+			web := newTransport()
+			web.Protocols = &protocols
+			web.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+				number := dials.Add(1)
+				c, err := g.connect(ctx, network, address)
+				return lossy{c, func() bool { return number <= dead.Load() }}, err
+			}
+			return web
+		}
+		g.dial()
+		g.initialize()
+		dead.Store(dials.Load())
+		start := time.Now()
+		g.call()
+		g.failure(unknown, "dropped the connection")
+		g.call()
+		g.result()
+		if took := time.Since(start); took > 20*time.Second {
+			t.Errorf("it took %v", took)
+		}
+	})
+}
+
+// A lossy connection loses what is written to it while muted reports true.
+type lossy struct {
+	net.Conn
+	muted func() bool
+}
+
+func (m lossy) Write(b []byte) (int, error) {
+	if m.muted() {
+		return len(b), nil
+	}
+	return m.Conn.Write(b)
 }

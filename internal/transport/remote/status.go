@@ -1,7 +1,9 @@
 package remote
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -18,7 +20,12 @@ type statusError struct {
 	status int
 	header http.Header
 	body   []byte
-	detail string // safe to show
+	advice string // preheat's own words about a redirect
+	said   string // what the body says, masked and clipped
+
+	// isAnswer means that said tells what is wrong with the client's own request. A direct connection
+	// would show that to the model. Anything else is the server's output, and only for a person.
+	isAnswer bool
 
 	inSession    bool
 	credentialed bool // the request had a token or headers of the user's
@@ -30,30 +37,53 @@ func (r *statusError) Error() string {
 	if wait, given := r.retryAfter(); given {
 		words += " and asked to wait " + text.Duration(wait)
 	}
-	if r.detail != "" {
-		words += " (" + r.detail + ")"
+	switch {
+	case r.advice != "":
+		words += " (" + r.advice + ")"
+	case r.said != "" && r.isAnswer:
+		words += " (" + r.said + ")"
 	}
 	return words
 }
 
-// detail finds the words in a response that explain its status.
-func (c *conn) detail(response *http.Response, body []byte) string {
+// withheld returns what a response said that the words of err leave out.
+func withheld(err error) string {
+	if refused, ok := errors.AsType[*statusError](err); ok && !refused.isAnswer {
+		return refused.said
+	}
+	return ""
+}
+
+// advice says what to do about a response that has to do with a redirect, and is empty for any other.
+func (c *client) advice(response *http.Response) string {
 	var words string
-	switch target, err := response.Location(); {
+	target, err := response.Location()
+	switch {
 	case response.StatusCode/100 == 3 && err == nil:
 		words = "a redirect to " + origin(target) + target.EscapedPath() + " that is not safe to follow; configure that URL if it is right"
 	case !c.trusts(response.Request.URL):
 		words = "from " + origin(response.Request.URL) + ", where it redirects and credentials do not follow; configure that URL if it is right"
+	}
+	return text.Clip(c.secrets.Line(words), maxExplanation)
+}
+
+const maxExplanation = 300
+
+// explanation finds the words in a response's body that explain its status.
+func (c *client) explanation(response *http.Response, body []byte) string {
+	var words string
+	switch {
 	case jsonrpc.Valid(body):
-		v := jsonrpc.Value(strings.TrimSpace(string(body)))
+		v := jsonrpc.Value(bytes.TrimSpace(body))
 		words = cmp.Or(v.Get("error", "message").Text(), v.Get("error_description").Text(), v.Get("message").Text(), v.Get("error").Text(), v.Get("detail").Text())
-	case mediaType(response.Header) != "text/html":
+	case mediaType(response.Header) != "text/html" && !bytes.Contains(body, []byte(`"jsonrpc"`)):
 		words = string(body)
 	}
-	if words = strings.TrimSpace(c.secrets.Line(words)); strings.EqualFold(words, http.StatusText(response.StatusCode)) {
+	words = strings.TrimSpace(c.secrets.Line(words))
+	if strings.EqualFold(words, http.StatusText(response.StatusCode)) {
 		return ""
 	}
-	return text.Clip(words, 300)
+	return text.Clip(words, maxExplanation)
 }
 
 func (r *statusError) retryAfter() (wait time.Duration, given bool) {
@@ -82,7 +112,7 @@ func (r *statusError) isServerFault(id jsonrpc.Value) bool {
 // answers reports whether the body is the reply to the request with this id.
 func (r *statusError) answers(id jsonrpc.Value) bool {
 	reply, _ := r.reply()
-	return id != nil && reply.ID.Equal(id)
+	return reply.ID.IsID(id)
 }
 
 // didNotRun reports whether the status proves that the request had no effect.
@@ -116,7 +146,7 @@ func (r *statusError) reply() (jsonrpc.Message, bool) {
 // is 404, but servers written after the TypeScript SDK's examples say it with 400.
 func (r *statusError) forgotSession(id jsonrpc.Value) bool {
 	reply, _ := r.reply()
-	said := strings.ToLower(r.detail)
+	said := strings.ToLower(r.said)
 	switch {
 	case !r.inSession:
 		return false

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/backoff"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
@@ -17,30 +17,51 @@ import (
 const (
 	// maxReconnects is how many connections in a row may bring nothing before a stream is given up.
 	maxReconnects = 5
+	// maxStreamRefusals is how often a server must refuse the standing stream to be taken for one that has none.
+	maxStreamRefusals = 2
+	// minRetry is the shortest pause that a server may ask for again and again.
+	minRetry = 250 * time.Millisecond
 	// stableAfter is how long a connection or a session must last to count as a good one.
 	stableAfter = 10 * time.Second
 )
 
-var errNoStream = errors.New("answered without an event stream")
+var (
+	errNoStream    = errors.New("answered without an event stream")
+	errStreamEnded = errors.New("it was closed")
+)
 
-// A backoff paces the connections of one stream.
-type backoff struct {
-	failures int
-	since    time.Time // when the last connection was tried
+// betweenConnections is the pause before a stream is opened again, unless the server asks for one of its own.
+var betweenConnections = backoff.Policy{First: 100 * time.Millisecond, Longest: 3200 * time.Millisecond}
+
+// A pacer spaces the connections of one stream.
+type pacer struct {
+	empty int       // how many in a row have brought nothing
+	since time.Time // when the last was tried
 }
 
-// wait sleeps until the next connection is due, and reports false if there is to be none.
-func (b *backoff) wait(ctx context.Context, progressed bool, retry time.Duration) bool {
-	if b.failures++; progressed || !b.since.IsZero() && time.Since(b.since) > stableAfter {
-		b.failures = 0
+// record notes that a connection has ended, and whether it brought anything new.
+func (p *pacer) record(progressed bool) {
+	p.empty++
+	if progressed || !p.since.IsZero() && time.Since(p.since) > stableAfter {
+		p.empty = 0
 	}
-	due := b.failures <= maxReconnects && sleep(ctx, cmp.Or(retry, 100*time.Millisecond<<b.failures))
-	b.since = time.Now()
+}
+
+// exhausted reports whether so many connections have brought nothing that the stream should be given up.
+func (p *pacer) exhausted() bool { return p.empty > maxReconnects }
+
+// wait sleeps until the next connection is due, and reports false if ctx ends first.
+func (p *pacer) wait(ctx context.Context, retry time.Duration) bool {
+	if retry < minRetry {
+		retry = max(retry, betweenConnections.Pause(p.empty+1))
+	}
+	due := sleep(ctx, retry)
+	p.since = time.Now()
 	return due
 }
 
 // get opens an event stream, or with a lastID resumes one.
-func (c *conn) get(ctx context.Context, lastID string) (*http.Response, error) {
+func (c *client) get(ctx context.Context, lastID string) (*http.Response, error) {
 	r := c.sessionRequest(http.MethodGet)
 	r.header.Set("Accept", mcphttp.MediaType)
 	if lastID != "" {
@@ -60,7 +81,7 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(jsonrpc.Message
 	// A stream should end after its reply. One that does not is cut.
 	defer x.settled.after(func() { time.AfterFunc(grace, x.cancel) })()
 	var cursor mcphttp.Cursor
-	var pace backoff
+	var pace pacer
 	for {
 		events := mcphttp.NewReader(body, c.limit)
 		events.Cursor = cursor
@@ -69,8 +90,11 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(jsonrpc.Message
 		if x.settled.isOpen() {
 			return nil
 		}
-		progressed := events.Cursor.LastID != cursor.LastID || events.Cursor.Retry > 0 && errors.Is(err, io.EOF)
-		if cursor = events.Cursor; x.modern || cursor.LastID == "" || !pace.wait(x.ctx, progressed, cursor.Retry) {
+		pace.record(events.Cursor.LastID != cursor.LastID)
+		cursor = events.Cursor
+		// A server that names a pause and ends the stream cleanly wants to be polled, for as long as the call takes.
+		polled := cursor.Retry > 0 && errors.Is(err, io.EOF)
+		if x.modern || cursor.LastID == "" || pace.exhausted() && !polled || !pace.wait(x.ctx, cursor.Retry) {
 			return dropped(err)
 		}
 		response, err := c.get(x.ctx, cursor.LastID) //nolint:bodyclose // the next round closes it
@@ -78,58 +102,6 @@ func (c *conn) follow(x *exchange, body io.ReadCloser, each func(jsonrpc.Message
 			return replyError{fmt.Errorf("%w, and could not resume (%w)", errDropped, err)}
 		}
 		body = response.Body
-	}
-}
-
-// listen opens the stream on which a legacy server speaks outside any request, unless it is open
-// or the server has none. The latch opens once the server has answered.
-func (c *conn) listen() latch {
-	answered := newLatch()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.listening || c.postTo != nil || c.streamRefusals >= 2 || c.live.Err() != nil {
-		answered.open()
-		return answered
-	}
-	c.listening = true
-	c.workers.Go(func() {
-		refusals := c.keepListening(answered)
-		c.update(func() { c.listening, c.streamRefusals = false, c.streamRefusals+refusals })
-	})
-	return answered
-}
-
-// keepListening keeps the standing stream open. When it gives up, the next reply starts it again, so
-// nothing polls a server that is away. It returns how much the end counts against another try.
-func (c *conn) keepListening(answered latch) (refusals int) {
-	var cursor mcphttp.Cursor
-	pace := backoff{since: time.Now()}
-	for {
-		response, err := c.get(c.live, cursor.LastID)
-		answered.open()
-		refused, isStatus := errors.AsType[*statusError](err)
-		var progressed bool
-		switch {
-		case err == nil:
-			events := mcphttp.NewReader(response.Body, c.limit)
-			events.Cursor = cursor
-			count, _ := c.readEvents(events, c.deliver)
-			progressed, cursor = count > 0 || events.Cursor.LastID != cursor.LastID, events.Cursor
-			_ = response.Body.Close()
-		case isStatus && refused.status == http.StatusMethodNotAllowed:
-			return 2
-		case isStatus && refused.misaddressed() || errors.Is(err, errNoStream):
-			return 1 // some servers refuse it only until they are initialized
-		case isStatus && (refused.busy() || refused.status == http.StatusUnauthorized):
-			return 0
-		}
-		if pace.wait(c.live, progressed, cursor.Retry) {
-			continue
-		}
-		if err == nil {
-			return 1 // it opens streams only to close them
-		}
-		return 0
 	}
 }
 
@@ -144,13 +116,13 @@ func (c *conn) subscribe(x *exchange) error {
 			return
 		}
 		listener := mcp.Listener{ID: x.ID, Filter: m.Body.Get("notifications")}
-		for list := range mcp.Templates {
+		for _, list := range mcp.AnnouncedLists {
 			if change := jsonrpc.NewNotification(list.Changed(), nil); listener.Wants(change) {
 				c.deliver(listener.Tag(change))
 			}
 		}
 	}
-	pace := backoff{since: time.Now()}
+	pace := pacer{since: time.Now()}
 	for {
 		response, err := c.submit(x)
 		if err == nil {
@@ -158,7 +130,11 @@ func (c *conn) subscribe(x *exchange) error {
 		}
 		refused, isStatus := errors.AsType[*statusError](err)
 		_, isLogin := errors.AsType[loginError](err)
-		if err == nil || !acknowledged || isLogin || isStatus && refused.status < 500 || !pace.wait(x.ctx, false, 0) {
+		if err == nil || !acknowledged || isLogin || isStatus && refused.status < http.StatusInternalServerError {
+			return err
+		}
+		pace.record(false)
+		if pace.exhausted() || !pace.wait(x.ctx, 0) {
 			return err
 		}
 	}

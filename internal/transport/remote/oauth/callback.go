@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,23 +15,49 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 )
 
-// userPatience is how long a person gets to sign in.
-const userPatience = 15 * time.Minute
+// signInTimeout is how long a person gets to sign in.
+const signInTimeout = 15 * time.Minute
 
-// A callback is the loopback address to which the browser brings the outcome.
+// defaultRedirect has the address that RFC 8252 recommends.
+const defaultRedirect = "http://127.0.0.1/callback"
+
+// A callback is the address to which the browser brings the outcome.
 type callback struct {
-	address  string
-	listener net.Listener
-	server   http.Server
-	visited  bool
+	address   string
+	listeners []net.Listener // none if the address is not on this machine, and then the user pastes it
+	server    http.Server
+	visited   bool
 }
 
-func listen(port int) (*callback, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+// listen opens a client's redirect address. Without a port of the client's, it takes a free one.
+func listen(client Client) (*callback, error) {
+	address, err := url.Parse(cmp.Or(client.Redirect, defaultRedirect))
+	if err != nil || !isPrivate(address) {
+		return nil, errors.New("the redirect address must be at localhost, at a loopback address or at https://")
+	}
+	if !isLoopback(address) {
+		return &callback{address: client.Redirect}, nil
+	}
+	host := address.Hostname()
+	port := address.Port()
+	if client.Port != 0 || port == "" {
+		port = strconv.Itoa(client.Port)
+	}
+	ip := strings.Replace(host, "localhost", "127.0.0.1", 1)
+	listener, err := net.Listen("tcp", net.JoinHostPort(ip, port))
 	if err != nil {
 		return nil, err
 	}
-	return &callback{address: "http://" + listener.Addr().String() + "/callback", listener: listener}, nil
+	_, port, _ = net.SplitHostPort(listener.Addr().String())
+	address.Host = net.JoinHostPort(host, port)
+	c := &callback{address: address.String(), listeners: []net.Listener{listener}}
+	if host == "localhost" {
+		// A browser may try IPv6 first. Where there is none, it goes on to IPv4.
+		if listener, err := net.Listen("tcp", net.JoinHostPort("::1", port)); err == nil {
+			c.listeners = append(c.listeners, listener)
+		}
+	}
+	return c, nil
 }
 
 // close lets the browser have its page first.
@@ -38,7 +65,9 @@ func (c *callback) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = c.server.Shutdown(ctx)
-	_ = c.listener.Close()
+	for _, listener := range c.listeners {
+		_ = listener.Close()
+	}
 }
 
 // await sends the user to sign in, and returns what comes back by the browser or by pasting.
@@ -50,7 +79,7 @@ func (c *callback) await(ctx context.Context, address, issuer string, o Options)
 	}
 	state := sent.Query().Get("state")
 	arrived := make(chan url.Values, 1)
-	c.server.ReadHeaderTimeout = patience
+	c.server.ReadHeaderTimeout = timeout
 	c.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("state") != state {
 			http.Error(w, "This is not the login that preheat is waiting for.", http.StatusBadRequest)
@@ -62,21 +91,24 @@ func (c *callback) await(ctx context.Context, address, issuer string, o Options)
 		}
 		fmt.Fprintln(w, "preheat has the answer. Close this page and go back to the terminal.")
 	})
-	go func() { _ = c.server.Serve(c.listener) }()
+	for _, listener := range c.listeners {
+		go func() { _ = c.server.Serve(listener) }()
+	}
 	c.visited = true
 	o.Visit(address)
 
-	timeout := time.After(userPatience)
+	tooLate := time.After(signInTimeout)
 	for {
 		select {
 		case query := <-arrived:
-			return outcome(query, issuer)
+			return authorizationResult(query, issuer)
 		case line := <-o.Pasted:
-			if pasted, err := url.Parse(strings.Trim(line, " \t\r\"'<>")); err == nil && pasted.Query().Get("state") == state && pasted.Path != sent.Path {
-				return outcome(pasted.Query(), issuer)
+			pasted, err := url.Parse(strings.Trim(line, " \t\r\"'<>"))
+			if err == nil && pasted.Query().Get("state") == state && pasted.Path != sent.Path {
+				return authorizationResult(pasted.Query(), issuer)
 			}
 			o.Mistake(fmt.Errorf("that is not the address that ends this login; it starts with %s", c.address))
-		case <-timeout:
+		case <-tooLate:
 			return nil, errors.New("nobody signed in within 15 minutes")
 		case <-ctx.Done():
 			return nil, errors.New("the login was called off")
@@ -84,7 +116,7 @@ func (c *callback) await(ctx context.Context, address, issuer string, o Options)
 	}
 }
 
-func outcome(query url.Values, issuer string) (*auth.AuthorizationResult, error) {
+func authorizationResult(query url.Values, issuer string) (*auth.AuthorizationResult, error) {
 	switch iss := query.Get("iss"); {
 	case query.Get("code") != "":
 		return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: iss}, nil

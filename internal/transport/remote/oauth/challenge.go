@@ -11,6 +11,7 @@ import (
 
 // A Challenge is what a server said about bearer tokens when it refused a request.
 type Challenge struct {
+	Bearer   bool   // it asked for one
 	Error    string // "invalid_token", "insufficient_scope" or ""
 	Scopes   []string
 	Metadata string // where the server describes itself
@@ -25,35 +26,38 @@ func parseChallenge(values []string) Challenge {
 	challenges, _ := oauthex.ParseWWWAuthenticate(values)
 	for _, c := range challenges {
 		if c.Scheme == "bearer" {
-			return Challenge{c.Params["error"], strings.Fields(c.Params["scope"]), c.Params["resource_metadata"]}
+			return Challenge{true, c.Params["error"], strings.Fields(c.Params["scope"]), c.Params["resource_metadata"]}
 		}
 	}
 	return Challenge{}
 }
 
-// A note is the challenge that last asked a connection for a login.
-type note struct {
+// A savedChallenge is the challenge that last asked a connection for a login.
+type savedChallenge struct {
 	Version   int      `json:"version"`
 	Challenge []string `json:"challenge"`
 }
 
-func (a Account) noteName() string { return a.key + ".asked.json" }
+func (a Account) challengeFile() string { return a.key + ".asked.json" }
 
-// Challenged notes what the server asked for, so that the next login asks for it too.
+// Challenged saves what the server asked for, so that the next login asks for it too.
 func (t *Tokens) Challenged(header http.Header) {
-	data, _ := json.Marshal(note{formatVersion, header.Values("WWW-Authenticate")})
+	data, _ := json.Marshal(savedChallenge{formatVersion, header.Values("WWW-Authenticate")})
 	if !t.secrets.Holds(data) {
-		_ = t.account.home.Write(folder, t.account.noteName(), data) // without it, a login has the metadata to go by
+		_ = t.account.home.Write(folder, t.account.challengeFile(), data) // without it, a login has the metadata to go by
 	}
 }
 
-func (a Account) noted() (c Challenge, found bool) {
-	var n note
-	data, err := os.ReadFile(a.home.Path(folder, a.noteName()))
-	if err != nil || json.Unmarshal(data, &n) != nil || n.Version != formatVersion {
+func (a Account) lastChallenge() (c Challenge, found bool) {
+	var n savedChallenge
+	data, err := os.ReadFile(a.home.Path(folder, a.challengeFile()))
+	if err == nil {
+		err = json.Unmarshal(data, &n)
+	}
+	if err != nil || n.Version != formatVersion {
 		return c, false
 	}
 	return parseChallenge(n.Challenge), true
 }
 
-func (a Account) dropNote() { _ = os.Remove(a.home.Path(folder, a.noteName())) }
+func (a Account) forgetChallenge() { _ = os.Remove(a.home.Path(folder, a.challengeFile())) }

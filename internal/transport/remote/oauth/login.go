@@ -1,12 +1,12 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -15,13 +15,17 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // A Client is how preheat is known to an authorization server.
 type Client struct {
 	ID     string `json:"id"` // an https URL stands for a client ID metadata document
 	Secret string `json:"secret,omitempty"`
-	Port   int    `json:"port,omitempty"` // of the redirect address, if it is fixed
+
+	// Redirect is the address that the browser comes back to, and Port takes the place of its port.
+	Redirect string `json:"redirect,omitempty"`
+	Port     int    `json:"port,omitempty"`
 }
 
 func (c Client) isDocument() bool { return strings.HasPrefix(c.ID, "https://") && c.Secret == "" }
@@ -31,6 +35,8 @@ type Options struct {
 	Client    Client   // without an ID: the one given last time, else preheat registers itself
 	Scopes    []string // besides those that the server asks for
 	NoKeyring bool
+	// Entry is what the server's config entry says. Client wins over it.
+	Entry server.OAuth
 
 	// Visit sends the user to an address. It must not wait for them.
 	Visit func(address string)
@@ -50,89 +56,123 @@ type Receipt struct {
 // Login has the user sign in, and replaces the account's login if that succeeds. challenge is the
 // header of the server's 401, or nil if it gave none. Errors are worded to follow the server's name.
 func (a Account) Login(ctx context.Context, transport http.RoundTripper, secrets *secret.Set, challenge http.Header, o Options) (Receipt, error) {
-	server, err := url.Parse(a.url)
-	if err != nil {
-		return Receipt{}, err
-	}
 	asked := ChallengeIn(challenge)
-	noted, wasAsked := a.noted()
+	saved, wasAsked := a.lastChallenge()
 	if challenge == nil {
-		asked = noted // the server lets anyone connect, and refused a later request
+		asked = saved // the server lets anyone connect, and refused a later request
 	}
-	client := newClient(transport)
-	at, err := locate(ctx, client, server, asked, challenge != nil || wasAsked)
+	asked.Bearer = challenge != nil || wasAsked
+	p, err := a.discover(ctx, newClient(transport), asked, o.Entry)
 	if err != nil {
 		return Receipt{}, err
 	}
-	if noted.Error == "insufficient_scope" {
-		o.Scopes = slices.Concat(o.Scopes, noted.Scopes)
+	wanted := p.scopes
+	if saved.Error == "insufficient_scope" {
+		wanted = slices.Concat(wanted, saved.Scopes)
 	}
-	if before := a.read(); before.ID != "" && (before.Grant != nil || !o.NoKeyring) {
-		if old, err := before.grant(ctx); err == nil {
-			if o, err = o.carryOver(old, at.issuer); err != nil {
-				return Receipt{}, err
-			}
-		}
+	old := a.previousGrant(ctx, o.NoKeyring)
+	if old.Issuer == p.issuer {
+		wanted = slices.Concat(wanted, old.Scopes)
+	}
+	p.scopes = o.scopes(wanted, p.offline)
+	o.Client, err = o.client().carryOver(old, p.issuer)
+	if err != nil {
+		return Receipt{}, err
 	}
 	secrets.Add(o.Client.Secret)
-	g, err := authorize(ctx, client, at, o)
+	g, err := authorize(ctx, p, o)
 	if err != nil {
 		return Receipt{}, fmt.Errorf("did not sign you in: %w", err)
 	}
-	return a.keep(ctx, g, o.NoKeyring)
+	return a.replace(ctx, g, o.NoKeyring)
 }
 
-// carryOver keeps the scopes and the named client of an earlier login with the same issuer.
-func (o Options) carryOver(old grant, issuer string) (Options, error) {
-	if old.Issuer == issuer {
-		o.Scopes = slices.Concat(old.Scopes, o.Scopes)
+// previousGrant returns the login that is about to be replaced, or the zero grant if there is none within reach.
+func (a Account) previousGrant(ctx context.Context, noKeyring bool) grant {
+	r := a.read()
+	if r.ID == "" || r.Grant == nil && noKeyring {
+		return grant{}
 	}
-	if o.Client.ID != "" || !old.Given {
-		return o, nil
+	g, _ := r.grant(ctx)
+	return g
+}
+
+// offlineScope asks for a refresh token, and gives no access of its own.
+const offlineScope = "offline_access"
+
+// scopes returns what to ask for. An entry's scopes are a limit, which only the user can widen.
+func (o Options) scopes(wanted []string, offline bool) []string {
+	if len(o.Entry.Scopes) > 0 {
+		wanted = o.Entry.Scopes
+	}
+	scopes := slices.Concat(wanted, o.Scopes)
+	if offline {
+		scopes = append(scopes, offlineScope)
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
+// client fills in from the entry what the user has not given.
+func (o Options) client() Client {
+	c := o.Client
+	if c.ID == "" || c.ID == o.Entry.ClientID {
+		c.ID = o.Entry.ClientID
+		c.Secret = cmp.Or(c.Secret, o.Entry.ClientSecret)
+	}
+	c.Redirect = cmp.Or(c.Redirect, o.Entry.RedirectURL)
+	return c
+}
+
+// carryOver fills in the client that was named for an earlier login, unless c is another.
+func (c Client) carryOver(old grant, issuer string) (Client, error) {
+	if !old.Given || c.ID != "" && (c.ID != old.Client.ID || old.Issuer != issuer) {
+		return c, nil
 	}
 	if old.Issuer != issuer && !old.Client.isDocument() {
-		return o, fmt.Errorf("has moved from %s to %s, where its client id does not hold; give --client-id, or use --logout first", old.Issuer, issuer)
+		return c, fmt.Errorf("has moved from %s to %s, where its client id does not hold; give --client-id, or use --logout first", old.Issuer, issuer)
 	}
-	if o.Client.Port != 0 {
-		old.Client.Port = o.Client.Port
+	c.ID = old.Client.ID
+	c.Secret = cmp.Or(c.Secret, old.Client.Secret)
+	if c.Redirect == "" {
+		c.Redirect = old.Client.Redirect
+		c.Port = cmp.Or(c.Port, old.Client.Port)
 	}
-	o.Client = old.Client
-	return o, nil
+	return c, nil
 }
 
 // authorize runs the SDK's authorization code flow.
-func authorize(ctx context.Context, client *http.Client, at site, o Options) (grant, error) {
-	back, err := listen(o.Client.Port)
+func authorize(ctx context.Context, p provider, o Options) (grant, error) {
+	back, err := listen(o.Client)
 	if err != nil {
 		return grant{}, err
 	}
 	defer back.close()
-	at.scopes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(at.scopes, o.Scopes))))
 	var g grant
 	config := &auth.AuthorizationCodeHandlerConfig{
-		Client:                client,
+		Client:                p.client,
 		RedirectURL:           back.address,
 		AcceptUnadvertisedIss: true, // it must still match
-		ScopeFilter:           func([]string) []string { return at.scopes },
+		ScopeFilter:           func([]string) []string { return p.scopes },
 		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			return back.await(ctx, args.URL, at.issuer, o)
+			return back.await(ctx, args.URL, p.issuer, o)
 		},
 		NewTokenSource: func(_ context.Context, used *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-			g = newGrant(at, used, token, o.Client)
+			g = newGrant(p, used, token, o.Client)
 			return oauth2.StaticTokenSource(token), nil
 		},
 	}
-	o.Client.introduce(config, at)
+	o.Client.configure(config, p)
 	handler, err := auth.NewAuthorizationCodeHandler(config)
 	if err != nil {
 		return grant{}, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, at.resource, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.resource, nil)
 	if err != nil {
 		return grant{}, err
 	}
 	refusal := &http.Response{StatusCode: http.StatusUnauthorized, Body: http.NoBody, Header: http.Header{}}
-	refusal.Header.Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", at.metadata))
+	refusal.Header.Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", p.metadata))
 	err = handler.Authorize(ctx, request, refusal)
 	if err != nil && o.Client.ID == "" && !back.visited {
 		err = fmt.Errorf("%w; it may need a registered client (--client-id), or a key in a header instead of a login", err)
@@ -140,10 +180,10 @@ func authorize(ctx context.Context, client *http.Client, at site, o Options) (gr
 	return g, err
 }
 
-// introduce sets how the client gets its id.
-func (c Client) introduce(config *auth.AuthorizationCodeHandlerConfig, at site) {
+// configure sets how the client gets its id.
+func (c Client) configure(config *auth.AuthorizationCodeHandlerConfig, p provider) {
 	if c.ID != "" && !c.isDocument() {
-		config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: c.ID, Issuer: at.issuer}
+		config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: c.ID, Issuer: p.issuer}
 		if c.Secret != "" {
 			config.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: c.Secret}
 		}
@@ -157,15 +197,15 @@ func (c Client) introduce(config *auth.AuthorizationCodeHandlerConfig, at site) 
 		RedirectURIs:            []string{config.RedirectURL},
 		GrantTypes:              []string{"authorization_code", "refresh_token"},
 		ResponseTypes:           []string{"code"},
-		TokenEndpointAuthMethod: at.authMethod,
-		Scope:                   strings.Join(at.scopes, " "), // some servers grant only what was registered
+		TokenEndpointAuthMethod: p.authMethod,
+		Scope:                   strings.Join(p.scopes, " "), // some servers grant only what was registered
 	}}
 }
 
-func newGrant(at site, used *oauth2.Config, token *oauth2.Token, given Client) grant {
+func newGrant(p provider, used *oauth2.Config, token *oauth2.Token, given Client) grant {
 	g := grant{
-		Issuer: at.issuer, Resource: at.resource, TokenURL: used.Endpoint.TokenURL, AuthStyle: used.Endpoint.AuthStyle,
-		Client: Client{used.ClientID, used.ClientSecret, given.Port}, Given: given.ID == used.ClientID, Scopes: used.Scopes,
+		Issuer: p.issuer, Resource: p.resource, TokenURL: used.Endpoint.TokenURL, AuthStyle: used.Endpoint.AuthStyle,
+		Client: Client{used.ClientID, used.ClientSecret, given.Redirect, given.Port}, Given: given.ID == used.ClientID, Scopes: used.Scopes,
 	}
 	if used.ClientSecret == "" {
 		g.AuthStyle = oauth2.AuthStyleInParams // guessing would present a refresh token twice
@@ -174,14 +214,14 @@ func newGrant(at site, used *oauth2.Config, token *oauth2.Token, given Client) g
 		g.Scopes = strings.Fields(granted)
 	}
 	g.Scopes = slices.Sorted(slices.Values(g.Scopes)) // the SDK gives them in any order
-	g.take(token)
+	g.setToken(token)
 	return g
 }
 
-// keep stores a new login in place of the old.
-func (a Account) keep(ctx context.Context, g grant, noKeyring bool) (Receipt, error) {
+// replace stores a new login in place of the old.
+func (a Account) replace(ctx context.Context, g grant, noKeyring bool) (Receipt, error) {
 	receipt := Receipt{Issuer: g.Issuer, Scopes: g.Scopes}
-	err := a.locked(ctx, func(old record) error {
+	err := a.locked(ctx, 2*timeout, func(old record) error {
 		r := record{ID: rand.Text()}
 		if !noKeyring {
 			r.InKeyring = r.ID
@@ -193,7 +233,7 @@ func (a Account) keep(ctx context.Context, g grant, noKeyring bool) (Receipt, er
 		if !inKeyring {
 			receipt.File = a.path()
 		}
-		a.dropNote()
+		a.forgetChallenge()
 		_ = old.forget(ctx) // a keyring that is out of reach must not undo a good login
 		return nil
 	})

@@ -5,15 +5,19 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/zalando/go-keyring"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth/oauthtest"
 )
@@ -211,7 +215,7 @@ func TestNextLoginKeepsClientAndScopes(t *testing.T) {
 		t.Errorf("the second login sent %v", last)
 	}
 	old, _ := u.read().grant(t.Context())
-	if _, err := (Options{}).carryOver(old, "http://127.0.0.1:1"); err == nil {
+	if _, err := (Client{}).carryOver(old, "http://127.0.0.1:1"); err == nil {
 		t.Error("the client's secret would go to another issuer")
 	}
 }
@@ -267,5 +271,153 @@ func TestTokensStayOffThePlainNetwork(t *testing.T) {
 	via := []*http.Request{post("https://127.0.0.1:1/token")}
 	if stayAtOrigin(post("https://127.0.0.1:1/v2"), via) != nil || stayAtOrigin(post("https://127.0.0.1:2/token"), via) == nil {
 		t.Error("a token request follows a redirect elsewhere, or none at home")
+	}
+}
+
+func TestRefreshThatIsRefusedOverTheResourceGoesWithout(t *testing.T) {
+	u := newUser(t)
+	u.server.Set(func(s *oauthtest.Settings) { s.RefreshWithoutResource = true })
+	u.signIn(Options{})
+	tokens := u.open()
+	old := u.token(tokens, "")
+	if u.token(tokens, old) == old {
+		t.Error("the token was not renewed")
+	}
+}
+
+// block puts a folder where a file is to be written, which fails the write as a full disk would.
+func (u user) block(path string) (unblock func()) {
+	if err := os.MkdirAll(filepath.Join(path, "full"), 0o700); err != nil {
+		u.Error(err)
+	}
+	return func() { _ = os.RemoveAll(path) }
+}
+
+func TestNoRefreshTokenIsSpentWithoutRoomForTheNext(t *testing.T) {
+	u := newUser(t)
+	u.signIn(Options{NoKeyring: true})
+	tokens := u.open()
+	old := u.token(tokens, "")
+	unblock := u.block(u.home.Path(folder, u.key+".room"))
+	_, err := tokens.Get(t.Context(), old)
+	if err == nil || errors.Is(err, ErrUnusable) || len(u.server.Requests("refresh_token")) > 0 {
+		t.Errorf("got %v after %d refreshes", err, len(u.server.Requests("refresh_token")))
+	}
+	unblock()
+	u.token(u.open(), old)
+}
+
+func TestTokensThatCouldNotBeSavedAreSavedLater(t *testing.T) {
+	for name, later := range map[string]func(*Tokens){
+		"by the next request": func(tokens *Tokens) { _, _ = tokens.Get(t.Context(), "") },
+		"at the end":          func(tokens *Tokens) { tokens.Close() },
+	} {
+		u := newUser(t)
+		u.signIn(Options{NoKeyring: true})
+		tokens := u.open()
+		old := u.token(tokens, "")
+		before := u.read()
+		u.server.Set(func(s *oauthtest.Settings) {
+			s.OnRefresh = func() {
+				_ = os.Remove(u.path())
+				u.block(u.path())
+			}
+		})
+		renewed := u.token(tokens, old)
+		if err := errors.Join(os.RemoveAll(u.path()), u.write(before)); err != nil {
+			t.Fatal(err)
+		}
+		later(tokens)
+		if u.token(u.open(), "") != renewed {
+			t.Errorf("the renewed token was not saved %s", name)
+		}
+	}
+}
+
+func TestATokenThatIsOnlyDueWaitsForNoLock(t *testing.T) {
+	u := newUser(t)
+	u.server.Set(func(s *oauthtest.Settings) { s.ExpiresIn = -1 })
+	u.signIn(Options{NoKeyring: true})
+	unlock, err := state.TryLock(u.home.Path(folder, u.key+".lock"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		tokens := u.open()
+		due := u.token(tokens, "")
+		if time.Since(start) != 0 {
+			t.Errorf("a token that may be good took %v", time.Since(start))
+		}
+		_, err := tokens.Get(t.Context(), due)
+		if err == nil || time.Since(start) != lockWait {
+			t.Errorf("a rejected one gave %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+func TestAHelperThatGivesNoAnswerIsDoneWithout(t *testing.T) {
+	u := newUser(t)
+	u.signIn(Options{})
+	tokens := u.open()
+	tokens.Helper = func([]byte) []byte { return []byte("sh: preheat: not found") }
+	old := u.token(tokens, "")
+	if u.token(tokens, old) == old {
+		t.Error("the token was not renewed")
+	}
+}
+
+func TestAnEntrysScopesAreALimit(t *testing.T) {
+	u := newUser(t)
+	u.signIn(Options{Scopes: []string{"admin"}})
+	u.open().Challenged(http.Header{"Www-Authenticate": {`Bearer error="insufficient_scope", scope="write"`}})
+	entry := server.OAuth{Scopes: []string{"list"}}
+	if got := u.signIn(Options{Entry: entry}).Scopes; !slices.Equal(got, []string{"list"}) {
+		t.Errorf("the scopes are %v", got)
+	}
+	if got := u.signIn(Options{Entry: entry, Scopes: []string{"more"}}).Scopes; !slices.Equal(got, []string{"list", "more"}) {
+		t.Errorf("with one of the user's, the scopes are %v", got)
+	}
+}
+
+func TestAnEntryNamesTheClientAndALocalhostRedirect(t *testing.T) {
+	u := newUser(t)
+	u.signIn(Options{Entry: server.OAuth{ClientID: "theirs", ClientSecret: "very-secret", RedirectURL: "http://localhost/done"}})
+	u.signIn(Options{}) // which remembers them
+	asked := u.server.Requests("authorization_code")[1]
+	redirect, _ := url.Parse(asked.Get("redirect_uri"))
+	if asked.Get("client_id") != "theirs" || asked.Get("client_secret") != "very-secret" || redirect.Hostname() != "localhost" || redirect.Path != "/done" {
+		t.Errorf("the login sent %v", asked)
+	}
+	u.signIn(Options{Client: Client{ID: "mine"}, Entry: server.OAuth{ClientID: "theirs", ClientSecret: "very-secret"}})
+	if asked := u.server.Requests("authorization_code")[2]; asked.Get("client_id") != "mine" || asked.Has("client_secret") {
+		t.Errorf("with a client of the user's, the login sent %v", asked)
+	}
+}
+
+func TestAnEntryNamesTheAuthorizationServerAndTheResource(t *testing.T) {
+	u := newUser(t)
+	other := oauthtest.New(t, http.NotFoundHandler())
+	other.Set(func(s *oauthtest.Settings) { s.Resource = "api://tickets" })
+	issuer := strings.TrimSuffix(other.URL, "/mcp")
+	receipt := u.signIn(Options{Entry: server.OAuth{MetadataURL: issuer + "/metadata", Resource: "api://tickets"}})
+	token, err := u.open().Get(t.Context(), "")
+	if receipt.Issuer != issuer || err != nil || !slices.Contains(other.Tokens(), token.Value) {
+		t.Errorf("the token is from %s: %v", receipt.Issuer, err)
+	}
+}
+
+func TestForgetAllEmptiesTheKeyring(t *testing.T) {
+	u := newUser(t)
+	if err := ForgetAll(t.Context(), u.home); err != nil {
+		t.Errorf("with no login: %v", err)
+	}
+	u.signIn(Options{})
+	entry := u.read().InKeyring
+	err := ForgetAll(t.Context(), u.home)
+	_, keyringErr := keyring.Get(keyringService, entry)
+	if err != nil || u.ID() != "" || !errors.Is(keyringErr, keyring.ErrNotFound) {
+		t.Errorf("ForgetAll = %v, the id is %q, and the keyring says %v", err, u.ID(), keyringErr)
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/zalando/go-keyring"
 	"golang.org/x/oauth2"
 
@@ -28,8 +27,10 @@ const (
 	folder         = "logins"
 	formatVersion  = 1
 	keyringService = "preheat"
-	// patience bounds each wait for the lock, the keyring or the authorization server.
-	patience = 30 * time.Second
+	// timeout bounds each wait for the keyring or the authorization server.
+	timeout = 30 * time.Second
+	// lockWait bounds a connection's wait for another's renewal, which usually takes well under a second.
+	lockWait = 10 * time.Second
 )
 
 // An Account is the place for the login to one URL.
@@ -69,9 +70,11 @@ type grant struct {
 	RenewAt time.Time `json:"renew_at,omitzero"`
 }
 
-// take stores a token. It is renewed a little early, so that it does not expire on the way.
-func (g *grant) take(token *oauth2.Token) {
-	g.Access, g.Refresh, g.RenewAt = token.AccessToken, token.RefreshToken, time.Time{}
+// setToken stores a token. It is renewed a little early, so that it does not expire on the way.
+func (g *grant) setToken(token *oauth2.Token) {
+	g.Access = token.AccessToken
+	g.Refresh = token.RefreshToken
+	g.RenewAt = time.Time{}
 	if !token.Expiry.IsZero() {
 		g.RenewAt = token.Expiry.Add(-min(time.Until(token.Expiry)/10, time.Minute))
 	}
@@ -86,7 +89,10 @@ func (a Account) path() string { return a.home.Path(folder, a.key+".json") }
 // read returns the record. A damaged one is no login, which the next login mends.
 func (a Account) read() (r record) {
 	data, err := os.ReadFile(a.path())
-	if err != nil || json.Unmarshal(data, &r) != nil || r.Version != formatVersion {
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	if err != nil || r.Version != formatVersion {
 		return record{}
 	}
 	return r
@@ -100,7 +106,8 @@ func (a Account) write(r record) error {
 	}
 	// Windows refuses to replace a file while another process reads it, and this may be the only copy.
 	for tries := 1; ; tries++ {
-		if err = state.Replace(a.path(), data, 0o600, (*os.File).Sync); err == nil || tries == 5 {
+		err = state.Replace(a.path(), data, 0o600, (*os.File).Sync)
+		if err == nil || tries == 5 {
 			return err
 		}
 		time.Sleep(20 * time.Millisecond)
@@ -108,18 +115,18 @@ func (a Account) write(r record) error {
 }
 
 // locked runs change on the current record, while no other process can change it.
-func (a Account) locked(ctx context.Context, change func(record) error) error {
+func (a Account) locked(ctx context.Context, wait time.Duration, change func(record) error) error {
 	dir, err := a.home.Make(folder)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	lock := flock.New(filepath.Join(dir, a.key+".lock"))
-	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return fmt.Errorf("lock %s: %w", lock.Path(), err)
+	unlock, err := state.Lock(ctx, filepath.Join(dir, a.key+".lock"))
+	if err != nil {
+		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	return change(a.read())
 }
 
@@ -142,7 +149,8 @@ func (a Account) save(ctx context.Context, r record, g grant) (inKeyring bool, e
 	if r.InKeyring != "" {
 		data, _ := json.Marshal(g)
 		set := func() (string, error) { return "", keyring.Set(keyringService, r.InKeyring, string(data)) }
-		if _, err := askKeyring(ctx, set); err == nil {
+		_, err := askKeyring(ctx, set)
+		if err == nil {
 			r.Grant = nil
 		} else if r.Refreshes == 0 {
 			r.InKeyring = "" // there is no entry to remove later
@@ -179,20 +187,37 @@ func askKeyring(ctx context.Context, call func() (string, error)) (string, error
 		return a.value, a.err
 	case <-ctx.Done():
 		return "", ctx.Err()
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return "", errors.New("the keyring does not answer")
 	}
 }
 
 // Logout forgets the login, and reports whether there was one. Running shims stop using it at once.
 func (a Account) Logout(ctx context.Context) (was bool, err error) {
-	err = a.locked(ctx, func(r record) error {
+	err = a.locked(ctx, 2*timeout, func(r record) error {
 		was = r.ID != ""
-		a.dropNote()
+		a.forgetChallenge()
 		if err := os.Remove(a.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return r.forget(ctx)
 	})
 	return was, err
+}
+
+// ForgetAll logs out of every server in a state folder, which removes their entries in the keyring too.
+func ForgetAll(ctx context.Context, home state.Dir) error {
+	files, err := os.ReadDir(home.Path(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	errs := []error{err}
+	for _, file := range files {
+		key, extension, _ := strings.Cut(file.Name(), ".")
+		if extension == "json" {
+			_, err := Account{home: home, key: key}.Logout(ctx)
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
-
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
 )
@@ -32,15 +28,19 @@ type Token struct {
 
 // Tokens supplies the access tokens of one login. It is safe for concurrent use.
 type Tokens struct {
+	// Helper renews the tokens. If it is nil, this process does. Set it before the first Get.
+	Helper Helper
+
 	account   Account
 	id        string
 	transport http.RoundTripper
 	secrets   *secret.Set
 
 	mu        sync.Mutex
-	held      *grant
-	refreshes int   // of the record that held came from
-	refused   error // why held will never be renewed, once the authorization server has said so
+	grant     *grant
+	refreshes int   // of the record that grant came from
+	unsaved   bool  // grant is newer than that record
+	refused   error // why grant will never be renewed, once the authorization server has said so
 }
 
 // Open binds to the login as it is now, even if there is none. Every token is added to secrets.
@@ -48,99 +48,120 @@ func (a Account) Open(transport http.RoundTripper, secrets *secret.Set) *Tokens 
 	return &Tokens{account: a, id: a.ID(), transport: transport, secrets: secrets}
 }
 
+// SignedIn reports whether there was a login to bind to.
+func (t *Tokens) SignedIn() bool { return t.id != "" }
+
 // Get returns the token to send. It renews one that is due, or that the server has just rejected.
 // If that cannot be done for want of a refresh token, it returns the old one.
 func (t *Tokens) Get(ctx context.Context, rejected string) (Token, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.load(ctx, t.account.read()); err != nil || t.id == "" {
+	if err := t.load(ctx); err != nil || t.id == "" {
 		return Token{}, err
 	}
+	t.saveLate(ctx)
 	var renewed bool
-	if old := t.held.Access; t.held.Refresh != "" && (old == rejected || t.held.due()) {
-		seen := t.refreshes
-		err := t.account.locked(ctx, func(r record) error {
-			if err := t.load(ctx, r); err != nil || t.refreshes != seen {
-				return err // or another process has done it
-			}
-			err := t.renew(ctx, r)
-			renewed = err == nil
-			return err
-		})
-		// A token that is only due may still be good. The server will say.
-		if err != nil && (old == rejected || errors.Is(err, ErrChanged)) {
-			return Token{}, err
+	var err error
+	switch {
+	case t.grant.Refresh == "":
+	case t.grant.Access == rejected:
+		renewed, err = t.renew(ctx, lockWait)
+	case t.grant.due():
+		// The token may still be good, so nobody is waited for, and the server is left to say.
+		renewed, err = t.renew(ctx, 0)
+		if !errors.Is(err, ErrChanged) {
+			err = nil
 		}
 	}
-	return Token{t.held.Access, time.Now().Before(t.held.RenewAt), renewed}, nil
+	if err != nil {
+		return Token{}, err
+	}
+	return Token{t.grant.Access, time.Now().Before(t.grant.RenewAt), renewed}, nil
 }
 
 func (g *grant) due() bool { return !g.RenewAt.IsZero() && !time.Now().Before(g.RenewAt) }
 
-func (t *Tokens) load(ctx context.Context, r record) error {
+// load takes in what other processes have stored.
+func (t *Tokens) load(ctx context.Context) error {
+	r := t.account.read()
 	if r.ID != t.id {
 		return ErrChanged
 	}
-	if r.ID == "" || t.held != nil && r.Refreshes == t.refreshes {
+	if r.ID == "" || t.grant != nil && r.Refreshes == t.refreshes {
 		return nil
 	}
 	g, err := r.grant(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w (--no-keyring keeps it in a file)", ErrUnusable, err)
 	}
-	t.hold(g, r)
+	t.use(&g)
+	t.refreshes = r.Refreshes
 	return nil
 }
 
-func (t *Tokens) hold(g grant, r record) {
-	t.held, t.refreshes, t.refused = &g, r.Refreshes, nil
+func (t *Tokens) use(g *grant) {
+	t.grant = g
+	t.unsaved = false
+	t.refused = nil
 	for _, value := range []string{g.Access, g.Refresh, g.Client.Secret} {
 		t.secrets.Add(value)
 	}
 }
 
-// renew spends the refresh token. Nothing cancels it, since the answer holds the only next one.
-func (t *Tokens) renew(ctx context.Context, r record) error {
+// renew gets the next tokens, and reports whether it was this call that got them from the authorization server.
+func (t *Tokens) renew(ctx context.Context, wait time.Duration) (renewed bool, err error) {
 	if t.refused != nil {
-		return t.refused
+		return false, t.refused
 	}
-	ctx = context.WithoutCancel(ctx)
-	g := *t.held
-	// Unlike oauth2.Config, this can name the resource, which MCP wants in every token request.
-	request := clientcredentials.Config{
-		ClientID: g.Client.ID, ClientSecret: g.Client.Secret, TokenURL: g.TokenURL, AuthStyle: g.AuthStyle,
-		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Refresh}, "resource": {g.Resource}},
+	result := t.run(ctx, renewal{LockWait: wait})
+	switch {
+	case result.Grant != nil:
+		return true, nil
+	case result.Refused:
+		t.refused = fmt.Errorf("%w: %s", ErrUnusable, result.Error)
+		return false, t.refused
+	case result.Error != "":
+		return false, fmt.Errorf("the login could not be renewed: %s", result.Error)
 	}
-	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, newClient(t.transport)))
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		if status := refusal.Response.StatusCode; status < 500 && status != http.StatusTooManyRequests && status != http.StatusRequestTimeout {
-			t.refused = fmt.Errorf("%w: its renewal was refused (HTTP %d %s)", ErrUnusable, status, refusal.ErrorCode)
-			return t.refused
-		}
-		err = fmt.Errorf("HTTP %s", refusal.Response.Status)
-	}
-	if err != nil {
-		return fmt.Errorf("the login could not be renewed: %w", err)
-	}
-	g.take(token)
-	t.hold(g, r) // if the disk fails, this process at least goes on
-	r.Refreshes++
-	if _, err := t.account.save(ctx, r, g); err != nil {
-		return fmt.Errorf("the renewed login could not be saved: %w", err)
-	}
-	t.refreshes = r.Refreshes
-	return nil
+	return false, t.load(ctx) // another process was first
 }
 
-// Last returns the token last used. It starts no renewal and waits for one that is under way,
-// so a process that calls it does not exit in the middle of one.
-func (t *Tokens) Last() string {
+// saveLate saves tokens that the disk would not take when they were new.
+func (t *Tokens) saveLate(ctx context.Context) {
+	if t.unsaved {
+		t.run(ctx, renewal{SaveOnly: true})
+	}
+}
+
+// run completes r with this login, carries it out, and takes the tokens that it brings.
+func (t *Tokens) run(ctx context.Context, r renewal) outcome {
+	r.Home = t.account.home
+	r.Key = t.account.key
+	r.ID = t.id
+	r.Refreshes = t.refreshes
+	r.Grant = *t.grant
+	result := r.runWith(ctx, t.Helper, t.transport)
+	if result.Grant != nil {
+		t.use(result.Grant)
+		t.unsaved = !result.Saved
+	}
+	if result.Saved {
+		t.refreshes++
+	}
+	return result
+}
+
+// Close returns the token last used. It starts no renewal, waits for one that is under way, and
+// saves what is unsaved, so that a process which exits after it loses no login.
+func (t *Tokens) Close() (last string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.held == nil {
+	if t.grant == nil {
 		return ""
 	}
-	return t.held.Access
+	t.saveLate(context.Background())
+	return t.grant.Access
 }

@@ -30,6 +30,9 @@ type Settings struct {
 	NoPKCE    bool
 	Down      bool // the token endpoint answers 503
 	Deny      bool // the user says no
+
+	RefreshWithoutResource bool   // a refresh that names the resource is refused, and costs nothing
+	OnRefresh              func() // is called after a refresh token is spent, before the answer
 }
 
 // A Server guards one resource, and issues its tokens.
@@ -63,7 +66,7 @@ func New(t testing.TB, resource http.Handler) *Server {
 		resource.ServeHTTP(w, r)
 	})
 	for path, handle := range map[string]http.HandlerFunc{
-		"/about": s.about, "/.well-known/oauth-authorization-server": s.metadata,
+		"/about": s.about, "/metadata": s.metadata, "/.well-known/oauth-authorization-server": s.metadata,
 		"/register": s.register, "/authorize": s.authorize, "/token": s.token,
 	} {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
@@ -129,7 +132,8 @@ func (s *Server) register(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
-	query, code := r.URL.Query(), rand.Text()
+	query := r.URL.Query()
+	code := rand.Text()
 	s.codes[code] = query
 	back := url.Values{"state": {query.Get("state")}, "code": {code}}
 	if s.settings.Deny {
@@ -143,14 +147,24 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
-	user, asked := s.refresh[r.FormValue("refresh_token")], s.codes[r.FormValue("code")]
+	isRefresh := r.FormValue("grant_type") == "refresh_token"
+	resource := s.settings.Resource
+	if isRefresh && s.settings.RefreshWithoutResource {
+		resource = ""
+		if r.Form.Has("resource") {
+			http.Error(w, "error=invalid_target", http.StatusBadRequest)
+			return
+		}
+	}
+	user := s.refresh[r.FormValue("refresh_token")]
+	asked := s.codes[r.FormValue("code")]
 	s.requests = append(s.requests, r.Form)
 	delete(s.refresh, r.FormValue("refresh_token"))
 	delete(s.codes, r.FormValue("code"))
 	if asked.Get("code_challenge") == oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) {
 		user = s.settings.User
 	}
-	if user == "" || r.FormValue("resource") != s.settings.Resource {
+	if user == "" || r.FormValue("resource") != resource {
 		clear(s.access)
 		clear(s.refresh)
 		w.WriteHeader(http.StatusBadRequest)
@@ -158,7 +172,11 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	token := oauth2.Token{AccessToken: rand.Text(), RefreshToken: rand.Text(), TokenType: "Bearer", ExpiresIn: int64(s.settings.ExpiresIn)}
-	s.access[token.AccessToken], s.refresh[token.RefreshToken] = user, user
+	s.access[token.AccessToken] = user
+	s.refresh[token.RefreshToken] = user
+	if isRefresh && s.settings.OnRefresh != nil {
+		s.settings.OnRefresh()
+	}
 	_ = json.NewEncoder(w).Encode(token)
 }
 
@@ -189,13 +207,15 @@ func SignIn(login *exec.Cmd) (output string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if login.Stderr = login.Stdout; login.Start() != nil {
-		return "", fmt.Errorf("%s does not start", login.Path)
+	login.Stderr = login.Stdout
+	if err := login.Start(); err != nil {
+		return "", err
 	}
 	for lines := bufio.NewScanner(screen); lines.Scan(); {
 		output += lines.Text() + "\n"
 		if address := strings.TrimSpace(lines.Text()); strings.HasPrefix(address, "http://") {
-			if address, err = Browse(address); err != nil {
+			address, err = Browse(address)
+			if err != nil {
 				_ = login.Process.Kill()
 			}
 			fmt.Fprintln(keyboard, address)
