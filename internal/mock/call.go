@@ -91,15 +91,15 @@ func (s *server) call(m jsonrpc.Message, era mcp.Era) {
 		s.out.Flush()
 		time.Sleep(forever)
 	case s.Tool == 0 && a.sleep == nil && a.progress == nil && a.hang == nil && a.ask == nil:
-		s.out.Send(s.conclude(s.inputEnded, m, a, era))
+		s.out.Send(s.finishCall(s.inputEnded, m, a, era))
 	default:
 		begun := time.Now()
-		s.later(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
+		s.answerLater(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
 			a := readArguments(m.Body.Get("arguments"))
 			if !s.work(ctx, begun, a, m.Body.Get(mcp.Meta, mcp.MetaProgressToken)) {
 				return jsonrpc.Message{}
 			}
-			return s.conclude(ctx, m, a, era)
+			return s.finishCall(ctx, m, a, era)
 		})
 	}
 }
@@ -113,7 +113,7 @@ func (s *server) work(ctx context.Context, begun time.Time, a arguments, token j
 		if !sleepUntil(ctx, begun.Add(total/time.Duration(steps+1)*time.Duration(step))) {
 			return false
 		}
-		s.push(jsonrpc.NewNotification(mcp.Progress, jsonrpc.Object(
+		s.sendNow(jsonrpc.NewNotification(mcp.Progress, jsonrpc.Object(
 			jsonrpc.F(mcp.MetaProgressToken, token), jsonrpc.F("progress", jsonrpc.Int(step)), jsonrpc.F("total", a.progress))))
 	}
 	if a.hang.IsTrue() {
@@ -122,7 +122,7 @@ func (s *server) work(ctx context.Context, begun time.Time, a arguments, token j
 	return sleepUntil(ctx, begun.Add(total))
 }
 
-func (s *server) conclude(ctx context.Context, m jsonrpc.Message, a arguments, era mcp.Era) jsonrpc.Message {
+func (s *server) finishCall(ctx context.Context, m jsonrpc.Message, a arguments, era mcp.Era) jsonrpc.Message {
 	if status, ok := a.crash.Int(); ok {
 		_ = s.out.Finish() // earlier replies were given, whatever becomes of them
 		os.Exit(int(status))
@@ -131,7 +131,8 @@ func (s *server) conclude(ctx context.Context, m jsonrpc.Message, a arguments, e
 	if a.ask != nil && era == mcp.Legacy {
 		answer = s.ask(ctx, a.ask.Text(), a.params)
 	} else if a.ask != nil {
-		if answer = m.Body.Get("inputResponses", "ask"); answer == nil {
+		answer = m.Body.Get("inputResponses", "ask")
+		if answer == nil {
 			request := jsonrpc.Object(jsonrpc.F("method", a.ask), jsonrpc.F("params", a.params))
 			result := jsonrpc.Value(`{"resultType":"input_required","requestState":"asked"}`)
 			return jsonrpc.NewResult(m.ID, result.Set(request, "inputRequests", "ask"))

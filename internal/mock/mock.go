@@ -43,7 +43,7 @@ func Run(o Options, stdin io.Reader, stdout, stderr io.Writer) error {
 		s.out = jsonrpc.NewWriter(held)
 	}
 	err := jsonrpc.Pump(stdin, s, func(line jsonrpc.BadLine) {
-		s.note("bad", line.Line)
+		s.addToRecord("bad", line.Line)
 		s.out.Send(jsonrpc.NewError(nil, jsonrpc.CodeParse, "the line is "+line.Err.Error(), nil))
 	})
 	if o.has(stubborn) {
@@ -58,7 +58,7 @@ func (s *server) boot() (err error) {
 	if s.has(stubborn) {
 		signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	}
-	s.note("start", nil)
+	s.addToRecord("start", nil)
 	if s.has(grandchild) {
 		if err := s.startChild(); err != nil {
 			return err
@@ -69,7 +69,8 @@ func (s *server) boot() (err error) {
 	if s.has(flood) {
 		fmt.Fprint(s.stderr, strings.Repeat(strings.Repeat("x", 63)+"\n", 1<<14))
 	}
-	if s.indexed, err = index(s.Root, s.Weight); err != nil {
+	s.indexed, err = index(s.Root, s.Weight)
+	if err != nil {
 		return err
 	}
 	if s.has(hang) {
@@ -92,16 +93,17 @@ func (s *server) startChild() error {
 		return err
 	}
 	child := exec.Command(self, "mock", s.Name+"-child", "--fault", hang+","+stubborn)
-	child.Stdout, child.Stderr = s.stdout, s.stderr
+	child.Stdout = s.stdout
+	child.Stderr = s.stderr
 	if err := child.Start(); err != nil {
 		return err
 	}
-	s.note("child", jsonrpc.Int(int64(child.Process.Pid)))
+	s.addToRecord("child", jsonrpc.Int(int64(child.Process.Pid)))
 	return nil
 }
 
-// note adds "PID EVENT DETAIL" to the record.
-func (s *server) note(event string, detail []byte) {
+// addToRecord adds "PID EVENT DETAIL" to the record.
+func (s *server) addToRecord(event string, detail []byte) {
 	if s.record != nil {
 		fmt.Fprintf(s.record, "%d %s %s\n", os.Getpid(), event, detail)
 	}

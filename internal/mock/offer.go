@@ -23,9 +23,9 @@ func (s *server) answer(m jsonrpc.Message, era mcp.Era) jsonrpc.Message {
 	switch m.Method {
 	case mcp.Initialize:
 		version := mcp.NegotiateLegacy(m.Body.Get("protocolVersion").Text())
-		return jsonrpc.NewResult(m.ID, s.opening().Set(jsonrpc.String(version), "protocolVersion").Set(s.info(), "serverInfo"))
+		return jsonrpc.NewResult(m.ID, s.handshakeResult().Set(jsonrpc.String(version), "protocolVersion").Set(s.info(), "serverInfo"))
 	case mcp.Discover:
-		result := s.opening().Set(modernVersions(), "supportedVersions").Set(s.info(), mcp.Meta, mcp.MetaServerInfo)
+		result := s.handshakeResult().Set(modernVersions(), "supportedVersions").Set(s.info(), mcp.Meta, mcp.MetaServerInfo)
 		return jsonrpc.NewResult(m.ID, era.Unconfirmed(result))
 	case mcp.Ping:
 		return jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject)
@@ -52,7 +52,8 @@ func (s *server) answerFull(m jsonrpc.Message, era mcp.Era) jsonrpc.Message {
 		path, ours := strings.CutPrefix(uri.Text(), s.uri(""))
 		if !ours && era == mcp.Legacy {
 			return jsonrpc.NewError(m.ID, mcp.CodeUnknownResource, "unknown resource", nil)
-		} else if !ours {
+		}
+		if !ours {
 			return invalid(m, "unknown resource")
 		}
 		result = era.Unconfirmed(fmt.Appendf(nil, `{"contents":[{"uri":%s,"text":%s}]}`, uri, jsonrpc.String(s.Name+": "+path)))
@@ -65,7 +66,7 @@ func (s *server) answerFull(m jsonrpc.Message, era mcp.Era) jsonrpc.Message {
 	return jsonrpc.NewResult(m.ID, era.Finish(result))
 }
 
-func (s *server) opening() jsonrpc.Value {
+func (s *server) handshakeResult() jsonrpc.Value {
 	result := jsonrpc.Object(jsonrpc.F("capabilities", s.capabilities()))
 	if s.Full {
 		return result.Set(jsonrpc.String("Use "+s.query+" to query "+s.Name+"."), "instructions")
@@ -97,11 +98,14 @@ func (s *server) page(m jsonrpc.Message, list mcp.List, era mcp.Era) jsonrpc.Mes
 	if err != nil {
 		return jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, err.Error(), nil)
 	}
-	start, end, next := 0, len(items), jsonrpc.Value(nil)
+	var start int
+	var next jsonrpc.Value
+	end := len(items)
 	if cursor := m.Body.Get("cursor"); cursor.Is("") {
 		start = s.PageSize
 	} else if cursor.Present() {
-		if start, err = strconv.Atoi(cursor.Text()); err != nil {
+		start, err = strconv.Atoi(cursor.Text())
+		if err != nil {
 			start = -1
 		}
 	}
@@ -109,7 +113,9 @@ func (s *server) page(m jsonrpc.Message, list mcp.List, era mcp.Era) jsonrpc.Mes
 		return invalid(m, "unknown cursor")
 	}
 	if s.PageSize > 0 && s.PageSize < end-start {
-		if end, next = start+s.PageSize, jsonrpc.String(""); start > 0 {
+		end = start + s.PageSize
+		next = jsonrpc.String("")
+		if start > 0 {
 			next = jsonrpc.String(strconv.Itoa(end))
 		}
 	}
@@ -166,7 +172,8 @@ func readTools(path string) ([]jsonrpc.Value, error) {
 		return nil, err
 	}
 	var line bytes.Buffer
-	if json.Compact(&line, data) != nil || !jsonrpc.Value(line.Bytes()).IsArray() {
+	err = json.Compact(&line, data)
+	if err != nil || !jsonrpc.Value(line.Bytes()).IsArray() {
 		return nil, fmt.Errorf("%s is not a JSON array of tools", path)
 	}
 	return slices.Collect(jsonrpc.Value(line.Bytes()).Items()), nil

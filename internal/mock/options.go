@@ -76,7 +76,7 @@ func Help() string {
 // Bind adds the mock's flags to flags.
 func (o *Options) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.Boot, "boot", 0, "time that passes before stdin is read")
-	flags.DurationVar(&o.Init, "init", 0, "time that passes before the opening is answered")
+	flags.DurationVar(&o.Init, "init", 0, "time that passes before the handshake is answered")
 	flags.DurationVar(&o.Tool, "tool", 0, "time that passes before a call is answered")
 	flags.StringVar(&o.Weight, "weight", "", "offer file tools and index --root first: light (no files), medium (one folder deep) or heavy (three)")
 	flags.StringVar(&o.Root, "root", ".", "the `folder` for --weight")

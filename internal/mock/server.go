@@ -30,9 +30,9 @@ type server struct {
 	working    sync.WaitGroup
 
 	mu        sync.Mutex
-	cancels   map[string]context.CancelFunc   // by request id
-	asked     map[string]chan jsonrpc.Message // our own requests, by id
-	lastAsked int64
+	cancels   map[string]context.CancelFunc         // by request id
+	asked     jsonrpc.Pending[chan jsonrpc.Message] // the mock's own requests
+	nextID    int64
 	listeners []mcp.Listener
 	payloads  map[payloadKey]jsonrpc.Value
 }
@@ -43,7 +43,6 @@ func newServer(o Options, stdout, stderr io.Writer) *server {
 		query: o.Name + "_query", ok: mcp.TextResult(o.Name + ": ok"),
 		rootsKnown: make(chan struct{}),
 		cancels:    map[string]context.CancelFunc{},
-		asked:      map[string]chan jsonrpc.Message{},
 		payloads:   map[payloadKey]jsonrpc.Value{},
 	}
 	s.inputEnded, s.endInput = context.WithCancel(context.Background())
@@ -65,7 +64,7 @@ func (s *server) Flush() { s.out.Flush() }
 
 func (s *server) Send(m jsonrpc.Message) {
 	if s.record != nil {
-		s.note("got", m.Bytes())
+		s.addToRecord("got", m.Bytes())
 	}
 	switch m.Kind {
 	case jsonrpc.Request:
@@ -75,8 +74,8 @@ func (s *server) Send(m jsonrpc.Message) {
 	case jsonrpc.Result, jsonrpc.Error:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if waiter := s.asked[string(m.ID)]; waiter != nil {
-			delete(s.asked, string(m.ID))
+		waiter, found := s.asked.Take(m.ID)
+		if found {
 			waiter <- m.Clone()
 		}
 	case jsonrpc.Batch:
@@ -90,7 +89,7 @@ func (s *server) notification(m jsonrpc.Message) {
 		id := m.Body.Get("requestId")
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if cancel := s.cancels[string(id)]; cancel != nil {
+		if cancel := s.cancels[id.Key()]; cancel != nil {
 			cancel()
 		}
 		s.listeners = slices.DeleteFunc(s.listeners, func(l mcp.Listener) bool { return l.ID.Equal(id) })
@@ -120,7 +119,7 @@ func (s *server) request(m jsonrpc.Message) {
 			return
 		}
 		s.initialize()
-	case m.Method == mcp.Discover, m.Method == mcp.Listen:
+	case !mcp.Lookup(m.Method).In(mcp.Legacy):
 		s.out.Send(mcp.NoSuchMethod(m.ID))
 		return
 	case m.Method == mcp.Initialize:
@@ -134,12 +133,12 @@ func (s *server) request(m jsonrpc.Message) {
 	case m.Method == mcp.Listen:
 		s.listen(m)
 	case m.Method == mcp.Initialize && s.has(earlyRoots):
-		s.later(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
+		s.answerLater(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
 			s.learnRoots(ctx)
 			return s.answer(m, era)
 		})
 	case isList && era == mcp.Legacy && s.has(lateRoots):
-		s.later(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
+		s.answerLater(m, func(ctx context.Context, m jsonrpc.Message) jsonrpc.Message {
 			select {
 			case <-s.rootsKnown:
 			case <-ctx.Done():
@@ -161,8 +160,7 @@ func (s *server) initialize() {
 }
 
 func refuseModern(m jsonrpc.Message) (jsonrpc.Message, bool) {
-	switch m.Method {
-	case mcp.Initialize, mcp.Ping, mcp.SetLevel, mcp.Subscribe, mcp.Unsubscribe:
+	if !mcp.Lookup(m.Method).In(mcp.Modern) {
 		return mcp.NoSuchMethod(m.ID), true
 	}
 	meta := m.Body.Get(mcp.Meta)
@@ -183,26 +181,26 @@ func invalid(m jsonrpc.Message, why string) jsonrpc.Message {
 	return jsonrpc.NewError(m.ID, jsonrpc.CodeInvalidParams, why, nil)
 }
 
-// later answers a request on its own goroutine, unless it is cancelled first.
-func (s *server) later(m jsonrpc.Message, work func(context.Context, jsonrpc.Message) jsonrpc.Message) {
+// answerLater answers a request on its own goroutine, unless it is cancelled first.
+func (s *server) answerLater(m jsonrpc.Message, work func(context.Context, jsonrpc.Message) jsonrpc.Message) {
 	m = m.Clone()
 	ctx, cancel := context.WithCancel(s.inputEnded)
 	s.mu.Lock()
-	s.cancels[string(m.ID)] = cancel
+	s.cancels[m.ID.Key()] = cancel
 	s.mu.Unlock()
 	s.working.Go(func() {
 		defer cancel()
 		reply := work(ctx, m)
 		s.mu.Lock()
-		delete(s.cancels, string(m.ID))
+		delete(s.cancels, m.ID.Key())
 		s.mu.Unlock()
 		if ctx.Err() == nil {
-			s.push(reply)
+			s.sendNow(reply)
 		}
 	})
 }
 
-func (s *server) push(m jsonrpc.Message) {
+func (s *server) sendNow(m jsonrpc.Message) {
 	s.out.Send(m)
 	s.out.Flush()
 }
@@ -211,16 +209,16 @@ func (s *server) push(m jsonrpc.Message) {
 func (s *server) ask(ctx context.Context, method string, params jsonrpc.Value) jsonrpc.Value {
 	reply := make(chan jsonrpc.Message, 1)
 	s.mu.Lock()
-	id := jsonrpc.Int(s.lastAsked) // from 0, as the TypeScript SDK counts
-	s.lastAsked++
-	s.asked[string(id)] = reply
+	id := jsonrpc.Int(s.nextID) // from 0, as the TypeScript SDK counts
+	s.nextID++
+	s.asked.Put(id, reply)
 	s.mu.Unlock()
-	s.push(jsonrpc.NewRequest(id, method, params))
+	s.sendNow(jsonrpc.NewRequest(id, method, params))
 	select {
 	case m := <-reply:
 		return m.Body
 	case <-ctx.Done():
-		s.push(mcp.Cancel(id, "the call has ended"))
+		s.sendNow(mcp.Cancel(id, "the call has ended"))
 		return nil
 	}
 }

@@ -10,13 +10,14 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 // A Client holds a conversation with a process over its real pipes, from the test's goroutine.
-// A line of output that is not JSON-RPC fails the test. Messages that a wait passes over stay for later ones.
+// A line of output that is not JSON-RPC in UTF-8 fails the test. Messages that a wait passes over stay for later ones.
 type Client struct {
 	Cmd *exec.Cmd
 
@@ -43,7 +44,9 @@ func Start(t testing.TB, cmd *exec.Cmd) *Client {
 		defer childEnd.Close()
 		c.stdin, err = cmd.StdinPipe()
 	}
-	if cmd.Stdout, cmd.WaitDelay = childEnd, time.Second; cmd.Stderr == nil {
+	cmd.Stdout = childEnd
+	cmd.WaitDelay = time.Second
+	if cmd.Stderr == nil {
 		cmd.Stderr = stderrOf{c}
 	}
 	if err == nil {
@@ -74,7 +77,7 @@ func (c *Client) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, line := range c.garbage {
-		c.t.Errorf("stdout had a line that is not JSON-RPC: %q", line)
+		c.t.Errorf("stdout had a line that is not JSON-RPC in UTF-8: %q", line)
 	}
 	if c.t.Failed() && c.stderr.Len() > 0 {
 		c.t.Logf("stderr of %v:\n%s", c.Cmd.Args[1:], text.Clip(c.stderr.String(), 8<<10))
@@ -90,12 +93,15 @@ func (s stderrOf) Write(b []byte) (int, error) {
 }
 
 func (c *Client) read(stdout io.Reader) {
-	for lines, ended := bufio.NewReader(stdout), false; !ended; {
+	lines := bufio.NewReader(stdout)
+	for ended := false; !ended; {
 		line, err := lines.ReadBytes('\n')
 		ended = err != nil
 		m, err := jsonrpc.Parse(line)
 		c.mu.Lock()
-		if c.ended = ended; err == nil {
+		c.ended = ended
+		// Parse mends bad bytes, which a strict client would not.
+		if err == nil && utf8.Valid(line) {
 			c.inbox = append(c.inbox, m)
 		} else if !ended {
 			c.garbage = append(c.garbage, text.Clip(string(line), 200))

@@ -48,7 +48,8 @@ func StartFront(t testing.TB, serve *exec.Cmd) Front {
 	announcement := regexp.MustCompile(`http://(\S+)/mcp`)
 	Eventually(t, "serve says where it listens", func() bool {
 		if found := announcement.FindStringSubmatch(f.Stderr()); found != nil {
-			f.URL, f.Address = found[0], found[1]
+			f.URL = found[0]
+			f.Address = found[1]
 		} else if !Alive(serve.Process.Pid) {
 			t.Fatalf("serve ended with status %d: %s", f.Wait(), f.Stderr())
 		}

@@ -57,8 +57,8 @@ func (c *Client) Answer(request jsonrpc.Message, result string) {
 	c.Send(string(jsonrpc.NewResult(request.ID, raw(result)).Bytes()))
 }
 
-// Opening returns the opening of a test client at a version, which declares the named capabilities.
-func Opening(version string, capabilities ...string) handshake.Request {
+// Handshake returns the handshake of a test client at a version, which declares the named capabilities.
+func Handshake(version string, capabilities ...string) handshake.Request {
 	declared := jsonrpc.EmptyObject
 	for _, name := range capabilities {
 		declared = declared.Set(jsonrpc.EmptyObject, name)
@@ -66,10 +66,15 @@ func Opening(version string, capabilities ...string) handshake.Request {
 	return handshake.NewRequest(version, declared, jsonrpc.Value(`{"name":"testkit","version":"1"}`))
 }
 
+// Opening is the former name of [Handshake].
+func Opening(version string, capabilities ...string) handshake.Request {
+	return Handshake(version, capabilities...)
+}
+
 // Initialize does the legacy handshake, declaring capabilities such as "roots", and returns its result.
 func (c *Client) Initialize(capabilities ...string) jsonrpc.Value {
 	c.t.Helper()
-	result := c.Result(mcp.Initialize, string(Opening(mcp.LatestLegacy, capabilities...).Params))
+	result := c.Result(mcp.Initialize, string(Handshake(mcp.LatestLegacy, capabilities...).Params))
 	c.Notify(mcp.Initialized, "")
 	return result
 }
@@ -77,7 +82,7 @@ func (c *Client) Initialize(capabilities ...string) jsonrpc.Value {
 // Discover opens in the modern era and returns the reply. If that is a result, later requests are modern too.
 func (c *Client) Discover(capabilities ...string) jsonrpc.Message {
 	c.t.Helper()
-	params := Opening(mcp.LatestModern, capabilities...).Params
+	params := Handshake(mcp.LatestModern, capabilities...).Params
 	reply := c.Request(mcp.Discover, string(params))
 	if reply.Kind == jsonrpc.Result {
 		c.meta = params.Get(mcp.Meta)

@@ -69,7 +69,8 @@ var build = sync.OnceValues(func() (string, error) {
 		_ = filepath.WalkDir(filepath.Join(Root(), sources), func(string, fs.DirEntry, error) error { return nil })
 	}
 	compile := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/preheat")
-	compile.Dir, compile.Env = Root(), startEnv
+	compile.Dir = Root()
+	compile.Env = startEnv
 	if output, err := compile.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
@@ -138,13 +139,16 @@ func Run(t testing.TB, h state.Dir, args ...string) Outcome {
 func RunCommand(t testing.TB, cmd *exec.Cmd) Outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
 	limit := time.AfterFunc(Patience, func() { _ = cmd.Process.Kill() })
 	_ = cmd.Wait() // the status says it
-	if !limit.Stop() {
+	inTime := limit.Stop()
+	if !inTime {
 		t.Fatalf("%v did not end within %v\nstdout: %s\nstderr: %s", cmd.Args, Patience, &stdout, &stderr)
 	}
 	return Outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}

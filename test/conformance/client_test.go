@@ -140,7 +140,8 @@ func (p clientPlay) calls(tools jsonrpc.Value) (calls []jsonrpc.Value) {
 		if tool.Get("name").Is("json_schema_echo") {
 			arguments = jsonrpc.Object(jsonrpc.F("schema", schema))
 		}
-		calls, schema = append(calls, jsonrpc.Value(testkit.CallParams(tool.Get("name").Text(), string(arguments)))), tool.Get("inputSchema")
+		calls = append(calls, jsonrpc.Value(testkit.CallParams(tool.Get("name").Text(), string(arguments))))
+		schema = tool.Get("inputSchema")
 	}
 	return calls
 }

@@ -57,10 +57,10 @@ func TestLegacyClientAndModernOnlyServer(t *testing.T) {
 		}
 
 		c.Result(mcp.Subscribe, `{"uri":"mock://db/readme"}`)
-		for _, life := range []string{"first", "restarted"} {
+		for _, instance := range []string{"first", "restarted"} {
 			c.Call("db_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://db/readme"}}`)
 			if got := c.Expect(mcp.ResourceUpdated); got.Body.Get(mcp.Meta) != nil {
-				t.Errorf("the %s server's update: %s", life, got.Body)
+				t.Errorf("the %s server's update: %s", instance, got.Body)
 			}
 			c.Call("db_query", `{"crash":1}`)
 		}
@@ -145,7 +145,8 @@ func TestModernOnlyClientHearsOfALegacyServersNewTools(t *testing.T) {
 	c.Expect(mcp.Acknowledged)
 	offer(`[` + old + `,` + strings.Replace(old, "old", "new", 1) + `]`)
 	c.Call("old", `{"notify":"notifications/tools/list_changed"}`)
-	if c.Expect(mcp.Tools.Changed()); !slices.Equal(c.Tools(), []string{"old", "new"}) {
+	c.Expect(mcp.Tools.Changed())
+	if !slices.Equal(c.Tools(), []string{"old", "new"}) {
 		t.Errorf("tools = %v", c.Tools())
 	}
 }
@@ -182,7 +183,7 @@ func TestNothingIsTranslatedWithinAnEra(t *testing.T) {
 			params := jsonrpc.Value(`{"name":"db_query", "arguments":{"ask":"roots/list"}}`)
 			if version == mcp.LatestModern {
 				c.Discover("roots")
-				params = params.Set(testkit.Opening(version, "roots").Params.Get(mcp.Meta), mcp.Meta)
+				params = params.Set(testkit.Handshake(version, "roots").Params.Get(mcp.Meta), mcp.Meta)
 				if got := c.Result(mcp.CallTool, string(params)); !got.Get("requestState").Is("asked") {
 					t.Errorf("the server's request for input became %s", got)
 				}

@@ -48,8 +48,10 @@ func TestDelaysAreNeverCutShort(t *testing.T) {
 	c.Initialize()
 	opened := time.Now()
 	equal(t, "the result", testkit.Text(c.Call("m_query", "")), "m: ok")
-	if opening, call := opened.Sub(launched), time.Since(opened); opening < 130*time.Millisecond || call < 80*time.Millisecond {
-		t.Errorf("opened in %v and called in %v, want at least 130ms and 80ms", opening, call)
+	handshake := opened.Sub(launched)
+	call := time.Since(opened)
+	if handshake < 130*time.Millisecond || call < 80*time.Millisecond {
+		t.Errorf("opened in %v and called in %v, want at least 130ms and 80ms", handshake, call)
 	}
 }
 
@@ -61,7 +63,7 @@ func TestEras(t *testing.T) {
 	}
 	c := start(t, "--era", "modern")
 	equal(t, "a request without _meta", c.Request("tools/list", "").Code(), jsonrpc.CodeInvalidParams)
-	equal(t, "an unknown version", c.Request(mcp.Discover, string(testkit.Opening("2099-01-01").Params)).Code(), mcp.CodeUnsupportedVersion)
+	equal(t, "an unknown version", c.Request(mcp.Discover, string(testkit.Handshake("2099-01-01").Params)).Code(), mcp.CodeUnsupportedVersion)
 }
 
 func TestCallsRunSideBySideAndCanBeCancelled(t *testing.T) {
@@ -189,11 +191,11 @@ func TestStartUpFaults(t *testing.T) {
 func TestRootsDuringBoot(t *testing.T) {
 	t.Parallel()
 	c := start(t, "--fault", "roots")
-	opening := c.Post(mcp.Initialize, "{}")
+	handshake := c.Post(mcp.Initialize, "{}")
 	question := c.Next()
 	equal(t, "the first message", question.Method, mcp.ListRoots)
 	c.Answer(question, `{"roots":[]}`)
-	c.Reply(opening)
+	c.Reply(handshake)
 
 	c = start(t, "--fault", "late-roots")
 	c.Initialize("roots")

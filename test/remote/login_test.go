@@ -27,7 +27,8 @@ func login(t *testing.T, h state.Dir, args ...string) {
 
 func TestRunningShimFollowsLoginAndLogout(t *testing.T) {
 	t.Parallel()
-	h, server := testkit.Home(t), oauthtest.New(t, new(counter).legacy())
+	h := testkit.Home(t)
+	server := oauthtest.New(t, new(counter).legacy())
 	c := legacy(shim(t, h, server.URL))
 	command := fmt.Sprintf("run `preheat login --home %s %s`", h, server.URL)
 	if runtime.GOOS == "windows" {
@@ -54,7 +55,8 @@ func TestRunningShimFollowsLoginAndLogout(t *testing.T) {
 
 func TestCatalogueBelongsToItsLogin(t *testing.T) {
 	t.Parallel()
-	h, server := testkit.Home(t), oauthtest.New(t, new(counter).legacy())
+	h := testkit.Home(t)
+	server := oauthtest.New(t, new(counter).legacy())
 	// This one starts signed out, and must not file ann's tools under nobody.
 	first := legacy(shim(t, h, server.URL))
 	first.Tools()
@@ -77,7 +79,8 @@ func TestCatalogueBelongsToItsLogin(t *testing.T) {
 
 func TestManyShimsSpendARefreshTokenOnce(t *testing.T) {
 	t.Parallel()
-	h, server := testkit.Home(t), oauthtest.New(t, new(counter).legacy())
+	h := testkit.Home(t)
+	server := oauthtest.New(t, new(counter).legacy())
 	login(t, h, server.URL)
 	shims := make([]*testkit.Client, 5)
 	for i := range shims {
@@ -116,9 +119,11 @@ func TestLostSessionAnsweredWith401KeepsTheToken(t *testing.T) {
 	t.Parallel()
 	var last, forgotten atomic.Value
 	handler := new(counter).legacy()
-	h, server := testkit.Home(t), oauthtest.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	h := testkit.Home(t)
+	server := oauthtest.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		session := r.Header.Get("Mcp-Session-Id")
-		if last.Store(session); session == forgotten.Load() {
+		last.Store(session)
+		if session == forgotten.Load() {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
@@ -128,7 +133,8 @@ func TestLostSessionAnsweredWith401KeepsTheToken(t *testing.T) {
 	c := legacy(shim(t, h, server.URL))
 	c.Tools()
 	forgotten.Store(last.Load())
-	if want(t, count(c), "call 1"); last.Load() == forgotten.Load() || len(server.Requests("refresh_token")) > 0 {
+	want(t, count(c), "call 1")
+	if last.Load() == forgotten.Load() || len(server.Requests("refresh_token")) > 0 {
 		t.Error("the session is the old one, or the token was given up")
 	}
 }
@@ -137,9 +143,11 @@ func TestTokenThatEndsEarlyCostsNoSession(t *testing.T) {
 	t.Parallel()
 	var last, withdrawn atomic.Value
 	handler := new(counter).legacy()
-	h, server := testkit.Home(t), oauthtest.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	h := testkit.Home(t)
+	server := oauthtest.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := r.Header.Get("Authorization")
-		if last.Store(token); token == withdrawn.Load() {
+		last.Store(token)
+		if token == withdrawn.Load() {
 			w.WriteHeader(http.StatusUnauthorized) // with no word on why
 			return
 		}
@@ -154,7 +162,8 @@ func TestTokenThatEndsEarlyCostsNoSession(t *testing.T) {
 
 func TestLoginByName(t *testing.T) {
 	t.Parallel()
-	h, server := testkit.Home(t), oauthtest.New(t, new(counter).modern())
+	h := testkit.Home(t)
+	server := oauthtest.New(t, new(counter).modern())
 	file := config(t, fmt.Sprintf(`"tickets":{"type":"http","url":%q},"local":{"command":"x"},`+
 		`"keyed":{"type":"http","url":%[1]q,"headers":{"Authorization":"Bearer x"}},"open":{"type":"http","url":%q}`,
 		server.URL, newSite(t, onlyAt("/mcp", new(counter).legacy())).URL))
@@ -175,7 +184,8 @@ func TestLoginByName(t *testing.T) {
 		"open":      {1, "does not offer a login"},
 	} {
 		out := testkit.Run(t, h, "login", "--no-browser", "--no-keyring", "-c", file, name)
-		if want(t, out.Stderr, c.says); out.Status != c.status || out.Stdout != "" {
+		want(t, out.Stderr, c.says)
+		if out.Status != c.status || out.Stdout != "" {
 			t.Errorf("login %s: %+v", name, out)
 		}
 	}
@@ -191,7 +201,8 @@ func TestOnlyLoginOpensABrowser(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("the stand-in browser is a shell script")
 	}
-	h, server := testkit.Home(t), oauthtest.New(t, new(counter).legacy())
+	h := testkit.Home(t)
+	server := oauthtest.New(t, new(counter).legacy())
 	browser := testkit.WriteProgram(t, filepath.Join(t.TempDir(), "browser"), "#!/bin/sh\necho \"$1\" >>\"$0.log\"\n")
 	t.Setenv("BROWSER", browser)
 	c := legacy(shim(t, h, server.URL))

@@ -133,7 +133,8 @@ func TestEveryTransportHasACatalogue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			h, site := testkit.Home(t), newSite(t, c.serve(new(counter)))
+			h := testkit.Home(t)
+			site := newSite(t, c.serve(new(counter)))
 			first := c.open(shim(t, h, site.URL))
 			wantTools(t, first, "count", "only_")
 			want(t, count(first), "call 1")
@@ -164,7 +165,8 @@ func TestLegacyClientReachesAModernOnlyServer(t *testing.T) {
 
 func TestCatalogueBelongsToItsHeaders(t *testing.T) {
 	t.Parallel()
-	h, site := testkit.Home(t), newSite(t, new(counter).legacy())
+	h := testkit.Home(t)
+	site := newSite(t, new(counter).legacy())
 	ann := legacy(shim(t, h, site.URL, "--header", "X-User: ann"))
 	wantTools(t, ann, "count", "only_ann")
 	ann.Close()
@@ -213,11 +215,14 @@ func TestFailureShowsNoSecret(t *testing.T) {
 		}
 		http.Error(w, "cannot serve "+r.URL.String(), http.StatusInternalServerError)
 	}))
-	h, url := testkit.Home(t), strings.Replace(site.URL, "//", "//me:"+password+"@", 1)+"?api_key="+key
+	h := testkit.Home(t)
+	url := strings.Replace(site.URL, "//", "//me:"+password+"@", 1) + "?api_key=" + key
 	c := legacy(shim(t, h, url, "--name", "vault"))
 	said := string(c.List(mcp.Tools))
-	want(t, said, "vault", "HTTP 500", "cannot serve /mcp?api_key=[redacted]")
+	want(t, said, "vault", "HTTP 500")
+	testkit.Lacks(t, said, "cannot serve")
 	c.Close()
+	want(t, testkit.Run(t, h, "logs", "vault").Stdout, "cannot serve /mcp?api_key=[redacted]")
 	warm := testkit.Run(t, h, "warm", "--url", url)
 	want(t, warm.Stdout, "HTTP 500")
 	if all := said + c.Stderr() + warm.Stdout + warm.Stderr + stored(t, h); strings.Contains(all, password) || strings.Contains(all, key) {
@@ -237,7 +242,8 @@ func TestProxyFromTheEnvironment(t *testing.T) {
 	// Go never uses a proxy for loopback, but knows its name only in lower case.
 	cmd := testkit.Command(t, testkit.Home(t), "run", "--url", strings.Replace(site.URL, "127.0.0.1", "LOCALHOST", 1))
 	cmd.Env = append(cmd.Env, "HTTP_PROXY="+strings.TrimSuffix(proxy.URL, "/mcp"), "NO_PROXY=", "no_proxy=")
-	if want(t, count(open(testkit.Start(t, cmd))), "call 1"); proxied.Load() == 0 {
+	want(t, count(open(testkit.Start(t, cmd))), "call 1")
+	if proxied.Load() == 0 {
 		t.Error("nothing went through the proxy")
 	}
 }
@@ -248,10 +254,12 @@ func TestTLS(t *testing.T) {
 	}
 	t.Parallel()
 	web := httptest.NewUnstartedServer(new(counter).legacy())
-	web.EnableHTTP2, web.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	web.EnableHTTP2 = true
+	web.Config.ErrorLog = log.New(io.Discard, "", 0)
 	web.StartTLS()
 	t.Cleanup(web.Close)
-	h, trusted := testkit.Home(t), filepath.Join(t.TempDir(), "ca.pem")
+	h := testkit.Home(t)
+	trusted := filepath.Join(t.TempDir(), "ca.pem")
 	want(t, testkit.Run(t, h, "warm", "--url", web.URL).Stdout, "cannot be reached", "certificate")
 	if err := os.WriteFile(trusted, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
@@ -271,7 +279,8 @@ func config(t *testing.T, servers string) string {
 
 func TestConfigEntries(t *testing.T) {
 	t.Parallel()
-	server, h := new(counter), testkit.Home(t)
+	server := new(counter)
+	h := testkit.Home(t)
 	file := config(t, fmt.Sprintf(`"new":{"type":"http","url":%q,"headers":{"X-User":"ann"}},"old":{"type":"sse","url":%q}`,
 		newSite(t, server.legacy()).URL, newSite(t, sdk.NewSSEHandler(server.server, nil)).URL))
 	for _, command := range []string{"warm", "wait"} {

@@ -81,7 +81,8 @@ func FuzzAnnotations(f *testing.F) {
 		f.Add(properties, `{"a":"x\r\ny"}`)
 	}
 	f.Fuzz(func(t *testing.T, properties, arguments string) {
-		page, params := jsonrpc.Value(toolWith(properties)), jsonrpc.Value(`{"arguments":`+arguments+`}`)
+		page := jsonrpc.Value(toolWith(properties))
+		params := jsonrpc.Value(`{"arguments":` + arguments + `}`)
 		if !jsonrpc.Valid(page) || !jsonrpc.Valid(params) {
 			return
 		}
@@ -127,7 +128,9 @@ func TestIdentityFollowsHeaders(t *testing.T) {
 	identity := func(headers ...server.Header) string {
 		return Identity(server.Spec{URL: serverURL, Headers: headers}, state.Dir(t.TempDir()))
 	}
-	ann, bob, team := server.Header{Name: "X-Key", Value: "ann"}, server.Header{Name: "X-Key", Value: "bob"}, server.Header{Name: "X-Team", Value: "1"}
+	ann := server.Header{Name: "X-Key", Value: "ann"}
+	bob := server.Header{Name: "X-Key", Value: "bob"}
+	team := server.Header{Name: "X-Team", Value: "1"}
 	if identity(ann) == identity(bob) || identity(ann) == identity() || identity(ann, team) != identity(team, ann) {
 		t.Error("the identity does not follow the headers' values alone")
 	}

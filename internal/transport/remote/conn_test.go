@@ -101,7 +101,9 @@ func TestCancel(t *testing.T) {
 			synctest.Wait()
 			g.link.Send(mcp.Cancel(id, "enough"))
 			time.Sleep(time.Second)
-			if notice, sent := g.wantVisits(mcp.Cancelled, 1)[0], g.seen(call)[0]; !notice.at.After(sent.at) || sent.r.Context().Err() == nil {
+			notice := g.wantVisits(mcp.Cancelled, 1)[0]
+			sent := g.seen(call)[0]
+			if !notice.at.After(sent.at) || sent.r.Context().Err() == nil {
 				t.Error("the notice did not come after the call, or the call's connection is still open")
 			}
 		})
@@ -234,7 +236,9 @@ func TestErrorInARefusalIsTheReply(t *testing.T) {
 	run(t, server.Spec{}, on{call: inTurn(withoutID, unknownMethod)}, func(g *rig) {
 		g.initialize()
 		for _, code := range []int64{jsonrpc.CodeInvalidParams, jsonrpc.CodeMethodNotFound} {
-			if id, m := g.call(), g.message(); m.Code() != code || !m.ID.Equal(id) {
+			id := g.call()
+			m := g.message()
+			if m.Code() != code || !m.ID.Equal(id) {
 				t.Errorf("got %s, want error %d for request %s", m.Bytes(), code, id)
 			}
 		}

@@ -243,7 +243,8 @@ func TestBrokenListenIsOpenedAgain(t *testing.T) {
 		g.send(mcp.Listen, `{"notifications":{"toolsListChanged":true}}`)
 		g.says(g.message().Method, mcp.Acknowledged)
 		g.says(string(g.message().Bytes()), "tools/list_changed", `subscriptionId":1`)
-		if g.wantVisits(mcp.Listen, 3); len(g.messages) > 0 {
+		g.wantVisits(mcp.Listen, 3)
+		if len(g.messages) > 0 {
 			t.Errorf("also got %s", g.message().Bytes())
 		}
 	})

@@ -132,7 +132,8 @@ func TestKeyringThatFailsLaterLosesNoRotatedToken(t *testing.T) {
 func TestManySpendARefreshTokenOnce(t *testing.T) {
 	u := newUser(t)
 	u.signIn(Options{NoKeyring: true})
-	id, old := u.ID(), u.token(u.open(), "")
+	id := u.ID()
+	old := u.token(u.open(), "")
 	var all sync.WaitGroup
 	for range 5 {
 		tokens := u.open()
@@ -155,7 +156,10 @@ func TestDueTokenIsRenewedBeforeUse(t *testing.T) {
 	u := newUser(t)
 	u.server.Set(func(s *oauthtest.Settings) { s.ExpiresIn = -1 })
 	u.signIn(Options{})
-	u.server.Set(func(s *oauthtest.Settings) { s.ExpiresIn, s.Down = 3600, true })
+	u.server.Set(func(s *oauthtest.Settings) {
+		s.ExpiresIn = 3600
+		s.Down = true
+	})
 	tokens := u.open()
 	old := u.token(tokens, "") // the outage costs nothing while the server takes the old one
 	if _, err := tokens.Get(t.Context(), old); err == nil || errors.Is(err, ErrUnusable) {
@@ -187,7 +191,8 @@ func TestRefusedRenewalIsNotAskedForWithEveryRequest(t *testing.T) {
 
 func TestPastedAddressEndsTheLogin(t *testing.T) {
 	u := newUser(t)
-	pasted, mistakes := make(chan string, 4), 0
+	pasted := make(chan string, 4)
+	mistakes := 0
 	u.signIn(Options{Pasted: pasted, Mistake: func(error) { mistakes++ }, Visit: func(address string) {
 		back, err := oauthtest.Browse(address)
 		if err != nil {
@@ -199,7 +204,8 @@ func TestPastedAddressEndsTheLogin(t *testing.T) {
 			pasted <- line
 		}
 	}})
-	if u.token(u.open(), ""); mistakes != 3 {
+	u.token(u.open(), "")
+	if mistakes != 3 {
 		t.Errorf("%d mistakes were pointed out, want 3", mistakes)
 	}
 }
