@@ -15,7 +15,8 @@ import (
 func TestOpeningAndAllListsComeFromDisk(t *testing.T) {
 	e := gated(t, "--full", "--tools", "5", "--page-size", "2")
 	cold := e.start()
-	refusal, welcome := cold.Discover(), cold.Initialize()
+	refusal := cold.Discover()
+	welcome := cold.Initialize()
 	var lists [mcp.Lists]jsonrpc.Value
 	for list := range mcp.Lists {
 		lists[list] = cold.List(list)
@@ -119,7 +120,9 @@ func TestUpgradeIsAnnouncedAndStaleCallsAreNotSent(t *testing.T) {
 	c := e.session()
 	c.Tools()
 	post := func(tool string) string { return c.Post(mcp.CallTool, testkit.CallParams(tool, `{"description":"x"}`)) }
-	changed, twice, reworded := post("changed"), post("changed"), post("reworded")
+	changed := post("changed")
+	twice := post("changed")
+	reworded := post("reworded")
 	c.Result(mcp.Ping, "{}")
 	e.open()
 

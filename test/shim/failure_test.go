@@ -30,7 +30,8 @@ func TestOnlyThePersonGetsAFailedServersOutput(t *testing.T) {
 
 func TestMissingCommandIsNamedWithThePath(t *testing.T) {
 	e := mock(t)
-	e.command, e.env = []string{"no-such-npx"}, []string{"PATH=" + e.dir}
+	e.command = []string{"no-such-npx"}
+	e.env = []string{"PATH=" + e.dir}
 	testkit.Has(t, testkit.Text(e.session().Call("any", "{}")), "no-such-npx", e.dir, "has failed")
 	warm := testkit.RunCommand(t, e.cmd("warm"))
 	testkit.Has(t, warm.Stdout, "fail", "no-such-npx")
@@ -180,8 +181,9 @@ func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
 	defer unread.Close()
 	defer stdout.Close()
 	cmd := e.cmd("run")
-	cmd.Stdout, cmd.Stdin = stdout, strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes())+"\n"+
-		call("2", `{"size":500000}`)+"\n"+call("3", `{"hang":true}`)+"\n")
+	cmd.Stdout = stdout
+	cmd.Stdin = strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes()) + "\n" +
+		call("2", `{"size":500000}`) + "\n" + call("3", `{"hang":true}`) + "\n")
 	if err := cmd.Run(); err != nil {
 		t.Error(err)
 	}

@@ -63,7 +63,8 @@ func (e *entry) shut() {
 
 func (e *entry) cmd(command string, flags ...string) *exec.Cmd {
 	cmd := testkit.Command(e.t, e.home, slices.Concat([]string{command, "--name", "s"}, e.flags, flags, []string{"--"}, e.command)...)
-	cmd.Dir, cmd.Env = e.dir, append(cmd.Env, e.env...)
+	cmd.Dir = e.dir
+	cmd.Env = append(cmd.Env, e.env...)
 	return cmd
 }
 

@@ -91,7 +91,7 @@ func (u *Upstream) AwaitCatalogue(ctx context.Context) error {
 }
 
 // Restart replaces the server once its calls in flight have finished, and holds new ones meanwhile.
-// A second Restart does not wait for them. It is no failure, and earlier failures are forgotten.
+// A second `preheat restart` does not wait for them. It is no failure, and earlier failures are forgotten.
 // It returns when the new process is ready or has failed, or when ctx ends, which does not stop the restart.
 func (u *Upstream) Restart(ctx context.Context, reason string) error {
 	var (

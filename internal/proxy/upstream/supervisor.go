@@ -7,6 +7,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream/lifecycle"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
@@ -141,7 +142,7 @@ func (s *supervisor) restart(reason string, callsInFlight bool) bool {
 	switch {
 	case s.instance == nil:
 		s.start(0)
-	case callsInFlight && !s.restartDue:
+	case callsInFlight && (!s.restartDue || reason != journal.RestartAsked):
 		s.restartDue = true
 	default:
 		s.replace()
