@@ -40,6 +40,11 @@ boots the server meanwhile, holds calls until it is ready, and restarts it if it
 			if err := finishHere(&spec, args); err != nil {
 				return err
 			}
+			if spec.URL != "" {
+				if err := config.CheckURL(spec.Name, spec.URL); err != nil {
+					return err
+				}
+			}
 			return a.run(cmd.Context(), spec)
 		},
 	}

@@ -252,5 +252,5 @@ func TestEntryThatPointsBackIsNotRun(t *testing.T) {
 
 func TestRequiredServerFailsTheOpening(t *testing.T) {
 	c := newConfig(t).mock("a").mock("dead", "--exit", "4").start("--required")
-	testkit.Has(t, c.Request(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params)).Body, "dead", "status 4")
+	testkit.Has(t, c.Request(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params)).Body, "dead", "status 4")
 }

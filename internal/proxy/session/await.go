@@ -24,6 +24,12 @@ func (s *Session) Await(ctx context.Context, names []string, deadline time.Durat
 	return awaited.await(ctx, began, deadline), nil
 }
 
+// Needed returns the names of the servers that [Session.Await] would wait for.
+func (s *Session) Needed(names []string) ([]string, error) {
+	needed, err := s.members.named(names)
+	return needed.names(), err
+}
+
 // CheckNames returns an error that lists the known servers if one of names is not among them.
 func CheckNames(names, known []string) error {
 	for _, name := range names {

@@ -182,9 +182,14 @@ func (n *negotiator) accept(job *job, asked handshake.Request, s *survey) {
 		}
 	}
 	result := handshake.Result(asked, mergeCapabilities(declared, client), mcp.OwnInfo())
-	instructions, _ := mergeInstructions(sections, client.MaxInstructions)
+	instructions, given := mergeInstructions(sections, client.MaxInstructions)
 	if instructions != "" {
 		result = result.Set(jsonrpc.String(instructions), "instructions")
+	}
+	if !job.cancelled {
+		for i, m := range s.asked {
+			m.server.InstructionsGiven(given[i])
+		}
 	}
 	n.jobs.finish(job, jsonrpc.NewResult(nil, result))
 }

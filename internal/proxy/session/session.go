@@ -31,6 +31,8 @@ type Options struct {
 	Pooled bool
 	// Capabilities are what [Session.Start] declares to the servers. Nil declares roots alone.
 	Capabilities jsonrpc.Value
+	// Handshake, if it has an era, is what [Session.Start] opens the servers with, in place of preheat's own.
+	Handshake handshake.Request
 	// Watch is told of each new status. It must not block or call the session.
 	Watch func(server.Status)
 	// Warn is told once of each name that collides, and of each tool that is left out.
@@ -127,6 +129,9 @@ func (s *Session) Start() { s.frontend.start(s.options.ownHandshake()) }
 
 // ownHandshake is how preheat introduces itself when no client has come yet.
 func (o Options) ownHandshake() handshake.Request {
+	if o.Handshake.Era != 0 {
+		return o.Handshake
+	}
 	if o.Pooled {
 		return handshake.NewRequest(mcp.LatestModern, jsonrpc.EmptyObject, mcp.OwnInfo())
 	}
