@@ -71,7 +71,8 @@ func ExampleGateway_Await() {
 
 	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
 	defer cancel()
-	if result, err = gateway.Await(ctx); errors.Is(err, preheat.ErrMissing) {
+	result, err = gateway.Await(ctx)
+	if errors.Is(err, preheat.ErrMissing) {
 		fmt.Println(result.Missing[0].Server, "is", result.Missing[0].State)
 	}
 	// Output:

@@ -66,39 +66,40 @@ func (o Options) resolve() (servers []server.Spec, err error) {
 		servers = config.Servers(slices.DeleteFunc(config.Effective(file.Entries), config.Entry.ServesItself))
 	}
 	for _, given := range o.Servers {
-		srv, err := given.resolve()
+		spec, err := given.resolve()
 		if err != nil {
 			return nil, fmt.Errorf("server %q: %w", given.Name, err)
 		}
-		if slices.Contains(server.Names(servers), srv.Name) {
-			return nil, fmt.Errorf("two servers are named %q", srv.Name)
+		if slices.Contains(server.Names(servers), spec.Name) {
+			return nil, fmt.Errorf("two servers are named %q", spec.Name)
 		}
-		servers = append(servers, srv)
+		servers = append(servers, spec)
 	}
 	return servers, session.CheckNames(o.Need, server.Names(servers))
 }
 
-func (s Server) resolve() (srv server.Spec, err error) {
-	srv = server.Spec{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: server.Options{
+func (s Server) resolve() (spec server.Spec, err error) {
+	spec = server.Spec{Name: s.Name, URL: s.URL, Env: append(os.Environ(), s.Env...), Options: server.Options{
 		Deadline: s.Deadline, StartTimeout: s.StartTimeout, CallTimeout: s.CallTimeout, Idle: s.Idle, Allow: s.Allow, Deny: s.Deny,
 	}}
 	if s.Lazy {
-		srv.Start = server.Lazy
+		spec.Start = server.Lazy
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
-		srv.Headers = append(srv.Headers, server.Header{Name: name, Value: s.Headers[name]})
+		spec.Headers = append(spec.Headers, server.Header{Name: name, Value: s.Headers[name]})
 	}
-	if srv.Dir, err = filepath.Abs(s.Dir); err != nil {
-		return srv, err
+	spec.Dir, err = filepath.Abs(s.Dir)
+	if err != nil {
+		return spec, err
 	}
-	if err = server.CheckGlobs(slices.Concat(s.Allow, s.Deny)); err != nil {
-		return srv, err
+	if err := server.CheckGlobs(slices.Concat(s.Allow, s.Deny)); err != nil {
+		return spec, err
 	}
 	if (s.URL == "") == (len(s.Command) == 0) {
-		return srv, errors.New("give it a Command or a URL")
+		return spec, errors.New("give it a Command or a URL")
 	}
-	err = srv.Finish(s.Command)
-	return srv, err
+	err = spec.Finish(s.Command)
+	return spec, err
 }
 
 func (o Options) capabilities() (declared jsonrpc.Value) {

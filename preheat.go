@@ -59,10 +59,10 @@ type Gateway struct {
 	options session.Options
 	changes feed
 
-	mu     sync.Mutex
-	main   *run // the one that Await and Watch speak of
-	runs   map[*run]bool
-	closed bool
+	mu          sync.Mutex
+	main        *connection // the one that Await and Watch speak of
+	connections map[*connection]bool
+	closed      bool
 }
 
 // Open starts the servers in the background and returns at once.
@@ -72,10 +72,10 @@ func Open(options Options) (*Gateway, error) {
 		return nil, fmt.Errorf("preheat: %w", err)
 	}
 	g := &Gateway{
-		host:    proxy.Host{Home: state.Find(options.Home), Stderr: options.Stderr, Clients: config.MCPClients()},
-		servers: servers,
-		options: session.Options{Bare: options.Bare, Need: options.Need, Capabilities: options.capabilities()},
-		runs:    map[*run]bool{},
+		host:        proxy.Host{Home: state.Find(options.Home), Stderr: options.Stderr, Clients: config.MCPClients()},
+		servers:     servers,
+		options:     session.Options{Bare: options.Bare, Need: options.Need, Capabilities: options.capabilities()},
+		connections: map[*connection]bool{},
 	}
 	first, err := g.current()
 	if err != nil {
@@ -85,19 +85,19 @@ func Open(options Options) (*Gateway, error) {
 	return g, nil
 }
 
-// current returns the main run. After its connection has been closed, that is a new one.
-func (g *Gateway) current() (*run, error) {
+// current returns the main connection. Once that has been closed, it makes a new one.
+func (g *Gateway) current() (*connection, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.currentLocked()
 }
 
-func (g *Gateway) currentLocked() (_ *run, err error) {
+func (g *Gateway) currentLocked() (_ *connection, err error) {
 	if g.closed {
 		return nil, fmt.Errorf("preheat: %w", net.ErrClosed)
 	}
 	if g.main == nil {
-		g.main, err = g.newRun(g.changes.add)
+		g.main, err = g.newConnection(g.changes.add)
 	}
 	return g.main, err
 }
@@ -107,7 +107,7 @@ func (g *Gateway) currentLocked() (_ *run, err error) {
 // and no longer for a server that has failed. If any is missing, the result says why and the
 // error wraps [ErrMissing].
 func (g *Gateway) Await(ctx context.Context, names ...string) (Result, error) {
-	r, err := g.current()
+	main, err := g.current()
 	if err != nil {
 		return Result{}, err
 	}
@@ -115,7 +115,7 @@ func (g *Gateway) Await(ctx context.Context, names ...string) (Result, error) {
 	if end, ok := ctx.Deadline(); ok {
 		deadline = max(time.Until(end), 1)
 	}
-	result, err := r.session.Await(ctx, names, deadline)
+	result, err := main.session.Await(ctx, names, deadline)
 	if err != nil {
 		return result, fmt.Errorf("preheat: %w", err)
 	}
@@ -136,27 +136,27 @@ func (g *Gateway) Await(ctx context.Context, names ...string) (Result, error) {
 func (g *Gateway) Dial() (io.ReadWriteCloser, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	r, err := g.currentLocked()
-	if err == nil && r.dialled {
-		r, err = g.newRun(nil)
+	c, err := g.currentLocked()
+	if err == nil && c.dialled {
+		c, err = g.newConnection(nil)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.dialled = true
-	go r.serve()
-	return r, nil
+	c.dialled = true
+	go c.serve()
+	return c, nil
 }
 
 // Close ends all connections and servers, and returns once they are gone.
 func (g *Gateway) Close() error {
 	g.mu.Lock()
-	runs := slices.Collect(maps.Keys(g.runs))
+	open := slices.Collect(maps.Keys(g.connections))
 	g.closed = true
 	g.mu.Unlock()
 	var closing sync.WaitGroup
-	for _, r := range runs {
-		closing.Go(r.end)
+	for _, c := range open {
+		closing.Go(c.end)
 	}
 	closing.Wait()
 	g.changes.close()

@@ -48,7 +48,8 @@ func serverCommand(name string, boot time.Duration) []string {
 
 func open(t *testing.T, options preheat.Options) *preheat.Gateway {
 	t.Helper()
-	if options.Home = t.TempDir(); options.Config == "" {
+	options.Home = t.TempDir()
+	if options.Config == "" {
 		options.Servers = []preheat.Server{{Name: "a", Command: serverCommand("a", 0)}}
 	}
 	gateway, err := preheat.Open(options)
@@ -130,7 +131,8 @@ func TestServersAreToldWhatTheClientCanDo(t *testing.T) {
 }
 
 func TestOpensAConfigFile(t *testing.T) {
-	path, argv := filepath.Join(t.TempDir(), "config.toml"), serverCommand("a", 0)
+	path := filepath.Join(t.TempDir(), "config.toml")
+	argv := serverCommand("a", 0)
 	toml := fmt.Sprintf("[mcp_servers.a]\ncommand = %q\nargs = [%q, %q, %q]\n", argv[0], argv[1], argv[2], argv[3])
 	if err := os.WriteFile(path, []byte(toml), 0o600); err != nil {
 		t.Fatal(err)

@@ -11,21 +11,22 @@ import (
 // until ctx ends or the gateway is closed. A slow reader holds nothing up.
 func (g *Gateway) Watch(ctx context.Context) iter.Seq[Status] {
 	return func(yield func(Status) bool) {
-		for next := g.changes.present(); next != nil; next = next.next {
+		for c := g.changes.present(); ; c = c.next {
 			select {
-			case <-next.known:
+			case <-c.known:
 			case <-ctx.Done():
 				return
 			}
-			if next.next == nil || !yield(next.status) {
+			isLast := c.next == nil
+			if isLast || !yield(c.status) {
 				return
 			}
 		}
 	}
 }
 
-// A feed is a list that grows at its tail. Each watcher holds its own place, so what all
-// have seen is garbage.
+// A feed is a list that grows at its tail. Each watcher holds its own place in it, so the
+// garbage collector frees the changes that all have seen.
 type feed struct {
 	mu     sync.Mutex
 	latest []Status
@@ -40,7 +41,8 @@ type change struct {
 	next   *change
 }
 
-func (f *feed) end() *change {
+// nextChange returns the change that has yet to happen.
+func (f *feed) nextChange() *change {
 	if f.tail == nil {
 		f.tail = &change{known: make(chan struct{})}
 	}
@@ -51,7 +53,8 @@ func (f *feed) end() *change {
 func (f *feed) present() *change {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	head, known := f.end(), make(chan struct{})
+	head := f.nextChange()
+	known := make(chan struct{})
 	close(known)
 	for _, status := range slices.Backward(f.latest) {
 		head = &change{known, status, head}
@@ -64,15 +67,18 @@ func (f *feed) add(status Status) {
 	defer f.mu.Unlock()
 	i := slices.IndexFunc(f.latest, func(s Status) bool { return s.Server == status.Server })
 	if i < 0 {
-		i, f.latest = len(f.latest), append(f.latest, Status{})
+		i = len(f.latest)
+		f.latest = append(f.latest, Status{})
 	}
 	before := f.latest[i].State
-	if f.latest[i] = status; before == status.State || f.closed {
+	f.latest[i] = status
+	if before == status.State || f.closed {
 		return
 	}
-	last := f.end()
+	last := f.nextChange()
 	f.tail = nil
-	last.status, last.next = status, f.end()
+	last.status = status
+	last.next = f.nextChange()
 	close(last.known)
 }
 
@@ -81,6 +87,6 @@ func (f *feed) close() {
 	defer f.mu.Unlock()
 	if !f.closed {
 		f.closed = true
-		close(f.end().known)
+		close(f.nextChange().known)
 	}
 }
