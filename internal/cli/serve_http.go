@@ -7,15 +7,14 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/proxy/httpfront"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -32,7 +31,8 @@ type httpOptions struct {
 }
 
 func (o *httpOptions) bind(flags *pflag.FlagSet) {
-	o.sessionIdle, o.drain = 30*time.Minute, 25*time.Second
+	o.sessionIdle = 30 * time.Minute
+	o.drain = 25 * time.Second
 	flags.StringVar(&o.address, "http", "", "serve over HTTP at this `address`; a port alone means loopback")
 	flags.BoolVar(&o.noAuth, "no-auth", false, "with --http on loopback, ask for no bearer token")
 	flags.StringSliceVar(&o.hosts, "allow-host", nil, "with --http, a `name` that clients may reach preheat by, besides localhost and IP addresses")
@@ -43,15 +43,24 @@ func (o *httpOptions) bind(flags *pflag.FlagSet) {
 
 func (o *httpOptions) enabled() bool { return o.address != "" }
 
-func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spec, gateway session.Options) error {
+// check returns the address to listen at, if the flags make sense together.
+func (o *httpOptions) check() (httpfront.Address, error) {
 	address, err := httpfront.ParseAddress(o.address)
 	switch {
 	case err != nil:
-		return badInput(fmt.Errorf("--http: %w", err))
+		err = fmt.Errorf("--http: %w", err)
 	case o.noAuth && !address.IsLoopback():
-		return badInput(fmt.Errorf("--no-auth is accepted on loopback only: on %s, anyone who can reach the port could run your servers' tools", address.Host))
+		err = fmt.Errorf("--no-auth is accepted on loopback only: on %s, anyone who can reach the port could run your servers' tools", address.Host)
 	case o.maxSessions < 1:
-		return badInput(errors.New("--max-sessions must be at least 1"))
+		err = errors.New("--max-sessions must be at least 1")
+	}
+	return address, err
+}
+
+func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spec, options session.Options) error {
+	address, err := o.check()
+	if err != nil {
+		return badInput(err)
 	}
 	token, tokenHint, err := a.bearerToken(o)
 	if err != nil {
@@ -59,34 +68,20 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spe
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal does not wait for the drain
+	context.AfterFunc(ctx, stop) // A second signal does not wait for the drain.
 	listener, err := httpfront.Listen(ctx, address)
 	if err != nil {
 		return err
 	}
+	survivePipeErrors() // A log reader that goes must not take the service along.
 
-	servers = slices.DeleteFunc(servers, func(s server.Spec) bool {
-		own := isOwnAddress(s.URL, listener.Addr())
-		if own {
-			a.warnf("skipping %q, which is this gateway's own address", s.Name)
-		}
-		return own
-	})
-	names := make([]string, len(servers))
-	for i, server := range servers {
-		names[i], servers[i].Env = server.Name, withoutOwnToken(server.Env)
-	}
-	meter := httpfront.NewMeter(names)
+	servers = a.servableAt(listener.Addr(), servers)
+	meter := httpfront.NewMeter(server.Names(servers))
 	host := a.host()
 	host.Meter = meter
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log reader that goes must not take the service along
 	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
-	return httpfront.New(httpfront.Config{
-		Open: func(pooled bool, out jsonrpc.Sink) httpfront.Session {
-			options := gateway
-			options.Pooled = pooled
-			return host.Gateway(servers, options, out)
-		},
+	front := httpfront.New(httpfront.Config{
+		Open:        sessionOpener(host, servers, options),
 		Meter:       meter,
 		Token:       token,
 		Hosts:       append(o.hosts, address.Host),
@@ -94,7 +89,65 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spe
 		SessionIdle: o.sessionIdle,
 		Drain:       o.drain,
 		Errors:      a.stderr,
-	}).Serve(ctx, listener)
+	})
+	a.prepareSpares(ctx, host, servers)
+	return front.Serve(ctx, listener)
+}
+
+// servableAt returns the servers as a gateway at this address is to run them.
+func (a *app) servableAt(listener net.Addr, servers []server.Spec) []server.Spec {
+	var servable []server.Spec
+	for _, spec := range servers {
+		if isOwnAddress(spec.URL, listener) {
+			a.warnf("skipping %q, which is this gateway's own address", spec.Name)
+			continue
+		}
+		spec.Env = withoutOwnToken(spec.Env)
+		servable = append(servable, spec)
+	}
+	return servable
+}
+
+// sessionOpener returns the function with which the front makes each of its sessions.
+func sessionOpener(host proxy.Host, servers []server.Spec, options session.Options) httpfront.Opener {
+	return func(pooled bool, out jsonrpc.Sink, watch func(server.Status)) httpfront.Session {
+		own := options
+		own.Pooled = pooled
+		own.Watch = watch
+		if pooled {
+			return host.Gateway(withoutSpares(host, servers), own, out)
+		}
+		return host.Gateway(servers, own, out)
+	}
+}
+
+// withoutSpares has servers start fresh that would take a spare, so that those are left for legacy sessions.
+func withoutSpares(host proxy.Host, servers []server.Spec) []server.Spec {
+	servers = slices.Clone(servers)
+	for i, spec := range servers {
+		servers[i], _ = spec.WithOverrides(host.Home)
+		if servers[i].Start == server.Spare {
+			servers[i].Start = server.Fresh
+		}
+	}
+	return servers
+}
+
+// prepareSpares boots the spares for the first legacy session, in the background. It leaves out a
+// server that has never run, since two first starts at once can damage a launcher's cache.
+func (a *app) prepareSpares(ctx context.Context, host proxy.Host, servers []server.Spec) {
+	for _, spec := range servers {
+		spec, _ = spec.WithOverrides(host.Home)
+		if spec.Start != server.Spare || !host.IsWarm(spec) {
+			continue
+		}
+		go func() {
+			err := host.PrepareSpare(ctx, spec)
+			if err != nil && ctx.Err() == nil {
+				a.warnf("the first session will start %q afresh, because its spare %v", spec.Name, err)
+			}
+		}()
+	}
 }
 
 // isOwnAddress reports whether a URL leads to the listener on this machine.
@@ -112,7 +165,8 @@ func (a *app) bearerToken(o httpOptions) (token, hint string, err error) {
 	if o.noAuth {
 		return "", "to anyone on this machine", nil
 	}
-	if token = strings.TrimSpace(os.Getenv(httpfront.TokenVariable)); token != "" {
+	token = strings.TrimSpace(os.Getenv(httpfront.TokenVariable))
+	if token != "" {
 		return token, "with the bearer token in $" + httpfront.TokenVariable, nil
 	}
 	token, err = httpfront.StoredToken(a.home())

@@ -76,7 +76,7 @@ func (w *web) notify(m jsonrpc.Message) {
 
 func (w *web) request(ctx context.Context, id int64, method string, params jsonrpc.Value) (jsonrpc.Message, bool) {
 	if w.version == mcp.LatestModern {
-		for key, value := range testkit.Opening(w.version).Params.Get(mcp.Meta).Members() {
+		for key, value := range testkit.Handshake(w.version).Params.Get(mcp.Meta).Members() {
 			params = params.Set(value, mcp.Meta, key.Text())
 		}
 	}

@@ -111,7 +111,7 @@ func (s *stage) newStdio(tools []string, cmd *exec.Cmd) *stdio {
 func handshake(t *testing.T, c client, send func(jsonrpc.Message)) {
 	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
-	if reply, _ := c.request(ctx, -1, mcp.Initialize, testkit.Opening(mcp.LatestLegacy).Params); reply.Kind != jsonrpc.Result {
+	if reply, _ := c.request(ctx, -1, mcp.Initialize, testkit.Handshake(mcp.LatestLegacy).Params); reply.Kind != jsonrpc.Result {
 		t.Fatalf("initialize got %s", reply.Body)
 	}
 	send(jsonrpc.NewNotification(mcp.Initialized, nil))

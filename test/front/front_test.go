@@ -64,7 +64,7 @@ func do(client *http.Client, request *http.Request) (status int, body string, er
 
 // call calls a tool as a modern client, and returns the text of its result.
 func call(ctx context.Context, client *http.Client, url, token, tool, arguments string) (string, error) {
-	params := jsonrpc.Value(testkit.CallParams(tool, arguments)).Set(testkit.Opening(mcp.LatestModern).Params.Get(mcp.Meta), mcp.Meta)
+	params := jsonrpc.Value(testkit.CallParams(tool, arguments)).Set(testkit.Handshake(mcp.LatestModern).Params.Get(mcp.Meta), mcp.Meta)
 	message := jsonrpc.NewRequest(jsonrpc.Int(1), mcp.CallTool, params)
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(string(message.Bytes())))
 	request.Header = http.Header{
@@ -110,16 +110,19 @@ func TestModernClientsShareAProcessAndLegacyOnesDoNot(t *testing.T) {
 	var pids []int
 	for _, version := range []string{mcp.LatestModern, mcp.LatestModern, mcp.LatestLegacy, "2025-03-26"} {
 		session := connect(t, f.URL, version)
-		sessions, pids = append(sessions, session), append(pids, pidOf(t, session, "db__db_query"))
+		sessions = append(sessions, session)
+		pids = append(pids, pidOf(t, session, "db__db_query"))
 	}
 	if pids[0] != pids[1] || len(slices.Compact(slices.Sorted(slices.Values(pids)))) != 3 {
 		t.Fatalf("the clients reached the processes %v", pids)
 	}
 	_ = sessions[2].Close()
-	if testkit.Gone(t, pids[2]); pidOf(t, sessions[3], "db__db_query") != pids[3] {
+	testkit.Gone(t, pids[2])
+	if pidOf(t, sessions[3], "db__db_query") != pids[3] {
 		t.Error("one client's end touched another's server")
 	}
-	if f.Terminate(); f.Wait() != 0 {
+	f.Terminate()
+	if f.Wait() != 0 {
 		t.Error("SIGTERM did not end serve with status 0")
 	}
 	testkit.Gone(t, pids...)
@@ -129,7 +132,7 @@ func TestAnUnusedSessionEndsWithItsProcesses(t *testing.T) {
 	t.Parallel()
 	record := testkit.NewRecord(t)
 	f := start(t, testkit.Commands{"db": testkit.Mock(t, "db", "--record", record.Path)}, "--session-idle", "500ms")
-	initialize := testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1))
+	initialize := testkit.Handshake(mcp.LatestLegacy).Message(jsonrpc.Int(1))
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, f.URL, strings.NewReader(string(initialize.Bytes())))
 	request.Header.Set("Content-Type", "application/json")
 	if status, body, err := do(http.DefaultClient, request); status != http.StatusOK {
@@ -149,7 +152,8 @@ func TestDualEraClientsGetTheEraThatEveryServerHas(t *testing.T) {
 		t.Run(era+"/go-sdk", func(t *testing.T) {
 			session := connect(t, start(t, servers).URL, "")
 			pidOf(t, session, "db__db_query")
-			if pidOf(t, session, "new__new_query"); session.InitializeResult().ProtocolVersion != want {
+			pidOf(t, session, "new__new_query")
+			if session.InitializeResult().ProtocolVersion != want {
 				t.Errorf("the client settled on %s", session.InitializeResult().ProtocolVersion)
 			}
 		})
@@ -182,7 +186,8 @@ func TestALegacyServerIsSharedWhenAsked(t *testing.T) {
 	t.Cleanup(func() { testkit.Run(t, home, "stop") })
 	config := testkit.Commands{"db": testkit.Mock(t, "db")}.File(t)
 	f := testkit.StartFront(t, testkit.Command(t, home, "serve", "--no-auth", "--start", "shared", "-c", config))
-	first, second := connect(t, f.URL, ""), connect(t, f.URL, "")
+	first := connect(t, f.URL, "")
+	second := connect(t, f.URL, "")
 	if first.InitializeResult().ProtocolVersion != mcp.LatestModern || pidOf(t, first, "db__db_query") != pidOf(t, second, "db__db_query") {
 		t.Error("two modern clients did not share the server")
 	}
@@ -240,7 +245,8 @@ func TestReadinessAndMetricsFollowTheServers(t *testing.T) {
 	}
 	var result server.Result
 	status, body := get(t, f, "/readyz?need=fs,search&deadline=50ms", "")
-	if _ = json.Unmarshal([]byte(body), &result); status != http.StatusServiceUnavailable ||
+	_ = json.Unmarshal([]byte(body), &result)
+	if status != http.StatusServiceUnavailable ||
 		!slices.Equal(result.Ready, []string{"fs"}) || len(result.Missing) != 1 || result.Missing[0].State != server.Starting {
 		t.Errorf("got %d %s", status, body)
 	}

@@ -96,14 +96,16 @@ func TestStoppingAReplicaLosesNoModernRequest(t *testing.T) {
 		testkit.Eventually(t, "more calls are made", func() bool { return calls.Load() >= goal || enough.Load() })
 	}
 	moreCalls()
-	if replicas[0].Terminate(); replicas[0].Wait() != 0 {
+	replicas[0].Terminate()
+	if replicas[0].Wait() != 0 {
 		t.Error("the replica did not drain:", replicas[0].Stderr())
 	}
 	moreCalls()
 	enough.Store(true)
 	load.Wait()
 
-	stopped, other := len(records[0].Received(mcp.CallTool)), len(records[1].Received(mcp.CallTool))
+	stopped := len(records[0].Received(mcp.CallTool))
+	other := len(records[1].Received(mcp.CallTool))
 	if stopped == 0 || int64(stopped+other) != calls.Load() {
 		t.Errorf("%d calls were made, and the replicas ran %d and %d", calls.Load(), stopped, other)
 	}

@@ -17,7 +17,7 @@ type Address struct{ Host, Port string }
 func ParseAddress(s string) (Address, error) {
 	host, port, err := net.SplitHostPort(s)
 	if err != nil {
-		host, port = "", s
+		port = s
 	}
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return Address{}, fmt.Errorf("%q is no address: give a port, such as 8931, or HOST:PORT, such as 0.0.0.0:8931", s)

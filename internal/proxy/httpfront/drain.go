@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	linger    = time.Second // how long a drain waits for idle connections to be used a last time
-	lastWords = time.Second // how long the errors for unfinished requests may take to leave
+	idleWait   = time.Second // how long a drain waits for idle connections to be used a last time
+	errorsWait = time.Second // how long the errors for unfinished requests may take to leave
 )
 
 // drain stops without losing a request. [http.Server.Shutdown] alone would hang up on a proxy that
@@ -23,15 +23,15 @@ func (f *Front) drain(server *http.Server, l net.Listener, open *connections, ab
 	stopAccepting(l)
 	select {
 	case <-open.none():
-	case <-time.After(linger):
+	case <-time.After(idleWait):
 	case <-ctx.Done():
 	}
-	_ = server.Shutdown(ctx) // whatever is still open fails with its session
+	_ = server.Shutdown(ctx) // Whatever is still open fails with its session.
 	f.close()
 	abandon()
 	select {
 	case <-open.none():
-	case <-time.After(lastWords):
+	case <-time.After(errorsWait):
 	}
 	_ = server.Close()
 }
@@ -51,7 +51,10 @@ func (c *connections) track(_ net.Conn, state http.ConnState) {
 	defer c.mu.Unlock()
 	if state == http.StateNew {
 		c.count++
-	} else if c.count--; c.count == 0 && c.gone != nil {
+		return
+	}
+	c.count--
+	if c.count == 0 && c.gone != nil {
 		close(c.gone)
 		c.gone = nil
 	}

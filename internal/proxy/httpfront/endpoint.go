@@ -18,8 +18,12 @@ const (
 	typeEvents = mcphttp.MediaType
 )
 
-// keptBuffer is the largest buffer that is worth keeping for the next request.
-const keptBuffer = 1 << 20
+const (
+	// keptBuffer is the largest buffer that is worth keeping for the next request.
+	keptBuffer = 2 << 20
+	// trustedLength is how much memory a body gets on the word of its Content-Length. More is taken only as it arrives.
+	trustedLength = 64 << 10
+)
 
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
@@ -29,9 +33,9 @@ func (f *Front) serveMCP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost:
 		f.post(w, r)
 	case r.Method == http.MethodGet && hasSession:
-		f.sessions.serve(w, r, nil, (*client).listen)
+		f.sessions.serve(w, r, nil, func(c *client) { c.listen(w, r) })
 	case r.Method == http.MethodDelete && hasSession:
-		f.sessions.serve(w, r, nil, (*client).leave)
+		f.sessions.serve(w, r, nil, func(c *client) { c.leave(w) })
 	default:
 		w.Header().Set("Allow", http.MethodPost)
 		refuse(w, http.StatusMethodNotAllowed, nil, "without a session, /mcp takes only POST")
@@ -40,28 +44,33 @@ func (f *Front) serveMCP(w http.ResponseWriter, r *http.Request) {
 
 func (f *Front) post(w http.ResponseWriter, r *http.Request) {
 	body := bodies.Get().(*bytes.Buffer)
-	defer func() {
-		if body.Reset(); body.Cap() <= keptBuffer {
-			bodies.Put(body)
-		}
-	}()
+	defer recycle(body)
 	m, ok := readMessage(w, r, body)
 	if !ok {
 		return
 	}
-	version, hasSession := r.Header.Get(mcphttp.Version), r.Header.Get(mcphttp.Session) != ""
+	version := r.Header.Get(mcphttp.Version)
+	hasSession := r.Header.Get(mcphttp.Session) != ""
 	legacyHeader := version == "" || mcp.IsLegacyVersion(version)
 	switch {
 	case hasSession && legacyHeader && m.Method != mcp.Initialize:
-		f.sessions.serve(w, r, m.ID, func(c *client, w http.ResponseWriter, r *http.Request) { c.post(w, r, m) })
+		f.sessions.serve(w, r, m.ID, func(c *client) { c.post(w, r, m) })
 	case m.Method == mcp.Initialize && m.Kind == jsonrpc.Request && m.Body.Get(mcp.Meta, mcp.MetaVersion) == nil:
+		go f.pool.restIfUnusable()
 		f.sessions.begin(w, r, m)
 	case hasSession && !legacyHeader && handshake.RequestOf(m).Era != mcp.Modern:
 		refuse(w, http.StatusBadRequest, m.ID, "in a session, "+mcphttp.Version+" must be the version that initialize gave")
 	case !legacyHeader || handshake.RequestOf(m).Era == mcp.Modern:
-		f.pool.post(w, r, m)
+		f.postModern(w, r, m)
 	default:
 		refuse(w, http.StatusBadRequest, m.ID, "send initialize first, and then its "+mcphttp.Session+" with every request")
+	}
+}
+
+func recycle(body *bytes.Buffer) {
+	if body.Cap() <= keptBuffer {
+		body.Reset()
+		bodies.Put(body)
 	}
 }
 
@@ -78,7 +87,7 @@ func readMessage(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) (m 
 	}
 	var err error
 	if r.ContentLength <= jsonrpc.MaxMessage {
-		body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+		body.Grow(int(min(max(r.ContentLength, 0), trustedLength)) + bytes.MinRead)
 		_, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, jsonrpc.MaxMessage))
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge || r.ContentLength > jsonrpc.MaxMessage {
@@ -105,12 +114,10 @@ func readMessage(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) (m 
 // flatten makes valid JSON one line, in place. A line break in it can only be white space.
 func flatten(json []byte) {
 	for _, lineBreak := range []byte{'\n', '\r'} {
-		for rest := json; ; {
-			i := bytes.IndexByte(rest, lineBreak)
-			if i < 0 {
-				break
-			}
-			rest[i], rest = ' ', rest[i+1:]
+		rest := json
+		for i := bytes.IndexByte(rest, lineBreak); i >= 0; i = bytes.IndexByte(rest, lineBreak) {
+			rest[i] = ' '
+			rest = rest[i+1:]
 		}
 	}
 }

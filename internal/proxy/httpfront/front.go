@@ -22,16 +22,20 @@ import (
 type Session interface {
 	jsonrpc.Sink
 	Start()
+	Needed(names []string) ([]string, error)
 	Await(ctx context.Context, names []string, deadline time.Duration) (server.Result, error)
 	Statuses() []server.Status
 	Close()
 }
 
+// An Opener makes a session that sends the servers' messages to out, and each new status to watch.
+// A pooled one is for many modern clients.
+type Opener func(pooled bool, out jsonrpc.Sink, watch func(server.Status)) Session
+
 // A Config says what a [Front] serves, and to whom.
 type Config struct {
-	// Open makes a session that sends the servers' side to out. A pooled one is for many modern clients.
-	Open  func(pooled bool, out jsonrpc.Sink) Session
-	Meter *Meter // the one that those sessions report to
+	Open  Opener
+	Meter *Meter // the one that the sessions report to
 
 	Token string   // that clients must bear; "" lets everyone in
 	Hosts []string // the names that may stand in Host and Origin, besides localhost
@@ -48,6 +52,7 @@ type Front struct {
 	guard    guard
 	pool     *pool
 	sessions *sessions
+	starts   startRecord
 	config   Config
 
 	draining   context.Context // ends when Serve is told to stop
@@ -58,7 +63,9 @@ type Front struct {
 func New(c Config) *Front {
 	f := &Front{guard: newGuard(c.Token, c.Hosts), config: c}
 	f.draining, f.beginDrain = context.WithCancel(context.Background())
-	f.pool, f.sessions = newPool(f.draining, c.Open), newSessions(f.draining, c)
+	f.starts.worked = map[string]bool{}
+	f.pool = newPool(f.draining, func(out jsonrpc.Sink) Session { return c.Open(true, out, f.starts.note) })
+	f.sessions = newSessions(f.draining, c, func(out jsonrpc.Sink) Session { return c.Open(false, out, f.starts.note) })
 	return f
 }
 
@@ -67,30 +74,30 @@ func (f *Front) Serve(ctx context.Context, l net.Listener) error {
 	var open connections
 	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	server := &http.Server{
+	httpServer := &http.Server{
 		Handler:           f,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       5 * time.Minute,
-		IdleTimeout:       10 * time.Minute, // longer than a proxy's, so that it is the proxy that hangs up
+		IdleTimeout:       10 * time.Minute, // This is longer than a proxy's, so that it is the proxy that hangs up.
 		MaxHeaderBytes:    64 << 10,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnState:         open.track,
 		ErrorLog:          log.New(f.config.Errors, "preheat: ", 0),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
+	go func() { failed <- httpServer.Serve(l) }()
 	var err error
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
-	f.drain(server, l, &open, abandon)
+	f.drain(httpServer, l, &open, abandon)
 	return err
 }
 
 func (f *Front) close() {
 	var closing sync.WaitGroup
-	closing.Go(f.pool.Close)
+	closing.Go(f.pool.close)
 	closing.Go(f.sessions.close)
 	closing.Wait()
 }
@@ -100,7 +107,9 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusForbidden, nil, err.Error())
 		return
 	}
-	switch path, trusted := r.URL.Path, f.guard.trusts(r); {
+	path := r.URL.Path
+	trusted := f.guard.trusts(r)
+	switch {
 	case path == "/healthz":
 		writeText(w, http.StatusOK, "ok")
 	case path == "/readyz":

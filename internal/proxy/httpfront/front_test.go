@@ -47,7 +47,8 @@ func TestGuard(t *testing.T) {
 }
 
 func TestAnOversizedBodyIsRefusedUnread(t *testing.T) {
-	w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", nil)
+	w := httptest.NewRecorder()
+	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", nil)
 	r.Header.Set("Content-Type", typeJSON)
 	r.ContentLength = jsonrpc.MaxMessage + 1
 	if _, ok := readMessage(w, r, nil); ok || w.Code != http.StatusRequestEntityTooLarge || !strings.Contains(w.Body.String(), "128 MiB") {
@@ -64,7 +65,7 @@ func TestReady(t *testing.T) {
 		get("?need=up,down&deadline=400ms").want(503, `"missing":[{"server":"down","state":"starting","cause":"slow"}],"waited_ms":400`)
 		get("?deadline=400").want(400, "unit")
 		get("?need=other").want(400, "up and down")
-		for query, status := range map[string]int{"?need=up": 200, "": 503, "?need=other": 400} {
+		for query, status := range map[string]int{"?need=up": 200, "": 503, "?need=down": 503, "?need=other": 503} {
 			if body := get(query, "Authorization:").want(status); strings.Contains(body, "down") {
 				r.Errorf("a stranger was told %s", body)
 			}
@@ -107,13 +108,15 @@ func TestDrainFinishesOpenRequests(t *testing.T) {
 		get.want(200)
 		listen.want(200, `"resultType":"complete"`, `subscriptionId":"l"`)
 		ready := r.send(http.MethodGet, "/readyz?need=up", "")
-		if ready.want(503, "shutting down"); !ready.http.Close {
+		ready.want(503, "shutting down")
+		if !ready.http.Close {
 			r.Error("a connection was kept open while draining")
 		}
 		time.Sleep(10 * time.Second)
 		r.pooled.out.Send(jsonrpc.NewResult(open.ID, jsonrpc.EmptyObject))
 		call.want(200, `"result"`)
-		if <-r.stopped; time.Since(start) > 11*time.Second || !session.isClosed() || !r.pooled.isClosed() {
+		<-r.stopped
+		if time.Since(start) > 11*time.Second || !session.isClosed() || !r.pooled.isClosed() {
 			r.Errorf("stopped after %v, with a session left open or later than need be", time.Since(start))
 		}
 	})

@@ -22,8 +22,10 @@ import (
 
 // A fakeSession answers openings, lists and the tool "echo". Other requests stay open for the test to answer.
 type fakeSession struct {
-	out     jsonrpc.Sink
-	refuses bool // as a pooled session does for legacy servers
+	out       jsonrpc.Sink
+	watch     func(server.Status)
+	closeTime time.Duration // how long its servers take to exit
+	refuses   bool          // as a pooled session does for legacy servers
 
 	mu       sync.Mutex
 	received []jsonrpc.Message
@@ -52,13 +54,21 @@ func (s *fakeSession) Send(m jsonrpc.Message) {
 func (s *fakeSession) Flush() { s.out.Flush() }
 func (*fakeSession) Start()   {}
 
+func (*fakeSession) Needed(names []string) ([]string, error) {
+	known := []string{"up", "down"}
+	if len(names) == 0 {
+		return known, nil
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(known, name) }) {
+		return nil, errors.New("the servers are up and down")
+	}
+	return names, nil
+}
+
 // Await knows "up", which is ready, and "down", which never is.
 func (*fakeSession) Await(_ context.Context, names []string, deadline time.Duration) (server.Result, error) {
-	switch {
-	case slices.Equal(names, []string{"up"}):
+	if slices.Equal(names, []string{"up"}) {
 		return server.Result{Ready: names, Missing: []server.Missing{}}, nil
-	case len(names) > 0 && !slices.Contains(names, "down"):
-		return server.Result{}, errors.New("the servers are up and down")
 	}
 	time.Sleep(deadline)
 	down := server.Missing{Server: "down", State: server.Starting, Cause: "slow"}
@@ -70,6 +80,7 @@ func (*fakeSession) Statuses() []server.Status {
 }
 
 func (s *fakeSession) Close() {
+	time.Sleep(s.closeTime)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
@@ -138,8 +149,8 @@ func withFront(t *testing.T, test func(*rig), options ...func(*fakeSession)) {
 		r.closed, r.hangUp = context.WithCancel(context.Background())
 		r.client = &http.Client{Transport: &http.Transport{DialContext: r.dial}}
 		front := New(Config{
-			Open: func(pooled bool, out jsonrpc.Sink) Session {
-				s := &fakeSession{out: out}
+			Open: func(pooled bool, out jsonrpc.Sink, watch func(server.Status)) Session {
+				s := &fakeSession{out: out, watch: watch}
 				if !pooled {
 					r.sessions <- s
 					return s
@@ -195,7 +206,8 @@ func (r *rig) send(method, path, body string, headers ...string) *response {
 	reply := &response{t: r.T, hangUp: cancel, came: make(chan struct{})}
 	go func() {
 		defer close(reply.came)
-		if reply.http, reply.err = r.client.Do(request); reply.err == nil { //nolint:bodyclose // it ends with the test's context
+		reply.http, reply.err = r.client.Do(request)
+		if reply.err == nil { //nolint:bodyclose // it ends with the test's context
 			reply.lines = bufio.NewReader(reply.http.Body)
 		}
 	}()
@@ -205,7 +217,8 @@ func (r *rig) send(method, path, body string, headers ...string) *response {
 
 func (r *response) header(name string) string {
 	r.t.Helper()
-	if <-r.came; r.err != nil {
+	<-r.came
+	if r.err != nil {
 		r.t.Fatal(r.err)
 	}
 	return r.http.Header.Get(name)

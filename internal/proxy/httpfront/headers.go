@@ -15,7 +15,7 @@ type params struct{ meta, name, arguments jsonrpc.Value }
 
 // paramsOf finds them in one pass, as the arguments may be large.
 func paramsOf(m jsonrpc.Message) (p params) {
-	nameKey := mcphttp.NameKey(m.Method)
+	nameKey := mcp.Lookup(m.Method).Header
 	for key, value := range m.Body.Members() {
 		switch {
 		case key.Is(mcp.Meta):
@@ -29,17 +29,17 @@ func paramsOf(m jsonrpc.Message) (p params) {
 	return p
 }
 
-// mirrors checks that headers say what the body says, so that a proxy that routes or filters by
-// them cannot be fooled. It knows which arguments are mirrored from the tool lists that pass by.
-type mirrors struct {
-	tools mcphttp.Tools
-	first chan struct{} // closed once the front's own first list has come
+// A headerChecker checks that headers say what the body says, so that a proxy that routes or filters
+// by them cannot be fooled. It learns which arguments have a header from the tool lists that pass by.
+type headerChecker struct {
+	tools     mcphttp.Tools
+	firstList chan struct{} // closed once the front's own first list has come
 }
 
-// learn leaves a tool with invalid annotations to the client, which must drop it.
-func (ms *mirrors) learn(list jsonrpc.Value) { ms.tools.Learn(list, func(string) {}) }
+// learn takes a tool list. A tool with invalid annotations stays in it, for the client to drop.
+func (h *headerChecker) learn(list jsonrpc.Value) { h.tools.Learn(list, func(string) {}) }
 
-func (ms *mirrors) check(r *http.Request, method string, p params) error {
+func (h *headerChecker) check(r *http.Request, method string, p params) error {
 	if sent := r.Header[mcphttp.Method]; len(sent) != 1 || sent[0] != method {
 		return mismatch(mcphttp.Method, sent)
 	}
@@ -52,8 +52,8 @@ func (ms *mirrors) check(r *http.Request, method string, p params) error {
 	if method != mcp.CallTool {
 		return nil
 	}
-	ms.awaitFirst(r)
-	for param, value := range ms.tools.Mirrored(p.name, p.arguments) {
+	h.awaitFirstList(r)
+	for param, value := range h.tools.Mirrored(p.name, p.arguments) {
 		if sent := r.Header[param]; !mcphttp.Agrees(sent, value) {
 			return mismatch(param, sent)
 		}
@@ -61,13 +61,13 @@ func (ms *mirrors) check(r *http.Request, method string, p params) error {
 	return nil
 }
 
-// awaitFirst holds only a call that has such headers, since the first list may wait for servers
+// awaitFirstList holds only a call that has headers for its arguments, since the first list may wait for servers
 // that the call does not need.
-func (ms *mirrors) awaitFirst(r *http.Request) {
+func (h *headerChecker) awaitFirstList(r *http.Request) {
 	for name := range r.Header {
 		if strings.HasPrefix(name, mcphttp.Param) {
 			select {
-			case <-ms.first:
+			case <-h.firstList:
 			case <-r.Context().Done():
 			}
 			return

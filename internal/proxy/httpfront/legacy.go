@@ -11,8 +11,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp/mcphttp"
 )
 
-// What may wait for a client that has no stream open. Past either, the oldest message goes.
-const maxUnsent, maxUnsentBytes = 256, 1 << 20
+// These limit what waits for a client that has no stream open. Past either, the oldest message goes.
+const (
+	maxUnsent      = 256
+	maxUnsentBytes = 1 << 20
+)
 
 // A client is one legacy HTTP session. As the [jsonrpc.Sink] for what its servers send, it puts
 // each message on exactly one of the client's open responses.
@@ -23,84 +26,74 @@ type client struct {
 	lease
 
 	mu      sync.Mutex
-	waiting map[string]*stream // by request id
-	posts   []*stream          // the open responses that can carry anything, oldest first
+	waiting jsonrpc.Pending[openRequest]
+	posts   []*stream // the open responses that can carry anything, oldest first
 	get     *stream
-	unsent  []jsonrpc.Message
+	unsent  unsent
 	closed  bool
 }
 
+// An openRequest is a request, and the response that waits for its reply.
+type openRequest struct {
+	id  jsonrpc.Value // it points into the body of the POST
+	out *stream
+}
+
 func newClient(id string, owner *sessions) *client {
-	c := &client{id: id, owner: owner, waiting: map[string]*stream{}}
-	c.session = owner.config.Open(false, c)
+	c := &client{id: id, owner: owner}
+	c.waiting.Exact = true
+	c.session = owner.open(c)
 	return c
 }
 
+// Send takes what a server has for the client. A reply whose response has been dropped is lost.
 func (c *client) Send(m jsonrpc.Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !m.IsReply() {
-		c.route(m)
-	} else if out := c.waiting[string(m.ID)]; out != nil {
-		delete(c.waiting, string(m.ID))
+	if m.IsReply() {
+		request, found := c.waiting.Take(m.ID)
+		if found {
+			request.out.Send(m)
+		}
+		return
+	}
+	if out := c.streamFor(m); out != nil {
 		out.Send(m)
+	} else {
+		c.unsent.add(m)
 	}
 }
 
 // Flush has nothing to do, as the streams need none.
 func (*client) Flush() {}
 
-// route finds a stream for what is no reply. Nothing in such a message says which request caused
-// it, a progress token aside, so it goes with the newest, unless it is news of the session as a whole.
-func (c *client) route(m jsonrpc.Message) {
-	var out *stream
+// streamFor finds a stream for a message that is no reply. Only a progress token says which request
+// caused one. So any other goes with the newest request, unless it is news of the session as a whole.
+func (c *client) streamFor(m jsonrpc.Message) *stream {
+	var token string
+	if m.Method == mcp.Progress {
+		token = m.Body.Get(mcp.MetaProgressToken).Key()
+	}
+	var newest *stream
 	for _, post := range slices.Backward(c.posts) {
-		if m.Method == mcp.Progress && post.token.Equal(m.Body.Get(mcp.MetaProgressToken)) && post.isOpen() {
-			post.Send(m)
-			return
+		switch {
+		case !post.isOpen():
+		case token != "" && post.progressToken == token:
+			return post
+		case newest == nil:
+			newest = post
 		}
-		if out == nil && post.isOpen() {
-			out = post
-		}
 	}
-	_, isChange := mcp.ChangeOf(m.Method)
-	if c.get != nil && c.get.isOpen() && (out == nil || isChange || m.Method == mcp.ResourceUpdated) {
-		out = c.get
+	isNews := mcp.Lookup(m.Method).Kind == mcp.KindListChanged || m.Method == mcp.ResourceUpdated
+	if c.get != nil && c.get.isOpen() && (newest == nil || isNews) {
+		return c.get
 	}
-	if out != nil {
-		out.Send(m)
-	} else {
-		c.keep(m)
-	}
+	return newest
 }
 
-func (c *client) keep(m jsonrpc.Message) {
-	c.unsent = append(c.unsent, m.Clone())
-	size := 0
-	for _, kept := range c.unsent {
-		size += len(kept.Body)
-	}
-	for len(c.unsent) > maxUnsent || len(c.unsent) > 1 && size > maxUnsentBytes {
-		i := max(slices.IndexFunc(c.unsent, isChatter), 0)
-		size -= len(c.unsent[i].Body)
-		c.unsent = slices.Delete(c.unsent, i, i+1)
-	}
-}
-
-// isChatter reports whether m is missed less than a change, or a question that a server waits on.
-func isChatter(m jsonrpc.Message) bool {
-	return m.Method == mcp.LogMessage || m.Method == mcp.Progress
-}
-
-func (c *client) catchUp(out *stream) {
-	for _, m := range c.unsent {
-		out.Send(m)
-	}
-	c.unsent = nil
-}
-
+// post serves a POST.
 func (c *client) post(w http.ResponseWriter, r *http.Request, body jsonrpc.Message) {
-	messages, ok := split(body)
+	messages, ok := messagesOf(body)
 	if !ok {
 		refuse(w, http.StatusBadRequest, nil, "a batch must hold only JSON-RPC messages, and no initialize")
 		return
@@ -111,45 +104,44 @@ func (c *client) post(w http.ResponseWriter, r *http.Request, body jsonrpc.Messa
 		return
 	}
 	for _, m := range messages {
-		if c.session.Send(m); m.Method == mcp.Cancelled {
+		c.session.Send(m)
+		if m.Method == mcp.Cancelled {
 			c.cancelled(m.Body.Get("requestId"))
 		}
 	}
-	if c.session.Flush(); out == nil {
+	c.session.Flush()
+	if out == nil {
 		lastIfDraining(c.owner.draining, w)
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	defer c.forget(out, messages) // a dropped response is no cancellation in this era
-	present := out.await(r.Context())
-	reply, code, whole := out.reply()
-	if body.Method == mcp.Initialize && (code != 0 || !present) {
+	defer c.forget(out, messages) // A dropped response is no cancellation in this era.
+	stillThere := out.await(r.Context())
+	reply, code, alone := out.loneReply()
+	if body.Method == mcp.Initialize && (code != 0 || !stillThere) {
 		w.Header().Del(mcphttp.Session)
 		c.owner.end(c)
 	}
 	lastIfDraining(c.owner.draining, w)
-	if whole && body.Kind != jsonrpc.Batch {
+	if alone && body.Kind != jsonrpc.Batch {
 		writeJSON(w, http.StatusOK, reply)
 	} else {
-		out.pour(r.Context(), w)
+		out.writeEvents(r.Context(), w)
 	}
 }
 
-func split(body jsonrpc.Message) (messages []jsonrpc.Message, ok bool) {
+// messagesOf returns the messages in a body, and reports whether a session may take them.
+func messagesOf(body jsonrpc.Message) (messages []jsonrpc.Message, ok bool) {
 	if body.Kind != jsonrpc.Batch {
 		return []jsonrpc.Message{body}, true
 	}
-	for item := range body.Body.Items() {
-		m, err := jsonrpc.Parse(item)
-		if err != nil || m.Kind == jsonrpc.Batch || m.Method == mcp.Initialize {
-			return nil, false
-		}
-		messages = append(messages, m)
-	}
-	return messages, true
+	messages, bad := jsonrpc.Split(body)
+	initializes := slices.ContainsFunc(messages, func(m jsonrpc.Message) bool { return m.Method == mcp.Initialize })
+	return messages, bad == nil && !initializes
 }
 
-// expect returns the stream for the replies to messages, or nil if none is due.
+// expect returns the stream for the replies to messages, which is nil if none is due.
+// It reports false if one of their ids is in use.
 func (c *client) expect(messages []jsonrpc.Message) (out *stream, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -157,20 +149,20 @@ func (c *client) expect(messages []jsonrpc.Message) (out *stream, ok bool) {
 		if m.Kind != jsonrpc.Request {
 			continue
 		}
-		if c.waiting[string(m.ID)] != nil {
-			c.unwait(out, messages)
+		if _, inUse := c.waiting.Get(m.ID); inUse {
+			c.stopWaiting(out, messages)
 			return nil, false
 		}
 		if out == nil {
 			out = newStream(0)
-			out.token = m.Body.Get(mcp.Meta, mcp.MetaProgressToken)
+			out.progressToken = m.Body.Get(mcp.Meta, mcp.MetaProgressToken).Key()
 		}
 		out.awaited++
-		c.waiting[string(m.ID)] = out
+		c.waiting.Put(m.ID, openRequest{m.ID, out})
 	}
 	if out != nil && messages[0].Method != mcp.Initialize {
 		c.posts = append(c.posts, out)
-		c.catchUp(out)
+		c.unsent.moveTo(out)
 	}
 	if c.closed {
 		c.failWaiting()
@@ -181,58 +173,68 @@ func (c *client) expect(messages []jsonrpc.Message) (out *stream, ok bool) {
 func (c *client) cancelled(id jsonrpc.Value) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if out := c.waiting[string(id)]; out != nil {
-		delete(c.waiting, string(id))
-		out.forgo()
+	request, found := c.waiting.Take(id)
+	if found {
+		request.out.forgoReply()
 	}
 }
 
+// forget drops a response that has ended, with those of its requests that are still open.
 func (c *client) forget(out *stream, messages []jsonrpc.Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.unwait(out, messages)
+	c.stopWaiting(out, messages)
 	c.posts = slices.DeleteFunc(c.posts, func(post *stream) bool { return post == out })
 }
 
-func (c *client) unwait(out *stream, messages []jsonrpc.Message) {
+func (c *client) stopWaiting(out *stream, messages []jsonrpc.Message) {
 	for _, m := range messages {
-		if c.waiting[string(m.ID)] == out {
-			delete(c.waiting, string(m.ID))
+		if request, found := c.waiting.Get(m.ID); found && request.out == out {
+			c.waiting.Take(m.ID)
 		}
 	}
 }
 
 // listen serves a GET. A new one replaces the old, which may be a connection that died unnoticed.
 func (c *client) listen(w http.ResponseWriter, r *http.Request) {
-	out := newStream(1)
+	out := c.beginListen()
+	defer c.forgetListen(out)
+	stop := context.AfterFunc(c.owner.draining, out.forgoReply)
+	defer stop()
+	lastIfDraining(c.owner.draining, w)
+	out.writeEvents(r.Context(), w)
+}
+
+func (c *client) beginListen() *stream {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.endListen()
+	out := newStream(1) // No reply ever comes, so it lasts until that is forgone.
 	c.get = out
-	if c.catchUp(out); c.closed {
+	c.unsent.moveTo(out)
+	if c.closed {
 		c.endListen()
 	}
-	c.mu.Unlock()
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.get == out {
-			c.get = nil
-		}
-	}()
-	defer context.AfterFunc(c.owner.draining, out.forgo)()
-	lastIfDraining(c.owner.draining, w)
-	out.pour(r.Context(), w)
+	return out
+}
+
+func (c *client) forgetListen(out *stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.get == out {
+		c.get = nil
+	}
 }
 
 func (c *client) endListen() {
 	if c.get != nil {
-		c.get.forgo()
+		c.get.forgoReply()
 		c.get = nil
 	}
 }
 
 // leave serves a DELETE.
-func (c *client) leave(w http.ResponseWriter, _ *http.Request) {
+func (c *client) leave(w http.ResponseWriter) {
 	c.owner.end(c)
 	w.WriteHeader(http.StatusNoContent)
 }
@@ -247,12 +249,39 @@ func (c *client) close() {
 }
 
 func (c *client) failWaiting() {
-	for id, out := range c.waiting {
-		out.Send(cutShort(jsonrpc.Value(id)))
+	for _, request := range c.waiting.TakeAll() {
+		request.out.Send(cutShort(request.id))
 	}
-	clear(c.waiting)
 }
 
 func cutShort(id jsonrpc.Value) jsonrpc.Message {
 	return jsonrpc.NewError(id, jsonrpc.CodeInternal, "preheat closed this session before the server answered. Whether the request ran is unknown.", nil)
+}
+
+// unsent are the messages that wait for a client to open a stream.
+type unsent struct {
+	messages []jsonrpc.Message
+	bytes    int
+}
+
+func (u *unsent) add(m jsonrpc.Message) {
+	u.messages = append(u.messages, m.Clone())
+	u.bytes += len(m.Body)
+	for len(u.messages) > maxUnsent || len(u.messages) > 1 && u.bytes > maxUnsentBytes {
+		dropped := max(slices.IndexFunc(u.messages, isExpendable), 0)
+		u.bytes -= len(u.messages[dropped].Body)
+		u.messages = slices.Delete(u.messages, dropped, dropped+1)
+	}
+}
+
+func (u *unsent) moveTo(out *stream) {
+	for _, m := range u.messages {
+		out.Send(m)
+	}
+	*u = unsent{}
+}
+
+// isExpendable reports whether m is missed less than a change, or a request that a server waits on.
+func isExpendable(m jsonrpc.Message) bool {
+	return m.Method == mcp.LogMessage || m.Method == mcp.Progress
 }

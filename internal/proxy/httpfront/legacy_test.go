@@ -41,7 +41,8 @@ func TestEachLegacyClientHasItsOwnSession(t *testing.T) {
 func TestARefusedInitializeLeavesNoSession(t *testing.T) {
 	withFront(t, func(r *rig) {
 		reply := r.post(request("0", mcp.Initialize, `"protocolVersion":"refuse"`))
-		if reply.want(200, `"error"`); reply.header(mcphttp.Session) != "" || !(<-r.sessions).isClosed() {
+		reply.want(200, `"error"`)
+		if reply.header(mcphttp.Session) != "" || !(<-r.sessions).isClosed() {
 			r.Error("the session lives on")
 		}
 	})
@@ -132,17 +133,21 @@ func TestSessionsExpire(t *testing.T) {
 		id, listening := r.legacy()
 		get := r.send(http.MethodGet, "/mcp", "", id)
 		go func() { _, _ = get.lines.Discard(1 << 30) }()
-		if time.Sleep(30*time.Minute - time.Second); quiet.isClosed() {
+		time.Sleep(30*time.Minute - time.Second)
+		if quiet.isClosed() {
 			r.Fatal("a quiet session ended early")
 		}
-		if time.Sleep(time.Second); !quiet.isClosed() {
+		time.Sleep(time.Second)
+		if !quiet.isClosed() {
 			r.Fatal("a quiet session did not end")
 		}
-		if time.Sleep(time.Hour); listening.isClosed() {
+		time.Sleep(time.Hour)
+		if listening.isClosed() {
 			r.Fatal("a session with an open stream ended")
 		}
 		get.hangUp()
-		if time.Sleep(grace); !listening.isClosed() {
+		time.Sleep(absentLimit)
+		if !listening.isClosed() {
 			r.Fatal("a session outlived its client")
 		}
 	})
@@ -155,9 +160,38 @@ func TestSessionsAreBounded(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.post(request("0", mcp.Initialize, "")).want(http.StatusServiceUnavailable, "limit of 2 sessions")
 		r.send(http.MethodGet, "/mcp", "", id).hangUp()
-		time.Sleep(settling)
-		if r.legacy(); !vanished.isClosed() {
+		time.Sleep(evictionDelay)
+		r.legacy()
+		if !vanished.isClosed() {
 			r.Error("the session of a client that vanished did not make way")
 		}
+	})
+}
+
+func TestANewSessionWaitsForTheProcessesOfAnEndedOne(t *testing.T) {
+	withFront(t, func(r *rig) {
+		r.legacy()
+		ended, session := r.legacy()
+		session.closeTime = 4 * time.Second
+		r.send(http.MethodDelete, "/mcp", "", ended).want(http.StatusNoContent)
+		start := time.Now()
+		waiting := r.send(http.MethodPost, "/mcp", request("0", mcp.Initialize, ""))
+		r.send(http.MethodPost, "/mcp", request("0", mcp.Initialize, "")).want(http.StatusServiceUnavailable)
+		waiting.want(http.StatusOK)
+		if waited := time.Since(start); waited != session.closeTime {
+			r.Errorf("a session began after %v, while the servers of the one before it took %v to exit", waited, session.closeTime)
+		}
+	})
+}
+
+func TestANumberAndAStringAreDifferentIDs(t *testing.T) {
+	withFront(t, func(r *rig) {
+		id, session := r.legacy()
+		number := r.post(request(`1`, mcp.CallTool, ""), id)
+		text := r.post(request(`"1"`, mcp.CallTool, ""), id)
+		session.out.Send(jsonrpc.NewResult(jsonrpc.String("1"), jsonrpc.String("text")))
+		session.out.Send(jsonrpc.NewResult(jsonrpc.Int(1), jsonrpc.String("number")))
+		number.want(http.StatusOK, `"result":"number"`)
+		text.want(http.StatusOK, `"result":"text"`)
 	})
 }

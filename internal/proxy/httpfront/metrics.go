@@ -36,7 +36,8 @@ type Meter struct {
 func NewMeter(servers []string) *Meter {
 	m := &Meter{servers: servers, held: map[string]*histogram{}, called: map[string]*histogram{}}
 	for _, server := range servers {
-		m.held[server], m.called[server] = new(histogram), new(histogram)
+		m.held[server] = new(histogram)
+		m.called[server] = new(histogram)
 	}
 	return m
 }
@@ -48,25 +49,27 @@ func (m *Meter) Held(server string, d time.Duration) { m.held[server].observe(d)
 func (m *Meter) Called(server string, d time.Duration) { m.called[server].observe(d) }
 
 func (f *Front) serveMetrics(w http.ResponseWriter) {
-	meter, pooled := f.config.Meter, f.pool.Statuses()
-	count, servers, restarts := f.sessions.census()
+	meter := f.config.Meter
+	pooled, pooledRestarts := f.pool.census()
+	servers, restarts := f.sessions.census()
+	servers = append(servers, pooled...)
+	addRestarts(restarts, servers)
 	type place struct {
 		server string
 		state  server.State
 	}
 	states := map[place]int{}
-	for _, status := range append(servers, pooled...) {
+	for _, status := range servers {
 		states[place{status.Server, status.State}]++
-		restarts[status.Server] += status.Restarts
 	}
 
 	var p page
 	p.family("preheat_server_state", "gauge", "Instances of a server in each state: one for modern requests, and one per legacy session.")
-	for _, srv := range meter.servers {
+	for _, name := range meter.servers {
 		for _, state := range []server.State{
 			server.Idle, server.Starting, server.Ready, server.Stuck, server.Restarting, server.Failed, server.NeedsLogin, server.Stopped,
 		} {
-			p.sample("", srv, `,state="`+string(state)+`"`, float64(states[place{srv, state}]))
+			p.sample("", name, `,state="`+string(state)+`"`, float64(states[place{name, state}]))
 		}
 	}
 	p.family("preheat_server_ready_seconds", "gauge", "How long the latest start of the instance for modern requests took.")
@@ -77,15 +80,21 @@ func (f *Front) serveMetrics(w http.ResponseWriter) {
 	}
 	p.family("preheat_server_restarts_total", "counter", "Restarts of a server, in all sessions.")
 	for _, server := range meter.servers {
-		p.sample("", server, "", float64(restarts[server]))
+		p.sample("", server, "", float64(restarts[server]+pooledRestarts[server]))
 	}
 	p.histograms("preheat_call_held_seconds", "How long calls waited for a server that was not ready.", meter.servers, meter.held)
 	p.histograms("preheat_call_duration_seconds", "How long a server took to answer a call.", meter.servers, meter.called)
 	p.family("preheat_legacy_sessions", "gauge", "Open sessions of legacy clients.")
-	fmt.Fprintln(&p, p.name, count)
+	fmt.Fprintln(&p, p.name, f.sessions.count())
 
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = p.WriteTo(w)
+}
+
+func addRestarts(byServer map[string]int, servers []server.Status) {
+	for _, status := range servers {
+		byServer[status.Server] += status.Restarts
+	}
 }
 
 // A page is Prometheus's text format. Its client library would slow down every launch of the shim.
@@ -108,10 +117,12 @@ func (p *page) sample(suffix, server, moreLabels string, value float64) {
 func (p *page) histograms(name, help string, servers []string, byServer map[string]*histogram) {
 	p.family(name, "histogram", help)
 	for _, server := range servers {
-		h, total := byServer[server], int64(0)
+		h := byServer[server]
+		var total int64
 		for i := range h.counts {
 			bound := "+Inf"
-			if total += h.counts[i].Load(); i < len(bounds) {
+			total += h.counts[i].Load()
+			if i < len(bounds) {
 				bound = fmt.Sprint(bounds[i])
 			}
 			p.sample("_bucket", server, `,le="`+bound+`"`, float64(total))

@@ -23,7 +23,8 @@ func slow(meta string) string {
 func TestALoneReplyIsPlainJSON(t *testing.T) {
 	withFront(t, func(r *rig) {
 		reply := r.modern(echo("{\r\n\"big\": 9007199254740993\n}"), "Mcp-Session-Id: ignored")
-		if got, want := reply.want(200), `{"jsonrpc":"2.0","id":7,"result":{  "big": 9007199254740993 }}`; got != want {
+		want := `{"jsonrpc":"2.0","id":7,"result":{  "big": 9007199254740993 }}`
+		if got := reply.want(200); got != want {
 			r.Errorf("got %s, want %s", got, want)
 		}
 		if reply.header("Content-Type") != typeJSON || reply.header(mcphttp.Session) != "" {
@@ -104,7 +105,8 @@ func TestHangingUpCancelsAModernRequest(t *testing.T) {
 
 func TestAQuietResponseIsKeptAlive(t *testing.T) {
 	withFront(t, func(r *rig) {
-		start, reply := time.Now(), r.modern(slow(""))
+		start := time.Now()
+		reply := r.modern(slow(""))
 		if reply.header("X-Accel-Buffering") != "no" {
 			r.Errorf("headers = %v", reply.http.Header)
 		}
@@ -125,7 +127,8 @@ func TestAReaderThatFallsBehindIsCutOff(t *testing.T) {
 			r.pooled.out.Send(progress)
 		}
 		r.modern(echo("{}")).want(200)
-		if <-stalled.came; stalled.err == nil {
+		<-stalled.came
+		if stalled.err == nil {
 			if n, err := io.Copy(io.Discard, stalled.lines); err == nil {
 				r.Errorf("the stream ended cleanly after %d bytes", n)
 			}
@@ -140,7 +143,8 @@ func TestLargeMessagesAreNoBacklog(t *testing.T) {
 		jsonrpc.NewRequest(jsonrpc.Int(1), mcp.Sample, large), notification(mcp.LogMessage, "{}"),
 		jsonrpc.NewResult(jsonrpc.Int(1), large), jsonrpc.NewResult(jsonrpc.Int(2), jsonrpc.EmptyObject),
 	} {
-		if out.Send(m); !out.isOpen() {
+		out.Send(m)
+		if !out.isOpen() {
 			t.Fatalf("the stream was cut after %d messages", out.sent)
 		}
 	}
@@ -150,7 +154,7 @@ func TestAReaderThatStopsIsDropped(t *testing.T) {
 	withFront(t, func(r *rig) {
 		r.modern(slow(`,"progressToken":1`))
 		r.pooled.out.Send(notification(mcp.Progress, `{"progressToken":`+string(r.pooled.last().ID)+`,"message":"`+strings.Repeat("x", 60<<10)+`"}`))
-		time.Sleep(patience)
+		time.Sleep(writeLimit)
 		if m := r.pooled.last(); m.Method != mcp.Cancelled {
 			r.Errorf("the server last got %s", m.Method)
 		}

@@ -14,18 +14,19 @@ import (
 const (
 	maxBacklog  = 16 << 20         // how far a reader may fall behind, its largest event aside, before it is cut off
 	keepAlive   = 25 * time.Second // under the minute after which proxies drop a quiet response
-	patience    = 30 * time.Second // what a reader gets for a write, besides a second per slowestRate bytes
+	writeLimit  = 30 * time.Second // what a reader gets for a write, besides a second per slowestRate bytes
 	slowestRate = 64 << 10
 
-	eventHead, eventTail = "event: message\ndata: ", "\n\n"
-	envelope             = 128 // what an event usually needs besides the message's body
+	eventHead = "event: message\ndata: "
+	eventTail = "\n\n"
+	envelope  = 128 // what an event usually needs besides the message's body
 )
 
 // A stream is the [jsonrpc.Sink] for one HTTP response. It never makes a sender wait.
 // The response is plain JSON if the reply is all there is to it, and server-sent events otherwise.
 type stream struct {
-	wake  chan struct{}
-	token jsonrpc.Value // of the request, if a legacy client asked for progress
+	wake          chan struct{}
+	progressToken string // the key of the request's token, if a legacy client asked for progress
 
 	mu      sync.Mutex
 	events  []byte // yet to be written
@@ -47,21 +48,31 @@ func (s *stream) Send(m jsonrpc.Message) {
 	switch {
 	case s.ended:
 		return
-	case len(s.events)-s.largest > maxBacklog && !m.IsReply(): // replies are as few as were asked for
-		s.events, s.ended, s.overrun = nil, true, true
+	case len(s.events)-s.largest > maxBacklog && !m.IsReply(): // There are only as many replies as were asked for.
+		s.events = nil
+		s.ended = true
+		s.overrun = true
 	default:
-		start := len(s.events) + len(eventHead)
-		s.events = m.Append(append(slices.Grow(s.events, len(m.Body)+envelope), eventHead...))
-		flatten(s.events[start:])
-		s.events = append(s.events, eventTail...)
-		s.largest = max(s.largest, len(s.events)-start)
-		if s.sent++; m.IsReply() {
-			s.awaited--
-			s.ended, s.code = s.awaited == 0, m.Code()
-			s.lone = s.ended && s.sent == 1
-		}
+		s.addEvent(m)
 	}
 	s.signal()
+}
+
+func (s *stream) addEvent(m jsonrpc.Message) {
+	s.events = slices.Grow(s.events, len(m.Body)+envelope)
+	s.events = append(s.events, eventHead...)
+	start := len(s.events)
+	s.events = m.Append(s.events)
+	flatten(s.events[start:])
+	s.events = append(s.events, eventTail...)
+	s.largest = max(s.largest, len(s.events)-start)
+	s.sent++
+	if m.IsReply() {
+		s.awaited--
+		s.ended = s.awaited == 0
+		s.code = m.Code()
+		s.lone = s.ended && s.sent == 1
+	}
 }
 
 // Flush has nothing to do, as Send wakes the writer.
@@ -74,11 +85,12 @@ func (s *stream) signal() {
 	}
 }
 
-// forgo stops waiting for one reply.
-func (s *stream) forgo() {
+// forgoReply stops waiting for one reply.
+func (s *stream) forgoReply() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.awaited--; s.awaited == 0 {
+	s.awaited--
+	if s.awaited == 0 {
 		s.ended = true
 		s.signal()
 	}
@@ -113,8 +125,8 @@ func (s *stream) hasNews() bool {
 	return s.ended || len(s.events) > 0
 }
 
-// reply returns the reply and its error code, if that is the whole stream.
-func (s *stream) reply() (reply []byte, code int64, ok bool) {
+// loneReply returns the reply and its error code, if that is the whole stream.
+func (s *stream) loneReply() (reply []byte, code int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.lone {
@@ -123,26 +135,25 @@ func (s *stream) reply() (reply []byte, code int64, ok bool) {
 	return s.events[len(eventHead) : len(s.events)-len(eventTail)], s.code, true
 }
 
-// pour writes the stream as events until it ends or the reader goes.
-func (s *stream) pour(ctx context.Context, w http.ResponseWriter) {
+// writeEvents writes the stream as events until it ends or the reader goes.
+func (s *stream) writeEvents(ctx context.Context, w http.ResponseWriter) {
 	w.Header().Set("Content-Type", typeEvents)
 	w.Header().Set("Cache-Control", "no-cache, no-transform")
 	w.Header().Set("X-Accel-Buffering", "no")
 	control := http.NewResponseController(w)
 	var batch []byte
 	for more := true; more; more = s.await(ctx) {
-		s.mu.Lock()
-		batch, s.events, s.largest = s.events, batch[:0], 0
-		ended, overrun := s.ended, s.overrun
-		s.mu.Unlock()
-		if overrun {
-			panic(http.ErrAbortHandler) // a clean end would hide the loss
-		}
+		var ended bool
+		batch, ended = s.takeEvents(batch)
 		if len(batch) == 0 {
 			batch = append(batch, ":\n\n"...)
 		}
 		limitWrite(control, len(batch))
-		if _, err := w.Write(batch); err != nil || ended || control.Flush() != nil {
+		_, err := w.Write(batch)
+		if err != nil || ended {
+			return
+		}
+		if err := control.Flush(); err != nil {
 			return
 		}
 		if cap(batch) > keptBuffer {
@@ -151,8 +162,22 @@ func (s *stream) pour(ctx context.Context, w http.ResponseWriter) {
 	}
 }
 
+// takeEvents returns the events that are yet to be written, and keeps spare for the next ones.
+// If some were lost it aborts the response, since a clean end would hide that.
+func (s *stream) takeEvents(spare []byte) (events []byte, ended bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.overrun {
+		panic(http.ErrAbortHandler)
+	}
+	events = s.events
+	s.events = spare[:0]
+	s.largest = 0
+	return events, s.ended
+}
+
 func limitWrite(control *http.ResponseController, size int) {
-	_ = control.SetWriteDeadline(time.Now().Add(patience + time.Duration(size/slowestRate)*time.Second))
+	_ = control.SetWriteDeadline(time.Now().Add(writeLimit + time.Duration(size/slowestRate)*time.Second))
 }
 
 // smallBody is what net/http measures by itself, and hands to the kernel without waiting.

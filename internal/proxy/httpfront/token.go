@@ -2,6 +2,7 @@ package httpfront
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
-
-	"github.com/gofrs/flock"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/state"
 )
@@ -20,8 +20,10 @@ import (
 const TokenVariable = "PREHEAT_TOKEN"
 
 const (
-	tokenFolder, tokenName = "http", "token.json"
-	tokenVersion           = 1
+	tokenFolder   = "http"
+	tokenName     = "token.json"
+	tokenVersion  = 1
+	tokenLockWait = 10 * time.Second
 )
 
 type tokenFile struct {
@@ -41,12 +43,16 @@ func StoredToken(h state.Dir) (string, error) {
 	if _, err := h.Make(tokenFolder); err != nil {
 		return "", err
 	}
-	lock := flock.New(TokenPath(h) + ".lock") // replicas that start together must agree
-	if err := lock.Lock(); err != nil {
+	// Replicas that start together must agree on one token.
+	ctx, cancel := context.WithTimeout(context.Background(), tokenLockWait)
+	defer cancel()
+	unlock, err := state.Lock(ctx, TokenPath(h)+".lock")
+	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
-	if token, err = readToken(TokenPath(h)); !errors.Is(err, fs.ErrNotExist) {
+	defer unlock()
+	token, err = readToken(TokenPath(h))
+	if !errors.Is(err, fs.ErrNotExist) {
 		return token, err
 	}
 	token = rand.Text()
@@ -68,7 +74,8 @@ func readToken(path string) (string, error) {
 	}
 	var file tokenFile
 	err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &file)
-	switch token := strings.TrimSpace(file.Token); {
+	token := strings.TrimSpace(file.Token)
+	switch {
 	case file.Version > tokenVersion:
 		return "", fmt.Errorf("%s was written by a newer preheat", path)
 	case err != nil || token == "":
