@@ -218,7 +218,8 @@ func (s *supervisor) hasGivenUp() bool {
 // close ends the server with its session. A boot that is under way may be left to finish,
 // since the next session needs its catalogue, and killing an installer damages its cache.
 func (s *supervisor) close(catalogueKnown bool) {
-	mayFinish := s.health.state() == server.Starting && !s.checking && s.failedStarts == 0
+	booting := s.health.state() == server.Starting || s.health.state() == server.Stuck
+	mayFinish := booting && !s.hasGivenUp() && !s.checking && s.failedStarts == 0
 	s.retry.stop()
 	s.watch.stop()
 	s.health.move(lifecycle.Close)
