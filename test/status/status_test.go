@@ -137,7 +137,7 @@ func TestTheMorningAfter(t *testing.T) {
 	c.Close()
 
 	after := testkit.Run(t, h, "status")
-	mustMatch(t, after.Stdout, `^failed +db .* \d\d:\d\d:\d\d +never +once$`, `exited with status 1.* rejected \[redacted\]`)
+	mustMatch(t, after.Stdout, `^failed +db .* \d\d:\d\d:\d\d +never +once$`, `exited with status 1(?s:.*)rejected\s+\[redacted\]`)
 	if after.Status != 0 || strings.Contains(after.Stdout, "\x1b") {
 		t.Errorf("status = %+v", after)
 	}

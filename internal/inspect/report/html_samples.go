@@ -78,7 +78,7 @@ func drawSamples(m *markup, scale logScale, rows []distribution) {
 }
 
 func drawDistribution(m *markup, scale logScale, row distribution, floor float64) {
-	m.add(`<text class="label" x="0" y="%s">%s<title>%s</title></text>`, floor-6, fit(row.name, 18), row.name)
+	m.add(`<text class="label" x="0" y="%s">%s<title>%s</title></text>`, floor-6, fit(row.name, 17), row.name)
 	m.add(`<path class="grid" d="M%s %sH%s"/>`, plotLeft, floor, plotRight)
 	bins := make([]int, (plotRight-plotLeft)/binWidth+1)
 	for ms, count := range row.counts {

@@ -81,7 +81,7 @@ func (m *markup) serverUse(s stats.Server, scale logScale) {
 		m.toolUse(s.Tools)
 	}
 	if len(s.UnusedTools) > 0 {
-		m.add(`<h3>Never called</h3><p class="soft small">%s</p>`, usage.FewNames(s.UnusedTools, unusedNamed))
+		m.add(`<h3>Not called</h3><p class="soft small">%s</p>`, usage.FewNames(s.UnusedTools, unusedNamed))
 	}
 	if len(s.Changes) > 0 {
 		m.add(`<h3>Changes of tools</h3>`)

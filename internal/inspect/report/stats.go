@@ -31,7 +31,7 @@ func Stats(w io.Writer, r stats.Report, detailed bool, width int, now time.Time)
 	printToolUse(w, r.Servers, detailed, width)
 	if detailed {
 		for _, s := range r.Servers {
-			printSection(w, width, "Never called", []string{usage.FewNames(s.UnusedTools, len(s.UnusedTools))})
+			printSection(w, width, "Not called", []string{usage.FewNames(s.UnusedTools, len(s.UnusedTools))})
 		}
 	}
 	var failures []string

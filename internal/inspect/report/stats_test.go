@@ -61,7 +61,7 @@ func TestStatsAnswerEachQuestion(t *testing.T) {
 	Stats(&page, sampleStats(t), false, 0, time.Now())
 	testkit.Has(t, fitting(t, page.String(), 80),
 		"github 12 of 40 1.5 s 1,029 14 1 of 2 ~10",
-		"github/get_issue 1,000 0 143 ms 189 ms 2 KiB",
+		"github/get_issue 1,000 0 144 ms 189 ms 2 KiB",
 		"db: missing from the first tool list in 3 of 3 sessions; 6 failed starts",
 		"failed 2 times while running; 1 overdue call", "failed in 14 of 29 calls",
 		"github gained search_code; lost",

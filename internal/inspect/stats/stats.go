@@ -94,10 +94,7 @@ func Read(home state.Dir, name string, since time.Time) (Report, error) {
 
 func serverOf(span usage.Span, list usage.ToolList) Server {
 	s := Server{
-		Server: span.Server,
-		// A session is counted when it begins, which may be before the time that was asked for.
-		Sessions:        max(span.Sessions, span.SessionsUsed),
-		SessionsUsed:    span.SessionsUsed,
+		Server:          span.Server,
 		SessionsLacking: span.SessionsLacking,
 		Start:           profile.SummaryOf(span.Starts),
 		Starts:          span.Starts,
@@ -118,6 +115,9 @@ func serverOf(span usage.Span, list usage.ToolList) Server {
 		s.Calls += calls.Calls()
 		s.Errors += calls.Errors()
 	}
+	// A session is counted when it begins and at its first call, which may be before the time that was asked for.
+	s.SessionsUsed = max(span.SessionsUsed, min(s.Calls, 1))
+	s.Sessions = max(span.Sessions, s.SessionsUsed)
 	slices.SortFunc(s.Tools, func(a, b Tool) int { return cmp.Or(cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Tool, b.Tool)) })
 	for _, name := range list.Names() {
 		if span.Tools[name] == nil {

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// keptBits is how many leading bits of a time in microseconds are kept, which is right to within 0.8%.
-const keptBits = 7
+// keptBits is how many leading bits of a time in microseconds are kept, so that it is at most 0.8% too long.
+const keptBits = 8
 
 // Times counts durations by their rounded value, so its size does not grow with their number.
 // Only values that occurred take room, and a tool that was called once costs a few bytes.
@@ -24,15 +24,15 @@ func (t *Times) Add(d time.Duration) {
 		t.Counts = map[int64]int{}
 	}
 	d = max(d, 0)
-	t.Counts[round(d.Microseconds())]++
+	t.Counts[roundUp(d.Microseconds())]++
 	t.Max = max(t.Max, d)
 	t.Total += d
 }
 
-func round(n int64) int64 {
+func roundUp(n int64) int64 {
 	dropped := max(bits.Len64(uint64(n))-keptBits, 0)
 	step := int64(1) << dropped
-	return (n + step/2) / step * step
+	return (n + step - 1) / step * step
 }
 
 // Merge adds the durations of other.

@@ -39,12 +39,12 @@ func TestTimesAreRightToWithinOnePercent(t *testing.T) {
 	times := halves[0]
 	times.Merge(halves[1])
 	for _, rank := range []int{0, 1, 10_000, 19_000, 19_998} {
-		if (times.At(rank) - exact[rank]).Abs() > exact[rank]/100 {
+		if times.At(rank) < exact[rank] || times.At(rank) > exact[rank]*101/100 {
 			t.Errorf("rank %d is %v, want %v", rank, times.At(rank), exact[rank])
 		}
 	}
 	testkit.Equal(t, "the slowest", times.At(19_999), exact[19_999])
-	if times.N() != 20_000 || len(times.Counts) > 1500 {
+	if times.N() != 20_000 || len(times.Counts) > 2500 {
 		t.Errorf("%d times are kept as %d values", times.N(), len(times.Counts))
 	}
 }
