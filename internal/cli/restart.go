@@ -30,7 +30,8 @@ func (a *app) restartCommand() *cobra.Command {
 		Short: "Restart a server in every running session",
 		Long: `Restart starts a new process for the server in every running session, or for all servers if you name none.
 Calls in flight finish first, and clients are told if the tools have changed. Use it after you have
-updated a server or mended what made it fail. It exits with 1 if a server does not come back.`,
+updated a server or mended what made it fail. It exits with 1 if a server does not come back.
+If a call never finishes, a second restart ends it.`,
 		Example: `  preheat restart github
   preheat restart`,
 		Args:              cobra.MaximumNArgs(1),
@@ -61,7 +62,7 @@ type restartOutcome struct {
 func (a *app) restart(ctx context.Context, o restartOptions) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	late := fmt.Errorf("is not back after %s; a call may still be in flight, and the restart goes on", text.Duration(o.timeout))
+	late := fmt.Errorf("is not back after %s, and the restart goes on; if a call holds it up, run this again to end that call", text.Duration(o.timeout))
 	ctx, cancel := context.WithTimeoutCause(ctx, o.timeout, late)
 	defer cancel()
 
@@ -69,7 +70,7 @@ func (a *app) restart(ctx context.Context, o restartOptions) error {
 		return a.errUnknownServer(o.name)
 	}
 	show := a.progress()
-	show("restarting " + cmp.Or(o.name, "all servers"))
+	show("restarting " + cmp.Or(o.name, "all servers") + ", once the calls in flight have finished")
 	restarted, err := a.host().Restart(ctx, o.name)
 	show("")
 	if err != nil {

@@ -67,17 +67,27 @@ func ReadJSON[T any](path string) T {
 }
 
 // DecodeLines returns the values in lines of JSON, and leaves out those that are damaged.
-// Each value must begin with its "version" member, and have no other of that name.
+// Each value must begin with its "version" member.
 func DecodeLines[T any](data []byte) []T {
 	var values []T
 	for line := range bytes.Lines(data) {
-		// A full disk can cut a line short, and the next is then written onto its end.
-		begin := max(bytes.LastIndex(line, []byte(`{"version":`)), 0)
-		var value T
-		err := json.Unmarshal(line[begin:], &value)
-		if err == nil {
+		value, found := decodeLine[T](line)
+		if found {
 			values = append(values, value)
 		}
 	}
 	return values
+}
+
+// decodeLine returns the value that ends a line. A full disk can cut a line short, and the next is then written onto its end.
+func decodeLine[T any](line []byte) (value T, found bool) {
+	for !json.Valid(line) {
+		next := bytes.Index(line[1:], []byte(`{"version":`))
+		if next < 0 {
+			return value, false
+		}
+		line = line[1+next:]
+	}
+	err := json.Unmarshal(line, &value)
+	return value, err == nil
 }

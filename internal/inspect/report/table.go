@@ -65,7 +65,7 @@ func (t *table) print(w io.Writer, width int) {
 	}
 }
 
-// widths gives each column what it needs, and then takes from the widest elastic ones until all fit.
+// widths gives each column what it needs, and then takes from the elastic ones until all fit.
 func (t *table) widths(limit int) []int {
 	widths := make([]int, len(t.columns))
 	total := len(columnGap) * (len(t.columns) - 1)
@@ -76,17 +76,15 @@ func (t *table) widths(limit int) []int {
 		}
 		total += widths[i]
 	}
-	for ; total > limit; total-- {
-		widest := -1
-		for i, c := range t.columns {
-			if c.alignment == elastic && widths[i] > leastElastic && (widest < 0 || widths[i] >= widths[widest]) {
-				widest = i
+	// The last goes first, since the earlier columns are those that name a row.
+	for _, least := range []int{2 * leastElastic, leastElastic} {
+		for i, c := range slices.Backward(t.columns) {
+			cut := min(total-limit, widths[i]-least)
+			if c.alignment == elastic && cut > 0 {
+				widths[i] -= cut
+				total -= cut
 			}
 		}
-		if widest < 0 {
-			break
-		}
-		widths[widest]--
 	}
 	return widths
 }

@@ -51,6 +51,7 @@ func (j *Journal) RecordStart(took time.Duration) {
 func (j *Journal) RecordFailedStart() {
 	j.update(func() {
 		j.pending.span().FailedStarts++
+		j.progress.wasReady = false
 		j.setStartOutcome(startFailed)
 	})
 }

@@ -38,7 +38,7 @@ type progress struct {
 	facts     sessionFacts
 	counted   sessionFacts // those that are in the record
 	everReady bool
-	wasReady  bool // the server has been ready since the last incident
+	wasReady  bool // the present process has been ready, so a failure of it is a crash
 	lastStart startOutcome
 }
 
@@ -105,6 +105,9 @@ func (j *Journal) followStatus(status server.Status) {
 	p := &j.progress
 	if status.State != server.Idle && status.State != server.Stopped {
 		p.facts.started = true
+	}
+	if status.State == server.Starting || status.State == server.Idle {
+		p.wasReady = false
 	}
 	if status.StandIn && !j.row.Listed {
 		p.facts.lacking = true

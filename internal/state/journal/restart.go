@@ -35,7 +35,7 @@ var (
 	// ErrSessionEnded means that a session ended before its server was restarted.
 	ErrSessionEnded = errors.New("the session has ended")
 	// ErrUnreachable means that a running session takes no requests.
-	ErrUnreachable = errors.New("its session cannot be reached, perhaps because an older preheat runs it; restart the server from the client")
+	ErrUnreachable = errors.New("its session cannot be reached, perhaps because another version of preheat runs it; restart the server from the client")
 )
 
 // RestartAsked is the reason that `preheat restart` gives, by which a step can tell it from a change of files.
@@ -72,35 +72,29 @@ func (j *Journal) AcceptRestarts() { j.flusher.acceptsRestarts.Store(true) }
 // RequestRestart has the process behind a row restart its server, and returns once that is done.
 // If ctx ends first, the restart goes on.
 func RequestRestart(ctx context.Context, home state.Dir, row Row, reason string) error {
-	answer, err := exchange(ctx, home, restartRequest{formatVersion, row.Session, reason})
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return context.Cause(ctx)
-	case answer.Ended, err != nil && !isRunning(home, row.Session):
-		return ErrSessionEnded
-	case err != nil:
+	conn, err := state.DialSocket(home.Path(statusFolder, processOf(row.Session)+socketSuffix))
+	if err != nil && isRunning(home, row.Session) {
 		return ErrUnreachable
-	case answer.Failure != "":
-		return errors.New(answer.Failure)
 	}
-	return nil
-}
-
-func exchange(ctx context.Context, home state.Dir, request restartRequest) (restartAnswer, error) {
-	var answer restartAnswer
-	conn, err := state.DialSocket(home.Path(statusFolder, processOf(request.Session)+socketSuffix))
 	if err != nil {
-		return answer, err
+		return ErrSessionEnded
 	}
 	defer conn.Close()
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stop()
-	_, err = conn.Write(jsonLine(request))
-	if err != nil {
-		return answer, err
-	}
+
+	_, _ = conn.Write(jsonLine(restartRequest{formatVersion, row.Session, reason})) // if this fails, so does the read
+	var answer restartAnswer
 	err = json.NewDecoder(conn).Decode(&answer)
-	return answer, err
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil || answer.Ended:
+		return ErrSessionEnded
+	case answer.Failure != "":
+		return errors.New(answer.Failure)
+	}
+	return nil
 }
 
 // serveRestarts answers requests until the listener is closed.
@@ -123,13 +117,16 @@ func (f *flusher) serveRestart(conn net.Conn) {
 	_ = conn.SetReadDeadline(time.Now().Add(requestWait))
 	var request restartRequest
 	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request)
-	if err != nil || request.Version != formatVersion {
+	if err != nil {
 		return
 	}
 	_, _ = conn.Write(jsonLine(f.restart(request))) // the asker need not have waited
 }
 
 func (f *flusher) restart(request restartRequest) restartAnswer {
+	if request.Version != formatVersion {
+		return restartAnswer{Failure: ErrUnreachable.Error()}
+	}
 	f.mu.Lock()
 	journals := slices.Clone(f.journals)
 	f.mu.Unlock()

@@ -162,6 +162,7 @@ func FuzzRecord(f *testing.F) {
 	f.Add(`{"version":1,"ti`)
 	f.Fuzz(func(t *testing.T, damaged string) {
 		whole := Span{Version: formatVersion, Server: "db", Sessions: 7}
+		whole.AddCall(Call{Tool: "version"})
 		spans := decode(append([]byte(damaged), whole.line()...))
 		if len(spans) == 0 || spans[len(spans)-1].Sessions != 7 {
 			t.Fatalf("the span after %q is lost", damaged)
