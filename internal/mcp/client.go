@@ -18,6 +18,8 @@ type Client struct {
 	ReportsFailedStarts bool
 	// ListCache names the experimental capability that stops it from keeping a server's tools for later sessions.
 	ListCache string
+	// SessionVariable names the variable in which it gives a server its id for the conversation.
+	SessionVariable string
 	// MaxInstructions is how many characters of a server's instructions it keeps, or 0 for all.
 	MaxInstructions int
 }
