@@ -220,3 +220,26 @@ func TestOnlyLoginOpensABrowser(t *testing.T) {
 	}
 	signIn.Kill()
 }
+
+func TestLoginFollowsTheEntrysOAuthBlock(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	server := oauthtest.New(t, new(counter).legacy())
+	file := config(t, fmt.Sprintf(`"tickets":{"type":"http","url":%q,"oauth":{"clientId":"ours","scopes":"list"}}`, server.URL))
+	for i, target := range []string{"tickets", server.URL} {
+		output, err := oauthtest.SignIn(testkit.Command(t, h, "login", "-c", file, "--client", "claude-code", target))
+		testkit.Equal(t, "the error", err, nil)
+		want(t, output, "scope=list&", "(list)")
+		asked := server.Requests("authorization_code")[i]
+		testkit.Equal(t, "the client", asked.Get("client_id"), "ours")
+		want(t, asked.Get("redirect_uri"), "http://localhost:")
+		testkit.Run(t, h, "login", "--logout", server.URL)
+	}
+}
+
+func TestLoginWithALocalhostRedirect(t *testing.T) {
+	t.Parallel()
+	server := oauthtest.New(t, new(counter).legacy())
+	login(t, testkit.Home(t), "--redirect-url", "http://localhost/oauth/done", server.URL)
+	want(t, server.Requests("authorization_code")[0].Get("redirect_uri"), "http://localhost:", "/oauth/done")
+}

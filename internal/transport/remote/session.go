@@ -105,6 +105,9 @@ func (c *conn) suggestOtherEra(x *exchange, why error) error {
 	if again {
 		return replyError{fmt.Errorf("%w; is the URL right?", why)}
 	}
+	if x.Method == mcp.Initialize && withheld(why) != "" {
+		c.warn(c.withOutput(why).Error())
+	}
 	c.deliver(jsonrpc.NewError(x.ID, jsonrpc.CodeMethodNotFound, "the server "+c.redacted(why).Error(), nil))
 	return nil
 }

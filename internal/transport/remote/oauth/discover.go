@@ -35,7 +35,7 @@ type provider struct {
 }
 
 // OffersLogin reports whether a server that asked for no bearer token still has the metadata for a
-// login. If that cannot be found out, it says yes, and a login will name the fault.
+// login. Faulty metadata counts, since a login will name the fault.
 func (t *Tokens) OffersLogin(ctx context.Context) bool {
 	_, err := t.account.discover(ctx, newClient(t.transport), Challenge{}, server.OAuth{})
 	return !errors.Is(err, ErrNoLogin) && !errors.Is(err, errPlainHTTP)

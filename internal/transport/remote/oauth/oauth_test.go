@@ -427,3 +427,17 @@ func TestForgetAllEmptiesTheKeyring(t *testing.T) {
 		t.Errorf("ForgetAll = %v, the id is %q, and the keyring says %v", err, u.ID(), keyringErr)
 	}
 }
+
+func TestALoginOfFormat1Opens(t *testing.T) {
+	const stored = `{"version":1,"id":"ABC","refreshes":2,"grant":{"issuer":"https://id.example","resource":"https://example.com/mcp",` +
+		`"token_url":"https://id.example/token","auth_style":1,"client":{"id":"mine","port":8123},"given":true,"access_token":"a","refresh_token":"r"}}`
+	account := At(state.Dir(t.TempDir()), "https://example.com/mcp")
+	if err := account.home.Write(folder, account.key+".json", []byte(stored)); err != nil {
+		t.Fatal(err)
+	}
+	token, err := account.Open(nil, nil).Get(t.Context(), "")
+	client, _ := Client{}.carryOver(account.previousGrant(t.Context(), false), "https://id.example")
+	if token.Value != "a" || err != nil || client != (Client{ID: "mine", Port: 8123}) {
+		t.Errorf("got %v, %v, and the client %v", token, err, client)
+	}
+}

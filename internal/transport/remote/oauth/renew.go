@@ -89,7 +89,7 @@ func (r renewal) run(ctx context.Context, transport http.RoundTripper) outcome {
 	})
 	if err != nil {
 		result.Error = err.Error()
-		_, result.Refused = errors.AsType[*refreshRefusal](err)
+		_, result.Refused = errors.AsType[*refusalError](err)
 	}
 	return result
 }
@@ -103,19 +103,19 @@ func (a Account) withRoomReserved(spend func() error) error {
 	if err := a.home.Write(folder, name, make([]byte, reservedRoom)); err != nil {
 		return fmt.Errorf("its new tokens could not have been saved: %w", err)
 	}
-	defer os.Remove(a.home.Path(folder, name))
+	defer func() { _ = os.Remove(a.home.Path(folder, name)) }() // the next renewal replaces one that stays
 	return spend()
 }
 
-// A refreshRefusal is an authorization server's final no to a refresh token.
-type refreshRefusal struct{ *oauth2.RetrieveError }
+// A refusalError is an authorization server's final no to a refresh token.
+type refusalError struct{ *oauth2.RetrieveError }
 
-func (r *refreshRefusal) Error() string {
+func (r *refusalError) Error() string {
 	return fmt.Sprintf("its renewal was refused (HTTP %d %s)", r.Response.StatusCode, r.ErrorCode)
 }
 
 // mayBeOverResource reports whether the fault may lie in the resource parameter, and not in the token or the client.
-func (r *refreshRefusal) mayBeOverResource() bool {
+func (r *refusalError) mayBeOverResource() bool {
 	return r.ErrorCode != "invalid_grant" && r.ErrorCode != "invalid_client" ||
 		strings.Contains(strings.ToLower(r.ErrorDescription), "resource")
 }
@@ -125,7 +125,7 @@ func (r *refreshRefusal) mayBeOverResource() bool {
 func (g *grant) refresh(ctx context.Context, transport http.RoundTripper) error {
 	params := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Refresh}, "resource": {g.Resource}}
 	err := g.requestToken(ctx, transport, params)
-	if refusal, ok := errors.AsType[*refreshRefusal](err); ok && refusal.mayBeOverResource() {
+	if refusal, ok := errors.AsType[*refusalError](err); ok && refusal.mayBeOverResource() {
 		params.Del("resource")
 		return g.requestToken(ctx, transport, params)
 	}
@@ -150,5 +150,5 @@ func (g *grant) requestToken(ctx context.Context, transport http.RoundTripper, p
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
 		return fmt.Errorf("its authorization server answered HTTP %d", status)
 	}
-	return &refreshRefusal{answer}
+	return &refusalError{answer}
 }
