@@ -2,6 +2,7 @@ package real_test
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
+	"github.com/preheat-mcp/preheat/internal/testkit/npmregistry"
 )
 
 type server struct {
@@ -84,29 +86,62 @@ func TestRealServersAnswerAlikeEveryWay(t *testing.T) {
 	}
 }
 
+func TestARealServerAnswersAlikeWithoutNpx(t *testing.T) {
+	t.Parallel()
+	dir := testkit.Scratch(t)
+	calls := realServers(t, dir)[0].calls
+	registry := npmregistry.Start()
+	defer registry.Close()
+	npmrc := filepath.Join(dir, ".npmrc")
+	err := errors.Join(
+		registry.PublishInstalled(filepath.Join(testkit.Root(), "test", "npm")),
+		os.WriteFile(npmrc, []byte(registry.Npmrc()), 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
+	line := []string{
+		testkit.Program(t, "npx"), "-y", "--prefer-offline", "--registry", registry.URL(), "--userconfig", npmrc,
+		"--cache", filepath.Join(dir, "cache"), "@modelcontextprotocol/server-everything",
+	}
+	gate := filepath.Join(dir, "gate")
+	want := rawSession(t, way{line, gate}, dir, calls)
+
+	// Were npx to run now, it would find no registry and none of its downloads.
+	registry.Close()
+	err = os.RemoveAll(filepath.Join(dir, "cache", "_cacache"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	shim := way{append([]string{testkit.Binary(t), "run", "--home", string(testkit.Home(t)), "--"}, line...), gate}
+	compare(t, "cold", rawSession(t, shim, dir, calls), want)
+	compare(t, "cached", rawSession(t, shim, dir, calls), want)
+}
+
 // rawSession opens as Claude Code and Codex do: with discover, and with initialize if that is refused.
 func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
 	cmd := exec.Command(w.Command[0], w.Command[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "HOME="+dir)
 	c := testkit.Start(t, cmd)
 	defer c.Close()
 
 	discover := c.Discover()
-	seen := transcript{"discover's code": jsonrpc.Int(discover.Code()), "opening": discover.Body}
+	seen := transcript{"discover's code": jsonrpc.Int(discover.Code()), "handshake": discover.Body}
 	if discover.Kind == jsonrpc.Error {
-		seen["opening"] = c.Initialize()
+		seen["handshake"] = c.Initialize()
 	}
 	for list := range mcp.Lists {
-		if seen["opening"].Get("capabilities", list.Capability()).Present() {
+		if seen["handshake"].Get("capabilities", list.Capability()).Present() {
 			seen[list.Method()] = c.List(list)
 			// The one intended difference: preheat may always announce a change.
-			seen["opening"] = seen["opening"].Set(nil, "capabilities", list.Capability(), "listChanged")
+			seen["handshake"] = seen["handshake"].Set(nil, "capabilities", list.Capability(), "listChanged")
 		}
 	}
 	w.openGate(t)
 	for _, call := range calls {
 		reply := c.Request(mcp.CallTool, testkit.CallParams(call.Name, string(call.Arguments)))
-		if seen[call.Name+string(call.Arguments)] = reply.Body; !strings.Contains(string(reply.Body), call.want) {
+		seen[call.Name+string(call.Arguments)] = reply.Body
+		if !strings.Contains(string(reply.Body), call.want) {
 			t.Errorf("%s gave %.300s, want %q in it", call.Name, reply.Body, call.want)
 		}
 	}
@@ -115,12 +150,14 @@ func rawSession(t *testing.T, w way, dir string, calls []call) transcript {
 
 func TestDoctorFindsNoFaultInRealServers(t *testing.T) {
 	t.Parallel()
-	dir, config := testkit.Scratch(t), testkit.Commands{}
+	dir := testkit.Scratch(t)
+	config := testkit.Commands{}
 	for _, s := range realServers(t, dir) {
 		config[s.name] = s.command
 	}
 	cmd := testkit.Command(t, testkit.Home(t), "doctor", "--json", "--timeout", "55s", "--client", "claude-code", "-c", config.File(t))
-	cmd.Dir, cmd.Env = dir, append(cmd.Env, "HOME="+dir, "CLAUDE_CONFIG_DIR="+dir, "MCP_TIMEOUT=60000")
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Env, "HOME="+dir, "CLAUDE_CONFIG_DIR="+dir, "MCP_TIMEOUT=60000")
 	outcome := testkit.RunCommand(t, cmd)
 	var report doctor.Report
 	if err := json.Unmarshal([]byte(outcome.Stdout), &report); err != nil || outcome.Status != 0 || len(report.Servers) != len(config) {
