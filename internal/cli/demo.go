@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,28 +15,33 @@ import (
 )
 
 type demoOptions struct {
-	rounds    int
-	json      bool
-	html, svg string
+	rounds            int
+	realServers, json bool
+	html, svg         string
 }
 
 func (a *app) demoCommand() *cobra.Command {
 	var o demoOptions
 	command := &cobra.Command{
 		Use:   "demo",
-		Short: "Measure five mock servers with and without preheat",
+		Short: "Measure servers with and without preheat",
 		Long: `Demo starts five mock servers in the ways that an agent can, and shows where the wait goes.
-It needs no other program, touches none of your files, and leaves nothing running.`,
+It needs no other program, touches none of your files, and leaves nothing running.
+
+With --real it measures four much used servers instead, which also shows the gain in the first
+call and in memory. npx downloads them into a temporary folder, which is removed afterwards.`,
 		Example: `  preheat demo
+  preheat demo --real
   preheat demo --rounds 1 --json
   preheat demo --html demo.html`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context(), o) },
 	}
+	command.Flags().BoolVar(&o.realServers, "real", false, "download and run four real servers from npm, in place of the mocks")
 	command.Flags().IntVar(&o.rounds, "rounds", 3, "take the median of this many runs")
 	command.Flags().BoolVar(&o.json, "json", false, "print the figures as JSON")
 	command.Flags().StringVar(&o.html, "html", "", "also write a self-contained page to this `file`")
-	command.Flags().StringVar(&o.svg, "svg", "", "also write the timeline as a picture to this `file`")
+	command.Flags().StringVar(&o.svg, "svg", "", "also write a picture to this `file`: the timeline, or with --real the gains")
 	return command
 }
 
@@ -46,25 +52,50 @@ func (a *app) demo(ctx context.Context, o demoOptions) error {
 	if err := errors.Join(checkTarget("--html", o.html), checkTarget("--svg", o.svg)); err != nil {
 		return badInput(err)
 	}
-	self, err := os.Executable()
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	comparison, err := a.compare(ctx, o)
 	if err != nil {
 		return err
 	}
-	ctx, stop := interruptible(ctx)
-	defer stop()
-	lineup := demo.OnLineup(self)
-	lineup.Rounds, lineup.Progress = o.rounds, a.progress()
-	comparison, err := demo.Run(ctx, lineup)
-	if err != nil {
-		return err
+	picture := report.Picture
+	next := "`preheat demo --real` shows the first call and the memory of real servers."
+	if o.realServers {
+		picture = report.GainsPicture
+		next = "`preheat profile --startup` measures your own servers."
 	}
 	saved := errors.Join(
 		save(o.html, func() []byte { return report.Page(nil, &comparison, time.Now()) }),
-		save(o.svg, func() []byte { return report.Picture(comparison) }))
+		save(o.svg, func() []byte { return picture(comparison) }))
 	if o.json {
 		return errors.Join(printJSON(a.stdout, comparison), saved)
 	}
 	report.Comparison(a.stdout, comparison)
-	fmt.Fprintln(a.stdout, "Next: `preheat profile --startup` measures your own servers.")
+	fmt.Fprintln(a.stdout, "Next:", next)
 	return saved
+}
+
+// compare runs the demo on the mocks or on the real servers.
+func (a *app) compare(ctx context.Context, o demoOptions) (_ demo.Report, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return demo.Report{}, err
+	}
+	options := demo.OnLineup(self)
+	if o.realServers {
+		_, err = exec.LookPath("npx")
+		if err != nil {
+			return demo.Report{}, errors.New("--real needs npx, which is not on the PATH; install Node.js, or run the demo without --real")
+		}
+		var dir string
+		dir, err = os.MkdirTemp("", "preheat-demo-")
+		if err != nil {
+			return demo.Report{}, err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+		options = demo.OnRealServers(self, dir)
+	}
+	options.Rounds = o.rounds
+	options.Progress = a.progress()
+	return demo.Run(ctx, options)
 }

@@ -44,7 +44,8 @@ func expectEmpty(t *testing.T, dir string) {
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	page, picture := filepath.Join(t.TempDir(), "demo.html"), filepath.Join(t.TempDir(), "demo.svg")
+	page := filepath.Join(t.TempDir(), "demo.html")
+	picture := filepath.Join(t.TempDir(), "demo.svg")
 	cmd, dir := demoIn(t, "--rounds", "1", "--json", "--html", page, "--svg", picture)
 	out := testkit.RunCommand(t, cmd)
 	var report struct {
@@ -54,6 +55,7 @@ func TestDemo(t *testing.T) {
 			Ready    float64 `json:"t_ready_ms"`
 			First    float64 `json:"t_first_ms"`
 			Thought  float64 `json:"call_after_thinking_ms"`
+			Memory   int64   `json:"memory_bytes"`
 			Coverage []demo.Coverage
 			Timeline []demo.Lane
 		}
@@ -82,12 +84,15 @@ func TestDemo(t *testing.T) {
 		holds(name+" lists a tool of each server", !slices.ContainsFunc(s.Timeline, func(l demo.Lane) bool { return l.Tools != 1 }))
 		holds(name+" waits for the tool", s.First >= 45 && s.Thought >= 45)
 	}
-	blocking, usual := report.Strategies["blocking"], report.Strategies["nonblocking"]
-	preheat, spare := report.Strategies["preheat"], report.Strategies["spare"]
+	blocking := report.Strategies["blocking"]
+	usual := report.Strategies["nonblocking"]
+	preheat := report.Strategies["preheat"]
+	spare := report.Strategies["spare"]
 	holds("blocking waits for the sum", blocking.Prompt >= 2790 && blocking.Coverage[5].Servers == 0)
 	holds("non-blocking moves the wait", usual.Prompt < usual.Tools && usual.Tools >= 1030 && usual.Coverage[0].Servers == 0)
 	holds("preheat lists before the server is up", preheat.Tools < preheat.Ready && preheat.Ready >= 1030 && preheat.First >= 1075)
 	holds("a spare is up already", spare.Timeline[4].ReadyMS-spare.Timeline[4].ListedMS < 900)
+	holds("the shims' memory is counted", usual.Memory > 0 && preheat.Memory > usual.Memory)
 	holds("the gate has five rows", len(report.Gate) == 5)
 	for _, gate := range report.Gate {
 		missed := len(gate.Missing) > 0 && gate.Missing[len(gate.Missing)-1].Server == "search"

@@ -22,15 +22,15 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
-// wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the
-// start timeout stays: a comparison must not run a user's --on-failure, nor hide a tool.
-func (r *run) wrap(command string, h state.Dir, s server.Spec, mode server.StartMode, flags ...string) server.Spec {
-	options := server.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s)}
+// wrap returns s behind `preheat run` or `preheat warm`. Of its own options only the start
+// timeout and --launcher stay: a comparison must not run a user's --on-failure, nor hide a tool.
+func (r *run) wrap(command string, home state.Dir, s server.Spec, mode server.StartMode, flags ...string) server.Spec {
+	options := server.Options{Start: mode, StartTimeout: s.StartTimeout, Deadline: patience(s), Launcher: s.Launcher}
 	if mode.Kept() {
 		options.Idle = patience(s) // in case this process is killed before it can stop them
 	}
 	s.Command = slices.Concat(
-		[]string{r.Binary, command, "--home", string(h), "--name", s.Name}, options.Args(), flags, []string{"--"}, s.Command)
+		[]string{r.Binary, command, "--home", string(home), "--name", s.Name}, options.Args(), flags, []string{"--"}, s.Command)
 	return s
 }
 
@@ -38,7 +38,7 @@ func (r *run) wrap(command string, h state.Dir, s server.Spec, mode server.Start
 func patience(s server.Spec) time.Duration { return s.WithDefaults().StartTimeout }
 
 // warm warms the servers side by side, and returns for each why it failed, or nil.
-func (r *run) warm(ctx context.Context, h state.Dir, mode server.StartMode) []error {
+func (r *run) warm(ctx context.Context, home state.Dir, mode server.StartMode) []error {
 	causes := make([]error, len(r.Servers))
 	var warming sync.WaitGroup
 	for i, s := range r.Servers {
@@ -48,7 +48,7 @@ func (r *run) warm(ctx context.Context, h state.Dir, mode server.StartMode) []er
 		}
 		warming.Go(func() {
 			var output []byte
-			output, causes[i] = execute(ctx, r.wrap("warm", h, s, mode, "--json"))
+			output, causes[i] = execute(ctx, r.wrap("warm", home, s, mode, "--json"))
 			for outcome := range jsonrpc.Value(output).Get("servers").Items() {
 				if cause := outcome.Get("cause").Text(); cause != "" {
 					causes[i] = errors.New(text.Line(cause))
@@ -65,9 +65,13 @@ func execute(ctx context.Context, s server.Spec) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
 	// A spare goes only to a session with its environment, so this is the one that a session gets.
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, proc.Environment(s), &stdout, &stderr
+	cmd.Env = proc.Environment(s)
+	cmd.Dir = s.Dir
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	// Asked politely, it stops its servers before it exits. Where it cannot be asked, the delay ends in a kill.
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	cmd.WaitDelay = 5 * time.Second
 	err := cmd.Run()
 	if err == nil {
 		return stdout.Bytes(), nil
@@ -78,17 +82,24 @@ func execute(ctx context.Context, s server.Spec) ([]byte, error) {
 	return stdout.Bytes(), err
 }
 
+// A ConfigFile is a client's config, in the most common format.
+type ConfigFile struct {
+	Servers map[string]ConfigEntry `json:"mcpServers"`
+}
+
+// A ConfigEntry is one local server in a [ConfigFile].
+type ConfigEntry struct {
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+}
+
 // Config returns a client's config file that holds these servers' commands.
 func Config(servers []server.Spec) []byte {
-	type entry struct {
-		Command string   `json:"command"`
-		Args    []string `json:"args"`
-	}
-	entries := map[string]entry{}
+	file := ConfigFile{Servers: map[string]ConfigEntry{}}
 	for _, s := range servers {
-		entries[s.Name] = entry{s.Command[0], s.Command[1:]}
+		file.Servers[s.Name] = ConfigEntry{s.Command[0], s.Command[1:]}
 	}
-	config, _ := json.Marshal(map[string]map[string]entry{"mcpServers": entries}) // strings always encode
+	config, _ := json.Marshal(file) // strings always encode
 	return config
 }
 
@@ -111,17 +122,18 @@ func (r *run) wait(ctx context.Context, need Need) (Gate, error) {
 	return gate, nil
 }
 
-func (r *run) stopSpares() error {
+// stopAll ends what the sessions have left running: spares, boots that go on, and updates.
+func (r *run) stopAll() error {
 	var stopping errgroup.Group
-	for _, h := range r.keepers {
+	for _, home := range append(r.keepers, r.home) {
 		stopping.Go(func() error {
-			_, err := execute(context.Background(), r.self(h, "stop"))
+			_, err := execute(context.Background(), r.self(home, "stop"))
 			return err
 		})
 	}
 	return stopping.Wait()
 }
 
-func (r *run) self(h state.Dir, args ...string) server.Spec {
-	return server.Spec{Command: slices.Concat([]string{r.Binary, "--home", string(h)}, args)}
+func (r *run) self(home state.Dir, args ...string) server.Spec {
+	return server.Spec{Command: slices.Concat([]string{r.Binary, "--home", string(home)}, args)}
 }

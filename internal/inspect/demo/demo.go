@@ -54,11 +54,11 @@ type run struct {
 	Options
 	home state.Dir
 
-	mu              sync.Mutex
-	eager, thinking map[Strategy][]session
-	waits           [][]Gate // by need
-	done, total     int
-	keepers         []state.Dir // the folders in which spares were asked for
+	mu          sync.Mutex
+	sessions    map[script][]session
+	waits       [][]Gate // by need
+	done, total int
+	keepers     []state.Dir // the folders in which spares were asked for
 }
 
 // A job takes one measurement.
@@ -75,13 +75,14 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 	}
 	r := &run{
 		Options: o, home: state.Dir(dir), waits: make([][]Gate, len(o.Needs)),
-		eager: map[Strategy][]session{}, thinking: map[Strategy][]session{},
+		sessions: map[script][]session{},
 	}
-	if r.Rounds = cmp.Or(o.Rounds, 3); o.Progress == nil {
+	r.Rounds = cmp.Or(o.Rounds, 3)
+	if o.Progress == nil {
 		r.Progress = func(string) {}
 	}
 	defer func() {
-		err = errors.Join(err, r.stopSpares(), os.RemoveAll(dir))
+		err = errors.Join(err, r.stopAll(), os.RemoveAll(dir))
 		r.Progress("")
 	}()
 	skipped, err := r.prepare(ctx)
@@ -100,7 +101,8 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 // prepare learns the catalogues, as installing preheat does, and drops the servers that cannot take part.
 func (r *run) prepare(ctx context.Context) (skipped []Skip, err error) {
 	r.Progress("learning the catalogues of " + text.Count(len(r.Servers), "server"))
-	servers, causes := r.Servers, r.warm(ctx, r.home, server.Fresh)
+	servers := r.Servers
+	causes := r.warm(ctx, r.home, server.Fresh)
 	r.Servers = nil
 	for i, s := range servers {
 		if causes[i] == nil && !r.Overlap { // mocks need no vetting
@@ -152,13 +154,26 @@ func (r *run) measure(ctx context.Context) error {
 	return group.Wait()
 }
 
+// scripts returns the sessions that give a strategy's landmarks, its first call, and its call after thinking.
+func (r *run) scripts(strategy Strategy) (landmarks, first, thought script) {
+	calls := r.Call != nil
+	first = script{strategy: strategy, await: true, call: calls}
+	landmarks = first
+	if strategy == Preheat {
+		// The server that is asked for boots first. Asking them all whether they are up would undo that.
+		landmarks.call = false
+		first.await = false
+	}
+	return landmarks, first, script{strategy: strategy, call: calls, think: thinking}
+}
+
 // plan has the strategies take turns, so that a busy spell of the machine slows them alike.
 // Only spares wait until the others are done, because their servers stay up.
 func (r *run) plan() (alone, together []job) {
 	var round, spares, sleepers []job
-	add := func(strategy Strategy, sleepy bool, j job) {
+	add := func(strategy Strategy, mostlySleeps bool, j job) {
 		switch {
-		case sleepy && r.Overlap:
+		case mostlySleeps && r.Overlap:
 			sleepers = append(sleepers, j)
 		case strategy == Spare:
 			spares = append(spares, j)
@@ -167,10 +182,15 @@ func (r *run) plan() (alone, together []job) {
 		}
 	}
 	for _, strategy := range Strategies() {
-		add(strategy, strategy == Blocking, r.sessionJob(strategy, 0, r.eager))
-		if r.Call != nil {
-			add(strategy, true, r.sessionJob(strategy, thinking, r.thinking))
+		landmarks, first, thought := r.scripts(strategy)
+		add(strategy, strategy == Blocking, r.sessionJob(landmarks))
+		if r.Call == nil {
+			continue
 		}
+		if first != landmarks {
+			add(strategy, false, r.sessionJob(first))
+		}
+		add(strategy, true, r.sessionJob(thought))
 	}
 	for i := range r.Needs {
 		add(Preheat, true, r.gateJob(i))
@@ -191,19 +211,20 @@ func (r *run) gateJob(i int) job {
 	}}
 }
 
-func (r *run) sessionJob(strategy Strategy, think time.Duration, into map[Strategy][]session) job {
-	return job{strategy.Title(), func(ctx context.Context) error {
-		h := r.home
-		if strategy == Spare {
-			h = r.spareHome()
-			if err := errors.Join(r.warm(ctx, h, server.Spare)...); err != nil {
+func (r *run) sessionJob(plan script) job {
+	return job{plan.strategy.Title(), func(ctx context.Context) error {
+		home := r.home
+		if plan.strategy == Spare {
+			home = r.spareHome()
+			err := errors.Join(r.warm(ctx, home, server.Spare)...)
+			if err != nil {
 				return err
 			}
 		}
-		s, err := r.session(ctx, h, strategy, think)
+		s, err := r.session(ctx, home, plan)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		into[strategy] = append(into[strategy], s)
+		r.sessions[plan] = append(r.sessions[plan], s)
 		return err
 	}}
 }
@@ -241,10 +262,12 @@ func (r *run) report(skipped []Skip) Report {
 		report.Servers = append(report.Servers, s.Name)
 	}
 	if r.Call != nil {
-		report.Call, report.ThinkMS = r.Call.Server+"/"+r.Call.Tool, text.Millis(thinking)
+		report.Call = r.Call.Server + "/" + r.Call.Tool
+		report.ThinkMS = text.Millis(thinking)
 	}
-	for strategy, eager := range r.eager {
-		report.Strategies[strategy] = summarize(eager, r.thinking[strategy])
+	for _, strategy := range Strategies() {
+		landmarks, first, thought := r.scripts(strategy)
+		report.Strategies[strategy] = summarize(r.sessions[landmarks], r.sessions[first], r.sessions[thought])
 	}
 	for _, waits := range r.waits {
 		slices.SortFunc(waits, func(a, b Gate) int { return cmp.Compare(a.WaitedMS, b.WaitedMS) })

@@ -48,9 +48,11 @@ type Result struct {
 	ReadyMS  float64 `json:"t_ready_ms"`           // every server can take a call
 	FirstMS  float64 `json:"t_first_ms,omitempty"` // the call, sent as early as possible, has returned
 	// ThoughtMS is how long the call takes in a session that first thinks for [Report.ThinkMS].
-	ThoughtMS float64    `json:"call_after_thinking_ms,omitempty"`
-	Coverage  []Coverage `json:"coverage"`
-	Timeline  []Lane     `json:"timeline"`
+	ThoughtMS float64 `json:"call_after_thinking_ms,omitempty"`
+	// MemoryBytes is what the servers and all that stands before them hold, once they are ready. Spares have no such figure.
+	MemoryBytes int64      `json:"memory_bytes,omitempty"`
+	Coverage    []Coverage `json:"coverage"`
+	Timeline    []Lane     `json:"timeline"`
 }
 
 // Coverage is how many servers' tools a turn has if it is sent at some moment.
@@ -91,22 +93,23 @@ func (r Result) Sees(ms float64) (servers int) {
 	return servers
 }
 
-// summarize takes the median of each figure. Sessions that called at once give the landmarks.
-func summarize(eager, thinking []session) Result {
+// summarize takes the median of each figure, from the sessions that were held for it.
+func summarize(landmarks, first, thought []session) Result {
 	r := Result{
-		PromptMS:  median(eager, func(s session) time.Duration { return s.prompt }),
-		ToolsMS:   median(eager, func(s session) time.Duration { return s.last(func(l lane) time.Duration { return l.listed }) }),
-		ReadyMS:   median(eager, func(s session) time.Duration { return s.last(func(l lane) time.Duration { return l.ready }) }),
-		FirstMS:   median(eager, func(s session) time.Duration { return s.answered }),
-		ThoughtMS: median(thinking, func(s session) time.Duration { return s.answered - s.called }),
+		PromptMS:    medianMS(landmarks, func(s session) time.Duration { return s.prompt }),
+		ToolsMS:     medianMS(landmarks, func(s session) time.Duration { return s.last(func(l lane) time.Duration { return l.listed }) }),
+		ReadyMS:     medianMS(landmarks, func(s session) time.Duration { return s.last(func(l lane) time.Duration { return l.ready }) }),
+		FirstMS:     medianMS(first, func(s session) time.Duration { return s.answered }),
+		ThoughtMS:   medianMS(thought, func(s session) time.Duration { return s.answered - s.called }),
+		MemoryBytes: median(landmarks, func(s session) int64 { return s.memory }),
 	}
-	for i, l := range eager[0].lanes {
+	for i, l := range landmarks[0].lanes {
 		r.Timeline = append(r.Timeline, Lane{
 			Server:   l.server,
 			Tools:    l.tools,
-			SpawnMS:  median(eager, func(s session) time.Duration { return s.lanes[i].spawned }),
-			ListedMS: median(eager, func(s session) time.Duration { return s.lanes[i].listed }),
-			ReadyMS:  median(eager, func(s session) time.Duration { return s.lanes[i].ready }),
+			SpawnMS:  medianMS(landmarks, func(s session) time.Duration { return s.lanes[i].spawned }),
+			ListedMS: medianMS(landmarks, func(s session) time.Duration { return s.lanes[i].listed }),
+			ReadyMS:  medianMS(landmarks, func(s session) time.Duration { return s.lanes[i].ready }),
 		})
 	}
 	for _, ms := range []float64{100, 250, 500, 750, 1000, 1250} {
@@ -115,14 +118,18 @@ func summarize(eager, thinking []session) Result {
 	return r
 }
 
-func median(sessions []session, figure func(session) time.Duration) float64 {
+func medianMS(sessions []session, figure func(session) time.Duration) float64 {
+	return text.Millis(median(sessions, figure))
+}
+
+func median[T ~int64](sessions []session, figure func(session) T) T {
 	if len(sessions) == 0 {
 		return 0
 	}
-	var values []time.Duration
+	var values []T
 	for _, s := range sessions {
 		values = append(values, figure(s))
 	}
 	slices.Sort(values)
-	return text.Millis((values[(len(values)-1)/2] + values[len(values)/2]) / 2)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

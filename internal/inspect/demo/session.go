@@ -28,8 +28,18 @@ import (
 type session struct {
 	prompt, called, answered time.Duration
 	lanes                    []lane
+	memory                   int64 // of all its processes, once they were ready
 }
 
+// A script says what the client does in a session, once the tools are listed.
+type script struct {
+	strategy Strategy
+	await    bool          // it finds out when each server is up, and what they all hold then
+	call     bool          // it makes the call
+	think    time.Duration // before that call
+}
+
+// A lane is one server's way through a session.
 type lane struct {
 	server                 string
 	tools                  int
@@ -50,15 +60,16 @@ type peer struct {
 	secrets *secret.Set
 	log     *journal.Journal
 	client  *inspect.Client
+	pid     int
 	*lane
 }
 
-// session plays a client: it starts the servers as the strategy says, thinks, and calls.
-func (r *run) session(ctx context.Context, h state.Dir, strategy Strategy, think time.Duration) (session, error) {
+// session plays a client: it starts the servers as the strategy says, and follows the script.
+func (r *run) session(ctx context.Context, home state.Dir, plan script) (session, error) {
 	s := session{lanes: make([]lane, len(r.Servers))}
 	peers := make([]*peer, len(r.Servers))
-	for i, server := range r.Servers {
-		peers[i] = r.newPeer(h, server, strategy, &s.lanes[i])
+	for i, spec := range r.Servers {
+		peers[i] = r.newPeer(home, spec, plan.strategy, &s.lanes[i])
 	}
 	defer closeAll(peers)
 
@@ -68,28 +79,30 @@ func (r *run) session(ctx context.Context, h state.Dir, strategy Strategy, think
 	listing.Add(len(peers))
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range peers {
-		ctx, cancel := within(ctx, patience(p.server)+think, "gave no answer")
+		ctx, cancel := within(ctx, patience(p.server)+plan.think, "gave no answer")
 		defer cancel()
 		err := p.spawn(ctx, launch)
-		if err == nil && strategy == Blocking {
+		if err == nil && plan.strategy == Blocking {
 			err = p.list(ctx, launch)
 		}
 		group.Go(func() error {
-			if err == nil && strategy != Blocking {
+			if err == nil && plan.strategy != Blocking {
 				err = p.list(ctx, launch)
 			}
-			if listing.Done(); err != nil {
+			listing.Done()
+			if err != nil {
 				return p.blame(err)
 			}
-			if p.shimmed {
+			if p.shimmed && plan.await {
 				listing.Wait() // a request hurries the boot, which would take the processors from the other lists
 				group.Go(func() error { return p.blame(p.awaitServer(ctx, launch)) })
 			}
-			if r.Call == nil || r.Call.Server != p.server.Name {
+			if !plan.call || r.Call.Server != p.server.Name {
 				return nil
 			}
 			<-prompted
-			if err := pause(ctx, time.Until(launch.Add(s.prompt+think))); err != nil {
+			err = pause(ctx, time.Until(launch.Add(s.prompt+plan.think)))
+			if err != nil {
 				return err
 			}
 			s.called = time.Since(launch)
@@ -101,12 +114,19 @@ func (r *run) session(ctx context.Context, h state.Dir, strategy Strategy, think
 	s.prompt = time.Since(launch)
 	close(prompted)
 	err := group.Wait()
+	// A spare descends from the keeper, so the session's own processes are not all that it holds.
+	if err == nil && plan.await && plan.strategy != Spare {
+		for _, p := range peers {
+			s.memory += proc.Memory(p.pid)
+		}
+	}
 	return s, err
 }
 
 // vet tries a server directly, so that one which cannot be timed costs the others nothing.
 func (r *run) vet(ctx context.Context, s server.Spec) error {
-	p, launch := r.newPeer(r.home, s, NonBlocking, &lane{}), time.Now()
+	p := r.newPeer(r.home, s, NonBlocking, &lane{})
+	launch := time.Now()
 	defer closeAll([]*peer{p})
 	ctx, cancel := within(ctx, patience(s), "gave no answer")
 	defer cancel()
@@ -129,14 +149,17 @@ func within(ctx context.Context, limit time.Duration, failure string) (context.C
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s within %s", failure, text.Duration(limit)))
 }
 
-func (r *run) newPeer(h state.Dir, s server.Spec, strategy Strategy, l *lane) *peer {
+func (r *run) newPeer(home state.Dir, s server.Spec, strategy Strategy, l *lane) *peer {
+	l.server = s.Name
 	p := &peer{server: s, secrets: s.Secrets(), lane: l}
-	p.log, l.server = journal.Open("", s, p.secrets, io.Discard), s.Name
+	p.log = journal.Open("", s, p.secrets, io.Discard)
 	switch strategy {
 	case Preheat:
-		p.server, p.shimmed = r.wrap("run", h, s, server.Fresh), true
+		p.server = r.wrap("run", home, s, server.Fresh)
+		p.shimmed = true
 	case Spare:
-		p.server, p.shimmed = r.wrap("run", h, s, server.Spare), true
+		p.server = r.wrap("run", home, s, server.Spare)
+		p.shimmed = true
 	}
 	return p
 }
@@ -147,10 +170,16 @@ func (p *peer) spawn(ctx context.Context, launch time.Time) (err error) {
 	}
 	p.spawned = time.Since(launch)
 	p.client, err = inspect.Dial(ctx, func(context.Context, handshake.Request) (transport.Link, error) {
+		start := proc.Start
 		if p.shimmed {
-			return proc.StartShim(p.server, p.log)
+			start = proc.StartShim
 		}
-		return proc.Start(p.server, p.log)
+		process, err := start(p.server, p.log)
+		if err != nil {
+			return nil, err
+		}
+		p.pid = process.PID()
+		return process, nil
 	}, inspect.Opening(mcp.Legacy))
 	return err
 }
@@ -196,7 +225,7 @@ func (p *peer) blame(err error) error {
 	return fmt.Errorf("server %q %s", p.server.Name, p.cause(err))
 }
 
-// cause adds the server's last words to an error, and makes it fit to show.
+// cause adds the server's last output to an error, and makes it fit to show.
 func (p *peer) cause(err error) string {
 	cause := text.Clip(p.secrets.Line(err.Error()), 400)
 	if tail := p.log.Tail(); tail != "" {

@@ -117,7 +117,8 @@ func printCoverage(w io.Writer, r demo.Report) {
 }
 
 func coverageCell(seen, servers int) string {
-	cell, style := fmt.Sprintf("%d/%d", seen, servers), color.FgRed
+	cell := fmt.Sprintf("%d/%d", seen, servers)
+	style := color.FgRed
 	if servers <= mostDots {
 		cell = strings.Repeat("●", seen) + strings.Repeat("○", servers-seen)
 	}
@@ -133,7 +134,8 @@ func printGate(w io.Writer, gates []demo.Gate) {
 	}
 	printHeading(w, "`preheat wait`, for only", 61, fmt.Sprintf("%9s%9s  %s", "deadline", "waited", "missing"))
 	for _, gate := range gates {
-		deadline, missing := "-", []string(nil)
+		deadline := "-"
+		var missing []string
 		if gate.DeadlineMS > 0 {
 			deadline = milliseconds(gate.DeadlineMS)
 		}
@@ -172,15 +174,23 @@ func printLandmarks(w io.Writer, r demo.Report) {
 // printVerdict says in words what the table shows, also where that is no gain.
 func printVerdict(w io.Writer, r demo.Report) {
 	usual := r.Strategies[demo.NonBlocking]
-	fmt.Fprintf(w, "\nThrough preheat, every tool is listed %s non-blocking.\n", sooner(r.Strategies[demo.Preheat].ToolsMS, usual.ToolsMS))
+	ours := r.Strategies[demo.Preheat]
+	fmt.Fprintf(w, "\nThrough preheat, every tool is listed %s non-blocking.\n", sooner(ours.ToolsMS, usual.ToolsMS))
 	if r.Call != "" {
+		fmt.Fprintf(w, "An instant call returns %s non-blocking.\n", sooner(ours.FirstMS, usual.FirstMS))
 		fmt.Fprintf(w, "With a spare, an instant call returns %s non-blocking.\n", sooner(r.Strategies[demo.Spare].FirstMS, usual.FirstMS))
+	}
+	if ours.MemoryBytes > 0 && usual.MemoryBytes > 0 {
+		fmt.Fprintf(w, "The session holds %s of memory through preheat, and %.0f MiB without it.\n",
+			paint(fmt.Sprintf("%.0f MiB", mebibytes(ours.MemoryBytes)), color.Bold), mebibytes(usual.MemoryBytes))
 	}
 }
 
+func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
+
 func sooner(ours, theirs float64) string {
 	switch {
-	case ours >= theirs:
+	case ours >= 0.98*theirs: // runs differ by more than that
 		return "no sooner than"
 	case theirs < 2*ours || ours == 0:
 		return paint(milliseconds(theirs-ours)+" ms sooner", color.Bold) + " than"

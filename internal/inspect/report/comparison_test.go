@@ -13,7 +13,7 @@ import (
 func madeUpComparison(srv string, preheatToolsMS float64) demo.Report {
 	result := func(spawned, listed, ready, first float64) demo.Result {
 		r := demo.Result{
-			PromptMS: 3.44, ToolsMS: listed, ReadyMS: ready, FirstMS: first, ThoughtMS: 45,
+			PromptMS: 3.44, ToolsMS: listed, ReadyMS: ready, FirstMS: first, ThoughtMS: 45, MemoryBytes: int64(listed) << 20,
 			Timeline: []demo.Lane{{Server: srv, SpawnMS: spawned, ListedMS: listed, ReadyMS: ready}},
 		}
 		for _, ms := range []float64{100, 250, 500, 750, 1000, 1250} {
@@ -47,6 +47,8 @@ func TestComparisonInATerminal(t *testing.T) {
 		"  search                                400      401  search",
 		"  every tool is listed        t_tools     4,600         1,000      8.0      8.0",
 		"Through preheat, every tool is listed 125 times sooner than non-blocking.",
+		"An instant call returns no sooner than non-blocking.",
+		"The session holds 8 MiB of memory through preheat, and 1000 MiB without it.",
 		"With a spare, an instant call returns 19 times sooner than non-blocking.",
 	} {
 		if !slices.Contains(lines, want) {
@@ -70,5 +72,19 @@ func TestComparisonHoldsAnyNameIn80Columns(t *testing.T) {
 		if utf8.RuneCountInString(line) > 80 || strings.Contains(line, "\x1b") {
 			t.Errorf("%q", line)
 		}
+	}
+}
+
+func TestGainsPictureDrawsWhatWasMeasured(t *testing.T) {
+	r := madeUpComparison("<b>", 8)
+	picture := string(GainsPicture(r))
+	for _, want := range []string{">1,000 ms<", ">8.0 ms<", ">1,045 ms<", ">1,000 MiB<", "&lt;b&gt;"} {
+		if !strings.Contains(picture, want) {
+			t.Errorf("no %s in\n%s", want, picture)
+		}
+	}
+	r.Call = ""
+	if strings.Contains(string(GainsPicture(r)), "call") {
+		t.Error("the picture shows a call that was not made")
 	}
 }
