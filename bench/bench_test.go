@@ -16,17 +16,16 @@ func TestVerdictsFollowFromTheFigures(t *testing.T) {
 		row  row
 		want string
 	}{
-		{row{Direct: 1, Floor: 1.1, Preheat: 1.25}.addsAtMost(0.25), "1.00 1.10 1.25 1.25 1.14 1.25 met"},
-		{row{Direct: 1, Floor: 1.1, Preheat: 1.26}.addsAtMost(0.25), "1.00 1.10 1.26 1.26 1.15 1.25 MISSED"},
-		{row{Direct: 1, Floor: 2, Preheat: 1.9}.addsAtMost(0.25), "1.00 2.00 1.90 1.90 0.950 2.00 met"},
-		{row{Direct: 9000, Floor: 1000, Preheat: 900}.keepsUp(), "9000 1000 900 0.100 0.900 900 met"},
-		{row{Direct: 9000, Floor: 1000, Preheat: 899}.keepsUp(), "9000 1000 899 0.0999 0.899 900 MISSED"},
-		{row{}.atMost(0, ""), "- - 0 - - 0 met"},
+		{row{Unit: millis, Direct: 0.8123, Floor: 1, Preheat: 1.3}.nearTheRelay(), "0.812 ms | 1 ms | 1.30 ms | 1.30 ms (1.3 × floor) |"},
+		{row{Unit: millis, Floor: 1, Preheat: 1.31}.nearTheRelay(), "|  | 1 ms | 1.31 ms | **missed:** 1.30 ms (1.3 × floor) |"},
+		{row{Preheat: 1234567.8}.atLeast(1000, ""), "| 1,234,568 | 1,000 |"},
+		{row{Preheat: 999}.atLeast(1000, ""), "| 999 | **missed:** 1,000 |"},
+		{row{}.atMost(0, ""), "|  |  | 0 | 0 |"},
 	} {
 		var line strings.Builder
-		test.row.withRatios().print(&line)
-		if got := strings.Join(strings.Fields(line.String()), " "); !strings.HasPrefix(got, test.want) {
-			t.Errorf("got  %s\nwant %s", got, test.want)
+		test.row.print(&line)
+		if !strings.HasSuffix(line.String(), test.want+"\n") {
+			t.Errorf("got  %swant %s", &line, test.want)
 		}
 	}
 }
@@ -36,11 +35,12 @@ func TestTrialsTakeTurns(t *testing.T) {
 	counting := func(name string) trial {
 		var n float64
 		return func() float64 {
-			order, n = order+name, n+1
+			order += name
+			n++
 			return n * n
 		}
 	}
-	medians := (&lab{ctx: t.Context(), effort: 1}).interleave(3, counting("a"), counting("b"), every(2, counting("c")))
+	medians := (&lab{workbench: &workbench{ctx: t.Context(), effort: 1}}).interleave(3, counting("a"), counting("b"), every(2, counting("c")))
 	if order != "abcbacab" || !slices.Equal(medians, []float64{4, 4, 2.5}) {
 		t.Errorf("ran %s with medians %v", order, medians)
 	}
@@ -55,8 +55,9 @@ func TestAFailedCallIsNoSample(t *testing.T) {
 }
 
 func TestAFailedSuiteCleansUp(t *testing.T) {
-	broken, cleaned := errors.New("broken"), false
-	err := inLab(t.Context(), programs{}, t.TempDir(), 1, suite{"s", func(l *lab) {
+	broken := errors.New("broken")
+	cleaned := false
+	err := (&workbench{scratch: t.TempDir()}).inLab(suite{"s", func(l *lab) {
 		l.cleanup(func() { cleaned = true })
 		check(broken)
 	}}, nil)
@@ -67,7 +68,7 @@ func TestAFailedSuiteCleansUp(t *testing.T) {
 
 func TestOneRoundOnTheRealBinary(t *testing.T) {
 	var stdout bytes.Buffer
-	if err := run(t.Context(), options{only: "calls,commands", json: true, binary: testkit.Binary(t)}, &stdout); err != nil {
+	if err := run(t.Context(), options{only: "small-call,large-call,pipelined", json: true, binary: testkit.Binary(t)}, &stdout); err != nil {
 		t.Fatal(err)
 	}
 	var all results

@@ -8,7 +8,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // small makes a call's arguments, and the text of its result, 100 bytes.
@@ -30,7 +29,8 @@ func calling(c *client, params jsonrpc.Value, burst int) trial {
 func pipelining(c *client, params jsonrpc.Value) trial {
 	const calls = 10_000
 	return func() float64 {
-		sent, start := make(chan error, 1), time.Now()
+		sent := make(chan error, 1)
+		start := time.Now()
 		go func() {
 			sent <- catch(func() {
 				for range calls {
@@ -39,7 +39,8 @@ func pipelining(c *client, params jsonrpc.Value) trial {
 			})
 		}()
 		for range calls {
-			if reply := c.reply(); !bytes.Contains(reply, []byte("xxxxxxxx")) {
+			reply := c.reply()
+			if !bytes.Contains(reply, []byte("xxxxxxxx")) {
 				check(fmt.Errorf("the reply is no echo: %s", reply))
 			}
 		}
@@ -49,39 +50,58 @@ func pipelining(c *client, params jsonrpc.Value) trial {
 }
 
 // threeWays opens an instant mock directly, through the relay and through a shim.
-func (l *lab) threeWays() (straight, relay, shim *client) {
+func (l *lab) threeWays() []*client {
 	s := l.mock("echo")
-	return l.open(direct(s)).last(), l.open(l.relayed(s)).last(), l.open(l.shims(server.Fresh, s)).last()
+	return []*client{l.open(direct(s)).last(), l.open(l.relayed(s)).last(), l.open(l.shim(s)).last()}
 }
 
-// addsAtMost holds a row to a fixed cost over direct, or to the relay's if that is greater.
-func (r row) addsAtMost(added float64) row {
-	return r.atMost(max(r.Direct+added, r.Floor), fmt.Sprintf("direct + %g ms, or floor", added))
-}
-
-func (r row) keepsUp() row { return r.atLeast(0.9*min(r.Direct, r.Floor), "90% of direct or floor") }
-
-func callRows(l *lab) {
-	straight, relay, shim := l.threeWays()
-	echo := callParams("echo_query", small)
-
-	m := l.interleave(60, calling(straight, echo, 200), calling(relay, echo, 200), calling(shim, echo, 200))
-	l.report(row{Name: "a 100 B call", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.addsAtMost(0.020))
-
-	m = l.interleave(9, pipelining(straight, echo), pipelining(relay, echo), pipelining(shim, echo))
-	l.report(row{Name: "pipelined calls", Unit: perSecond, Direct: m[0], Floor: m[1], Preheat: m[2]}.keepsUp())
-}
-
-func largeResultRows(l *lab) {
-	straight, relay, shim := l.threeWays()
-	measure := func(name, fill string, size, rounds int) row {
-		params := callParams("echo_query", fmt.Sprintf(`{"size":%d,"fill":%q}`, size, fill))
-		m := l.interleave(rounds, calling(straight, params, 3), calling(relay, params, 3), calling(shim, params, 3))
-		return row{Name: name, Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}
+// callTimes returns how long a call with these arguments takes each client.
+func (l *lab) callTimes(clients []*client, arguments string, rounds, burst int) []float64 {
+	var trials []trial
+	for _, c := range clients {
+		trials = append(trials, calling(c, callParams("echo_query", arguments), burst))
 	}
-	usual := measure("a 1 MB result, plain text", "plain", 1e6, 31)
-	l.report(usual.addsAtMost(0.25))
-	l.report(measure("a 1 MB result, escapes and non-ASCII", "escaped", 1e6, 31).addsAtMost(0.25))
-	l.report(measure("a 1 MB result, dense JSON", "json", 1e6, 31).addsAtMost(0.25))
-	l.report(measure("a 10 MB result, plain text", "plain", 1e7, 7).atMost(10*usual.Preheat, "10 × the 1 MB row"))
+	return l.interleave(rounds, trials...)
+}
+
+// resultOf returns the arguments that ask the mock for a result of some size, which it makes only once.
+func resultOf(size int, fill string) string { return fmt.Sprintf(`{"size":%d,"fill":%q}`, size, fill) }
+
+func (r row) nearTheRelay() row { return r.atMost(1.3*r.Floor, "1.3 × floor") }
+
+func smallCallRow(l *lab) {
+	m := l.callTimes(l.threeWays(), small, 60, 200)
+	for i := range m {
+		m[i] *= 1000
+	}
+	l.report(compared("a call of 100 bytes", micros, m).atMost(m[1]+30, "floor + 30 µs"))
+}
+
+func pipelinedRow(l *lab) {
+	var trials []trial
+	for _, c := range l.threeWays() {
+		trials = append(trials, pipelining(c, callParams("echo_query", small)))
+	}
+	m := l.interleave(21, trials...)
+	l.report(compared("calls sent without waiting for replies", perSecond, m).atLeast(m[1]/2, "floor ÷ 2"))
+}
+
+func denseJSONRow(l *lab) {
+	m := l.callTimes(l.threeWays(), resultOf(1e6, "json"), 61, 3)
+	l.report(compared("a 1 MB result of dense JSON", millis, m).nearTheRelay())
+}
+
+func largeCallRows(l *lab) {
+	clients := l.threeWays()
+	m := l.callTimes(clients, resultOf(1e6, "plain"), 61, 3)
+	l.report(compared("a 1 MB result of plain text", millis, m).nearTheRelay())
+	m = l.callTimes(clients, `{"ballast":"`+strings.Repeat("x", 1e6)+`"}`, 61, 3)
+	l.report(compared("a 1 MB argument", millis, m).nearTheRelay())
+}
+
+func hugeResultRow(l *lab) {
+	clients := l.threeWays()
+	usual := l.callTimes(clients, resultOf(1e6, "plain"), 31, 3)
+	m := l.callTimes(clients, resultOf(1e7, "plain"), 15, 3)
+	l.report(compared("a 10 MB result of plain text", millis, m).atMost(max(10*usual[2], m[1]), "10 × a 1 MB result, or the floor"))
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -47,8 +47,11 @@ func (l *lab) spawn(argv ...string) *client {
 	// Asking for a descriptor makes it blocking, which takes the runtime's poller out of every read.
 	stdin.Fd()
 	stdout.Fd()
-	c.cmd.Stdin, c.cmd.Stdout = childIn, childOut
-	c.stdin, c.stdout, c.lines = stdin, stdout, bufio.NewReaderSize(stdout, 64<<10)
+	c.cmd.Stdin = childIn
+	c.cmd.Stdout = childOut
+	c.stdin = stdin
+	c.stdout = stdout
+	c.lines = bufio.NewReaderSize(stdout, 64<<10)
 	check(c.cmd.Start())
 	c.watchdog = time.AfterFunc(lifetime, func() { _ = c.cmd.Process.Kill() })
 	l.clients = append(l.clients, c)
@@ -80,9 +83,13 @@ func (c *client) close() {
 // frame returns a request as one line, which holds until the next.
 func (c *client) frame(method string, params jsonrpc.Value) []byte {
 	c.lastID++
-	line := strconv.AppendInt(append(c.request[:0], `{"jsonrpc":"2.0","id":`...), c.lastID, 10)
-	line = append(append(append(line, `,"method":"`...), method...), `","params":`...)
-	c.request = append(append(line, params...), "}\n"...)
+	c.request = append(c.request[:0], `{"jsonrpc":"2.0","id":`...)
+	c.request = strconv.AppendInt(c.request, c.lastID, 10)
+	c.request = append(c.request, `,"method":"`...)
+	c.request = append(c.request, method...)
+	c.request = append(c.request, `","params":`...)
+	c.request = append(c.request, params...)
+	c.request = append(c.request, "}\n"...)
 	return c.request
 }
 
@@ -137,6 +144,19 @@ func (c *client) call(params jsonrpc.Value) float64 {
 	return took
 }
 
+// introduction returns the handshake of the benchmark's client, which declares no capabilities and so no roots.
+func introduction(version string) handshake.Request {
+	return handshake.NewRequest(version, jsonrpc.EmptyObject, jsonrpc.Value(`{"name":"bench","version":"1"}`))
+}
+
+// askForTools finishes the handshake and asks for the tools.
+func (c *client) askForTools() {
+	const initialized = `{"jsonrpc":"2.0","method":"` + mcp.Initialized + "\"}\n"
+	c.reply()
+	must(io.WriteString(c.stdin, initialized))
+	c.send(mcp.Tools.Method(), jsonrpc.EmptyObject)
+}
+
 // A session is a client's connections to all the processes of a route.
 type session struct {
 	clients  []*client
@@ -153,11 +173,11 @@ func (l *lab) open(r route) *session {
 }
 
 func (l *lab) launch(r route) *session {
-	opening := inspect.Opening(mcp.Legacy).Params
+	params := introduction(mcp.LatestLegacy).Params
 	s := &session{launched: time.Now()}
 	for _, argv := range r {
 		c := l.spawn(argv...)
-		c.send(mcp.Initialize, opening)
+		c.send(mcp.Initialize, params)
 		s.clients = append(s.clients, c)
 	}
 	return s
@@ -165,16 +185,27 @@ func (l *lab) launch(r route) *session {
 
 // list goes through the processes in order, which costs nothing as long as the slowest is last.
 func (s *session) list() {
-	const initialized = `{"jsonrpc":"2.0","method":"` + mcp.Initialized + "\"}\n"
 	for _, c := range s.clients {
-		c.reply()
-		must(io.WriteString(c.stdin, initialized))
-		c.send(mcp.Tools.Method(), jsonrpc.EmptyObject)
+		c.askForTools()
 	}
 	for _, c := range s.clients {
 		s.lists = append(s.lists, c.reply())
 	}
 	s.toolsMS = since(s.launched)
+}
+
+// callAtOnce calls the last process as soon as that has listed its tools, whatever the others do
+// meanwhile. It returns the time from the launch until the result.
+func (s *session) callAtOnce(call jsonrpc.Value) (took float64) {
+	sideBySide(s.clients, func(c *client) {
+		c.askForTools()
+		result(c.reply())
+		if c == s.last() {
+			c.call(call)
+			took = since(s.launched)
+		}
+	})
+	return took
 }
 
 // expectTools checks the lists, before anything else is read. The gateway's own tool does not count.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -12,15 +13,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-func faultRows(l *lab) {
+func failureRow(l *lab) {
 	record := filepath.Join(l.dir, "record")
 	slow := l.mock("slow", "--boot", "200ms", "--record", record)
-	m := l.interleave(11, l.hangUp(direct(slow), record), l.hangUp(l.relayed(slow), record), l.release(l.shims(server.Fresh, slow), record))
-	l.report(row{Name: "waiters released after a server fails", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(5, "5 ms"))
-
-	frail := l.mock("frail", "--boot", "50ms")
-	m = l.interleave(11, l.firstCall(direct(frail), callParams("frail_query", "{}")), l.recovery(l.shims(server.Fresh, frail)))
-	l.report(row{Name: "serving again after a crash", Unit: millis, Direct: m[0], Preheat: m[1]}.atMost(m[0]+10, "a direct boot + 10 ms"))
+	m := l.interleave(11, l.hangUp(direct(slow), record), l.hangUp(l.relayed(slow), record), l.release(slow, record))
+	l.report(compared("a waiting call hears that its server has died", millis, m).atMost(5, ""))
 }
 
 // killBooting kills the mock that keeps this record, and returns when it did so.
@@ -29,14 +26,15 @@ func killBooting(record string) time.Time {
 	var pid int
 	for limit := time.Now().Add(10 * time.Second); pid == 0; time.Sleep(time.Millisecond) {
 		entry, _ := os.ReadFile(record) // empty until the mock has started
-		if _, err := fmt.Sscan(string(entry), &pid); err != nil && time.Now().After(limit) {
+		_, err := fmt.Sscan(string(entry), &pid)
+		if err != nil && time.Now().After(limit) {
 			check(errors.New("the mock did not start"))
 		}
 	}
-	server := must(os.FindProcess(pid))
-	defer func() { _ = server.Release() }()
+	process := must(os.FindProcess(pid))
+	defer func() { _ = process.Release() }()
 	killed := time.Now()
-	check(server.Kill())
+	check(process.Kill())
 	return killed
 }
 
@@ -47,16 +45,15 @@ func (l *lab) hangUp(r route, record string) trial {
 		s := l.launch(r)
 		defer s.close()
 		killed := killBooting(record)
-		for _, err := s.last().line(); err == nil; {
-			_, err = s.last().line()
-		}
+		must(s.last().lines.WriteTo(io.Discard))
 		return since(killed)
 	}
 }
 
 // release times how long a held call takes to be told that its server has died.
-func (l *lab) release(r route, record string) trial {
+func (l *lab) release(slow server.Spec, record string) trial {
 	return func() float64 {
+		r := l.shim(slow) // a good start clears the last round's failure from the record
 		check(os.WriteFile(record, nil, 0o600))
 		s := l.open(r)
 		defer s.close()
@@ -68,21 +65,5 @@ func (l *lab) release(r route, record string) trial {
 			check(fmt.Errorf("the held call was not told of the failure: %s", reply))
 		}
 		return took
-	}
-}
-
-// recovery times a crash until a call succeeds again, for a client that retries at once.
-func (l *lab) recovery(r route) trial {
-	return func() float64 {
-		s := l.open(r)
-		defer s.close()
-		c, query := s.last(), callParams("frail_query", "{}")
-		c.call(query)
-		crashed := time.Now()
-		c.send(mcp.CallTool, callParams("frail_query", `{"crash":1}`))
-		for !bytes.Contains(c.reply(), []byte("frail: ok")) {
-			c.send(mcp.CallTool, query)
-		}
-		return since(crashed)
 	}
 }

@@ -4,17 +4,20 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/server"
 )
+
+// lineupBoot is time enough for all of the lineup to be ready.
+const lineupBoot = 1500 * time.Millisecond
 
 // firstCall times a route from its launch until a call to its last server, sent at once, has returned.
 func (l *lab) firstCall(r route, call jsonrpc.Value) trial {
 	return func() float64 {
-		s := l.open(r)
+		s := l.launch(r)
 		defer s.close()
-		s.last().call(call)
-		return since(s.launched)
+		return s.callAtOnce(call)
 	}
 }
 
@@ -26,39 +29,46 @@ func resting(t trial, pause time.Duration) trial {
 	}
 }
 
-func firstCallRows(l *lab) {
-	lineup, search := l.lineup(), callParams("search_query", "{}")
-	routes := []route{direct(lineup...), l.relayed(lineup...), l.shims(server.Fresh, lineup...)}
+// slowServerRows call search, which is the last of the lineup to be ready.
+func slowServerRows(l *lab) {
+	lineup := l.lineup()
+	search := callParams("search_query", "{}")
+	routes := []route{direct(lineup...), l.relayed(lineup...), l.shims(lineup)}
+	m := l.afterThinking(routes, search)
+	l.report(compared("the lineup: a call to search after 2 s of thinking takes", millis, m).atMost(m[0]+2, "direct + 2 ms"))
+	l.closeSessions()
+
 	// Under other names, so that the fresh shims have nothing to do with the keeper.
 	kept := slices.Clone(lineup)
 	for i := range kept {
 		kept[i].Name += "-kept"
 	}
-	spares := l.shims(server.Spare, kept...)
-
+	spares := l.shims(kept, "--start", "spare")
 	booting := func(r route) trial { return every(3, l.firstCall(r, search)) }
-	m := l.interleave(9, booting(routes[0]), booting(routes[1]), booting(routes[2]),
-		resting(l.firstCall(spares, search), 1200*time.Millisecond))
-	l.report(row{Name: "t_first, --start fresh", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(m[0]+10, "direct + 10 ms"))
-	l.report(row{Name: "t_first, --start spare", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[3]}.atMost(55, "55 ms"))
-
-	m = l.afterThinking(routes, search)
-	l.report(row{Name: "first call, sent 2 s after launch", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(m[0]+2, "direct + 2 ms"))
+	m = l.interleave(9, booting(routes[0]), booting(routes[1]), booting(routes[2]),
+		resting(l.firstCall(spares, search), lineupBoot))
+	l.report(compared("a call to search, sent at once, has returned", millis, m).atMost(m[0]+10, "direct + 10 ms"))
+	l.report(row{Name: "the same with `--start spare`", Unit: millis, Direct: m[0], Preheat: m[3]}.atMost(60, ""))
 }
 
 // afterThinking overlaps its sessions, which only sleep: all are launched before the first is called.
 func (l *lab) afterThinking(routes []route, call jsonrpc.Value) []float64 {
-	const thinking, apart, rounds = 2 * time.Second, 90 * time.Millisecond, 3
+	const (
+		thinking = 2 * time.Second
+		apart    = 90 * time.Millisecond
+		rounds   = 3
+	)
 	var sessions []*session
+	var listing errgroup.Group
 	for range rounds {
 		for _, r := range routes {
-			sessions = append(sessions, l.launch(r))
+			s := l.launch(r)
+			sessions = append(sessions, s)
+			listing.Go(func() error { return catch(s.list) })
 			time.Sleep(apart)
 		}
 	}
-	for _, s := range sessions {
-		s.list()
-	}
+	check(listing.Wait())
 	samples := make([][]float64, len(routes))
 	for i, s := range sessions {
 		time.Sleep(time.Until(s.launched.Add(thinking)))

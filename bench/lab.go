@@ -1,74 +1,25 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/inspect/demo"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-const module = "github.com/preheat-mcp/preheat"
-
-// programs are the executables under measurement.
-type programs struct {
-	root                             string // the module's folder
-	preheat, empty, relay, httpRelay string
-	// mocks is a copy of preheat. Were the servers the same file, they would share the shim's
-	// pages and make its memory look smaller than it is.
-	mocks string
-}
-
-// build makes the programs as a release is made.
-func build(ctx context.Context, dir, given string) (programs, error) {
-	path := func(name string) string {
-		if runtime.GOOS == "windows" {
-			name += ".exe"
-		}
-		return filepath.Join(dir, name)
-	}
-	p := programs{preheat: path("preheat"), empty: path("empty"), relay: path("relay"), httpRelay: path("httprelay"), mocks: path("mocks")}
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
-	if err != nil {
-		return p, fmt.Errorf("run it inside a checkout of preheat: %w", err)
-	}
-	p.root = strings.TrimSpace(string(root))
-	compile := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./bench/floor/...")
-	if compile.Dir, compile.Env = p.root, append(os.Environ(), "CGO_ENABLED=0"); given == "" {
-		compile.Args, given = append(compile.Args, "./cmd/preheat"), p.preheat
-	}
-	if output, err := compile.CombinedOutput(); err != nil {
-		return p, fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	binary, err := os.ReadFile(given)
-	if err == nil && given != p.preheat {
-		err = os.WriteFile(p.preheat, binary, 0o700)
-	}
-	if err == nil {
-		err = os.WriteFile(p.mocks, binary, 0o700)
-	}
-	return p, err
-}
-
-// A lab is one suite's surroundings. Whatever goes wrong in it ends the suite, through [check].
+// A lab is one suite's surroundings, with none of the user's files or settings. Whatever goes wrong in it ends the suite, through [check].
 type lab struct {
-	programs
-	ctx      context.Context
-	dir      string // scratch, and the working folder of all that is started
-	home     state.Dir
+	*workbench
+	dir      string // the user's home, and the working folder of all that is started
 	env      []string
-	effort   float64
 	emit     func(row)
 	leaving  sync.WaitGroup // processes that have been told to go
 	clients  []*client
@@ -109,12 +60,23 @@ func catch(work func()) (err error) {
 	return nil
 }
 
-func inLab(ctx context.Context, p programs, parent string, effort float64, s suite, emit func(row)) error {
-	dir := filepath.Join(parent, s.name+".d")
-	l := &lab{programs: p, ctx: ctx, dir: dir, home: state.Dir(filepath.Join(dir, "home")), effort: effort, emit: emit}
-	l.env = append(os.Environ(), state.Variable+"="+string(l.home))
+// sideBySide works on all items at once, and ends the suite if any of that fails.
+func sideBySide[T any](items []T, work func(T)) {
+	errs := make([]error, len(items))
+	var working sync.WaitGroup
+	for i, item := range items {
+		working.Go(func() { errs[i] = catch(func() { work(item) }) })
+	}
+	working.Wait()
+	check(errors.Join(errs...))
+}
+
+// inLab runs a suite, and ends all that it has started.
+func (w *workbench) inLab(s suite, emit func(row)) error {
+	l := &lab{workbench: w, dir: filepath.Join(w.scratch, s.name+".d"), emit: emit}
+	l.env = []string{"HOME=" + l.dir, "USERPROFILE=" + l.dir, "PATH=" + os.Getenv("PATH"), "SystemRoot=" + os.Getenv("SystemRoot")}
 	err := catch(func() {
-		check(os.Mkdir(dir, 0o700))
+		check(os.Mkdir(l.dir, 0o700))
 		s.measure(l)
 	})
 	l.closeSessions()
@@ -144,13 +106,15 @@ func (l *lab) rounds(usual int) int { return max(1, int(math.Round(float64(usual
 // command returns a program that will run in the lab's folder and environment.
 func (l *lab) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = l.dir, l.env
+	cmd.Dir = l.dir
+	cmd.Env = l.env
 	return cmd
 }
 
 // run runs preheat to a good end.
 func (l *lab) run(args ...string) {
-	if output, err := l.command(append([]string{l.preheat}, args...)...).CombinedOutput(); err != nil {
+	output, err := l.command(append([]string{l.preheat}, args...)...).CombinedOutput()
+	if err != nil {
 		check(fmt.Errorf("preheat %s: %w\n%s", args[0], err, output))
 	}
 }
@@ -184,35 +148,30 @@ func (l *lab) relayed(servers ...server.Spec) (r route) {
 	return r
 }
 
-// shims warms the servers, and returns the route through a shim for each.
-func (l *lab) shims(mode server.StartMode, servers ...server.Spec) (r route) {
-	l.warm(mode, servers...)
+// shims warms the servers, and returns the route through a shim for each. Without flags all settings are the default.
+func (l *lab) shims(servers []server.Spec, flags ...string) (r route) {
+	l.warm(servers, flags...)
 	for _, s := range servers {
-		r = append(r, l.wrap("run", mode, s))
+		r = append(r, l.wrap("run", s, flags))
 	}
 	return r
 }
 
-func (l *lab) wrap(command string, mode server.StartMode, s server.Spec) []string {
-	return slices.Concat([]string{l.preheat, command, "--name", s.Name, "--start", string(mode), "--"}, s.Command)
+// shim is [lab.shims] for one server.
+func (l *lab) shim(s server.Spec) route { return l.shims([]server.Spec{s}) }
+
+func (l *lab) wrap(command string, s server.Spec, flags []string) []string {
+	return slices.Concat([]string{l.preheat, command, "--name", s.Name}, flags, []string{"--"}, s.Command)
 }
 
-// warm learns the servers' catalogues side by side, and has the keeper boot them if the mode says so.
-func (l *lab) warm(mode server.StartMode, servers ...server.Spec) {
-	if mode.Kept() {
-		l.cleanup(l.stopKept)
-	}
-	errs := make([]error, len(servers))
-	var warming sync.WaitGroup
-	for i, s := range servers {
-		warming.Go(func() { errs[i] = catch(func() { l.run(l.wrap("warm", mode, s)[1:]...) }) })
-	}
-	warming.Wait()
-	check(errors.Join(errs...))
+// warm learns the servers' catalogues, and has the keeper boot them if the flags say so.
+func (l *lab) warm(servers []server.Spec, flags ...string) {
+	l.cleanup(l.stopAll)
+	sideBySide(servers, func(s server.Spec) { l.run(l.wrap("warm", s, flags)[1:]...) })
 }
 
-// stopKept waits for sessions first, since the end of one makes the keeper boot its next spare.
-func (l *lab) stopKept() {
+// stopAll waits for sessions first, since the end of one makes the keeper boot its next spare.
+func (l *lab) stopAll() {
 	l.closeSessions()
 	l.run("stop")
 }
@@ -227,7 +186,7 @@ func (l *lab) config(servers ...server.Spec) string {
 
 // gateway warms the servers, and returns the route through one `preheat serve`.
 func (l *lab) gateway(servers ...server.Spec) route {
-	l.warm(server.Fresh, servers...)
+	l.warm(servers)
 	return route{{l.preheat, "serve", "-c", l.config(servers...)}}
 }
 

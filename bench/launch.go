@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os/exec"
 	"time"
 
@@ -36,32 +37,44 @@ func (l *lab) emptyRuns(n int) trial {
 	}
 }
 
-// quick is a server that is slow enough for its catalogue to matter, and quick to go.
-func (l *lab) quick(name string) server.Spec { return l.mock(name, "--boot", "20ms") }
-
-func launchRows(l *lab) {
-	one := l.quick("one")
-	m := l.interleave(31, every(5, l.listing(direct(one), 1)), l.emptyRuns(1), l.listing(l.shims(server.Fresh, one), 1))
-	l.report(row{Name: "t_tools, one shim", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(3*m[1], "3 × floor"))
+func listingRows(l *lab) {
+	one := l.mock("one", "--boot", "20ms") // slow enough for its catalogue to matter, and quick to go
+	m := l.interleave(31, every(5, l.listing(direct(one), 1)), l.emptyRuns(1), l.listing(l.shim(one), 1))
+	l.report(compared("the tools are listed: one shim", millis, m).atMost(3*m[1], "3 × floor"))
 
 	lineup := l.lineup()
-	m = l.interleave(21, every(7, l.listing(direct(lineup...), 5)), l.emptyRuns(5), l.listing(l.shims(server.Fresh, lineup...), 5))
-	l.report(row{Name: "t_tools, the lineup through five shims", Unit: millis, Direct: m[0], Floor: m[1], Preheat: m[2]}.atMost(9, "9 ms"))
+	m = l.interleave(21, every(7, l.listing(direct(lineup...), 5)),
+		l.emptyRuns(5), l.listing(l.shims(lineup), 5), l.emptyRuns(1), l.listing(l.gateway(lineup...), 5))
+	l.report(compared("the same: the lineup through five shims", millis, m).atMost(3*m[1], "3 × floor"))
+	l.report(row{Name: "the same: the lineup through the gateway", Unit: millis, Direct: m[0], Floor: m[3], Preheat: m[4]}.
+		atMost(3*m[3], "3 × floor"))
 }
 
-// startModeRows gives each mode a server of its own, since the keeper knows an entry by its name.
-func startModeRows(l *lab) {
-	modes := []server.StartMode{server.Fresh, server.Lazy, server.Spare, server.Shared}
-	trials := []trial{l.emptyRuns(1)}
-	for _, mode := range modes {
-		trials = append(trials, l.listing(l.shims(mode, l.quick(string(mode))), 1))
+// manyServersRows compare a gateway over 50 servers with one over 5, with 100 tools each.
+func manyServersRows(l *lab) {
+	var many []server.Spec
+	for i := range 50 {
+		many = append(many, l.mock(fmt.Sprintf("s%02d", i), "--tools", "100", "--boot", "200ms"))
 	}
-	m := l.interleave(21, trials...)
-	for i, mode := range modes {
-		r := row{Name: "t_tools, one shim, --start " + string(mode), Unit: millis, Floor: m[0], Preheat: m[i+1]}
-		if mode != server.Fresh {
-			r = r.atMost(1.1*m[1], "fresh, within 10%")
+	few := many[:5]
+	overFew := l.gateway(few...)
+	overMany := l.gateway(many...)
+	alone := func(t trial) trial {
+		return func() float64 {
+			defer l.closeSessions()
+			return t()
 		}
-		l.report(r)
 	}
+	m := l.interleave(7, every(7, alone(l.listing(direct(many...), 5000))), l.emptyRuns(1),
+		alone(l.listing(overMany, 5000)), alone(l.listing(overFew, 500)))
+	l.report(compared("5,000 tools of 50 servers are listed through the gateway", millis, m).atMost(10*m[3], "10 × five servers"))
+
+	needProc()
+	memory := func(r route, servers []server.Spec) float64 {
+		defer l.closeSessions()
+		return privateMemory(l.inUse(r, servers, prefixedQuery))
+	}
+	usual := memory(overFew, few)
+	l.report(row{Name: "that gateway with its guardians: private memory", Unit: mebibytes, Preheat: memory(overMany, many)}.
+		atMost(10*usual, "10 × five servers"))
 }

@@ -6,13 +6,15 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
 // The units of a row.
 const (
 	millis    = "ms"
-	perSecond = "/s"
+	micros    = "µs"
+	perSecond = "per s"
 	mebibytes = "MiB"
 	count     = ""
 )
@@ -34,8 +36,13 @@ type row struct {
 // A target is a limit that follows from a rule and, often, from this run's own figures.
 type target struct {
 	Limit float64 `json:"limit"`
-	Rule  string  `json:"rule"`
+	Rule  string  `json:"rule,omitempty"`
 	Met   bool    `json:"met"`
+}
+
+// compared returns a row of three medians: direct, the floor and preheat.
+func compared(name, unit string, m []float64) row {
+	return row{Name: name, Unit: unit, Direct: m[0], Floor: m[1], Preheat: m[2]}
 }
 
 func (r row) atMost(limit float64, rule string) row {
@@ -58,50 +65,62 @@ func (r row) withRatios() row {
 	return r
 }
 
-const rowFormat = "  %-40s %-3s %8s %8s %8s %8s %7s %8s  %s\n"
-
-func printHead(w io.Writer, machine string) {
-	fmt.Fprintf(w, "Medians on %s.\nThe floor is an empty Go program for a launch, else a plain relay.\n\n", machine)
-	fmt.Fprintf(w, rowFormat, "", "", "direct", "floor", "preheat", "÷direct", "÷floor", "target", "")
+func printHead(w io.Writer, title string) {
+	fmt.Fprintf(w, "\n### %s\n\n| Suite | Figure | Direct | Floor | preheat | Target |\n| --- | --- | --: | --: | --: | --- |\n", title)
 }
 
 func (r row) print(w io.Writer) {
+	withUnit := func(f float64) string { return strings.TrimSpace(figure(f) + " " + r.Unit) }
 	optional := func(f float64) string {
 		if f == 0 {
-			return "-"
+			return ""
 		}
-		return figure(f)
+		return withUnit(f)
 	}
-	limit, verdict := "-", ""
+	verdict := ""
 	if r.Target != nil {
-		if limit, verdict = figure(r.Target.Limit), "met    "; !r.Target.Met {
-			verdict = "MISSED "
+		verdict = withUnit(r.Target.Limit)
+		if r.Target.Rule != "" {
+			verdict += " (" + r.Target.Rule + ")"
 		}
-		verdict += r.Target.Rule
+		if !r.Target.Met {
+			verdict = "**missed:** " + verdict
+		}
 	}
-	fmt.Fprintf(w, rowFormat, r.Name, r.Unit, optional(r.Direct), optional(r.Floor), figure(r.Preheat),
-		optional(r.OverDirect), optional(r.OverFloor), limit, verdict)
+	fmt.Fprintf(w, "| `%s` | %s | %s | %s | %s | %s |\n", r.Suite, r.Name, optional(r.Direct), optional(r.Floor), withUnit(r.Preheat), verdict)
 }
+
+// printGap prints the line of a suite that has no figures.
+func printGap(w io.Writer, suite, why string) { fmt.Fprintf(w, "| `%s` | %s | | | | |\n", suite, why) }
 
 func printTally(w io.Writer, rows []row) {
 	var met, targets int
 	for _, r := range rows {
-		if r.Target != nil {
-			if targets++; r.Target.Met {
-				met++
-			}
+		if r.Target == nil {
+			continue
+		}
+		targets++
+		if r.Target.Met {
+			met++
 		}
 	}
-	fmt.Fprintf(w, "\n%d of %d targets met.\n", met, targets)
+	fmt.Fprintf(w, "\n%d of %d targets are met.\n", met, targets)
 }
 
 // figure gives three significant digits, and never drops one before the point.
 func figure(f float64) string {
-	if f == 0 {
-		return "0"
+	decimals := 0
+	if f != math.Trunc(f) {
+		decimals = min(max(2-int(math.Floor(math.Log10(f))), 0), 4)
 	}
-	decimals := 2 - int(math.Floor(math.Log10(math.Abs(f))))
-	return strconv.FormatFloat(f, 'f', min(max(decimals, 0), 4), 64)
+	whole, fraction, hasFraction := strings.Cut(strconv.FormatFloat(f, 'f', decimals, 64), ".")
+	for i := len(whole) - 3; i > 0; i -= 3 {
+		whole = whole[:i] + "," + whole[i:]
+	}
+	if hasFraction {
+		return whole + "." + fraction
+	}
+	return whole
 }
 
 // ms keeps the nanoseconds, which matter in a call that takes twenty microseconds.
@@ -124,7 +143,8 @@ func (l *lab) interleave(rounds int, trials ...trial) []float64 {
 		for turn := range trials {
 			check(l.ctx.Err())
 			i := (round + turn) % len(trials)
-			if sample := trials[i](); !math.IsNaN(sample) {
+			sample := trials[i]()
+			if !math.IsNaN(sample) {
 				samples[i] = append(samples[i], sample)
 			}
 		}
@@ -140,7 +160,8 @@ func (l *lab) interleave(rounds int, trials ...trial) []float64 {
 func every(n int, slow trial) trial {
 	round := -1
 	return func() float64 {
-		if round++; round%n != 0 {
+		round++
+		if round%n != 0 {
 			return math.NaN()
 		}
 		return slow()

@@ -32,7 +32,9 @@ func run(flags []string, stdout io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	root, binary, config := filepath.Join(dir, "tree"), filepath.Join(dir, "preheat.exe"), filepath.Join(dir, "mcp.json")
+	root := filepath.Join(dir, "tree")
+	binary := filepath.Join(dir, "preheat.exe")
+	config := filepath.Join(dir, "mcp.json")
 	if err := plant(root); err != nil {
 		return err
 	}
@@ -50,7 +52,8 @@ func run(flags []string, stdout io.Writer) (err error) {
 		return err
 	}
 	profile := exec.Command(binary, append(args, flags...)...)
-	profile.Stdout, profile.Stderr = stdout, os.Stderr
+	profile.Stdout = stdout
+	profile.Stderr = os.Stderr
 	return profile.Run()
 }
 
