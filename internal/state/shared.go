@@ -80,14 +80,17 @@ func DecodeLines[T any](data []byte) []T {
 }
 
 // decodeLine returns the value that ends a line. A full disk can cut a line short, and the next is then written onto its end.
-func decodeLine[T any](line []byte) (value T, found bool) {
-	for !json.Valid(line) {
+func decodeLine[T any](line []byte) (T, bool) {
+	for {
+		var value T
+		err := json.Unmarshal(line, &value)
+		if err == nil {
+			return value, true
+		}
 		next := bytes.Index(line[1:], []byte(`{"version":`))
 		if next < 0 {
 			return value, false
 		}
 		line = line[1+next:]
 	}
-	err := json.Unmarshal(line, &value)
-	return value, err == nil
 }

@@ -38,5 +38,5 @@ func TestParallelSessionsShareARowUnlessTheyDiffer(t *testing.T) {
 	testkit.Lacks(t, page, "\x1b")
 
 	status.Print(&separate, true, 120, now)
-	testkit.Equal(t, "rows of their own", strings.Count(fitting(t, separate.String(), 120), "(codex-mcp-client)"), 10)
+	testkit.Equal(t, "rows of their own", strings.Count(fitting(t, separate.String(), 120), " 1,000 10 MiB"), 10)
 }
