@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,14 +26,18 @@ func (a *app) home() state.Dir { return state.Find(a.homeFlag) }
 
 // commands returns the subcommands. A launch by a client is in a hurry, so it builds only its own.
 func (a *app) commands(args []string) []*cobra.Command {
-	switch {
-	case len(args) > 0 && args[0] == "run":
+	switch cmp.Or(args...) {
+	case "run":
 		return []*cobra.Command{a.runCommand()}
-	case len(args) > 0 && args[0] == "serve":
+	case "front":
+		return []*cobra.Command{a.frontCommand()}
+	case "serve":
 		return []*cobra.Command{a.serveCommand()}
+	case "hook":
+		return []*cobra.Command{a.hookCommand()}
 	}
 	return []*cobra.Command{
-		a.demoCommand(), a.installCommand(), a.uninstallCommand(), a.hookCommand(),
+		a.demoCommand(), a.installCommand(), a.uninstallCommand(), a.setCommand(), a.hookCommand(), a.frontCommand(),
 		a.runCommand(), a.warmCommand(), a.serveCommand(), a.waitCommand(),
 		a.doctorCommand(), a.profileCommand(),
 		a.statusCommand(), a.statsCommand(), a.restartCommand(), a.logsCommand(), a.stopCommand(), a.loginCommand(),

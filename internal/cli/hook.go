@@ -9,13 +9,13 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config/hook"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 type hookOptions struct {
 	need     []string
 	agent    string
 	deadline time.Duration
+	prompt   bool
 }
 
 func (a *app) hookCommand() *cobra.Command {
@@ -23,19 +23,23 @@ func (a *app) hookCommand() *cobra.Command {
 	claude := &cobra.Command{
 		Use:   "claude",
 		Short: "Hold Claude Code's first turn until its tools are listed",
-		Long: `This is Claude Code's SessionStart hook, which install adds. It returns once that session's shims
-have served their catalogues, and after 2 s at most. With --need or --agent it also waits until those
-servers are ready. It tells the model and the user about missing servers, and always exits with 0.`,
+		Long: `This is Claude Code's SessionStart hook, which install adds. It waits up to 2 s for that session's
+servers to list their tools. With --need or --agent it also waits until those servers are ready.
+It tells the model and the user about missing servers, and always exits with 0.
+
+With --prompt it is the UserPromptSubmit hook, which waits for nothing. It shows the user one line for
+each server that has failed, or whose tools have changed, since the last prompt.`,
 		Example: `  preheat hook claude
   preheat hook claude --need db,github --deadline 30s`,
-		Run: func(_ *cobra.Command, args []string) { a.hookClaude(o, args) },
+		Run: func(_ *cobra.Command, args []string) { a.printHookReply(a.hookClaude(o, args)) },
 	}
 	flags := claude.Flags()
 	flags.StringSliceVar(&o.need, "need", nil, "wait until the servers with these `names` are ready")
 	flags.StringVar(&o.agent, "agent", "", "wait for the servers that the agent or skill in this `file` uses")
 	flags.Var((*server.Duration)(&o.deadline), "deadline", "how long to wait in all (default: for each server, from its history)")
+	flags.BoolVar(&o.prompt, "prompt", false, "only report what has happened to the servers since the last prompt")
 	claude.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		a.hookReply(nil, err) // a typing slip in a settings file must not fail every session
+		a.printHookReply(hook.Report(nil, err)) // a typing slip in a settings file must not fail every session
 		return nil
 	})
 	command := &cobra.Command{
@@ -51,19 +55,30 @@ servers are ready. It tells the model and the user about missing servers, and al
 	return command
 }
 
-func (a *app) hookClaude(o hookOptions, args []string) {
+func (a *app) hookClaude(o hookOptions, args []string) hook.Reply {
 	began := time.Now()
-	gate := hook.Gate{Homes: []state.Dir{a.home()}, Client: hook.ReadClient(a.stdin), Need: o.need, Deadline: o.deadline}
-	_ = os.Chdir(gate.Client.Folder) // failing that, the working folder is the best guess
-	problem := gate.Configure(o.agent)
+	client := hook.ReadClient(a.stdin)
+	home := a.home()
+	if o.prompt || client.Prompting {
+		return client.News(home)
+	}
+	_ = os.Chdir(client.Folder) // failing that, the working folder is the best guess
+	gate := hook.Gate{Client: client, Need: o.need, Deadline: o.deadline}
+	problem := gate.Configure(home, o.agent)
 	if len(args) > 0 {
 		problem = errors.Join(problem, errors.New("it takes no arguments; give servers as --need a,b"))
 	}
-	a.hookReply(gate.Wait(began), problem)
+	missing := gate.Wait(began)
+	told := began
+	if len(missing) > 0 { // the next prompt need not repeat what this reply says
+		told = time.Now()
+	}
+	client.BeginNews(home, gate.Homes, told)
+	return hook.Report(missing, problem)
 }
 
-func (a *app) hookReply(missing []server.Missing, problem error) {
-	if reply, ok := hook.Tell(missing, problem); ok {
+func (a *app) printHookReply(reply hook.Reply) {
+	if reply != (hook.Reply{}) {
 		_ = printJSON(a.stdout, reply) // a client that has gone needs no reply
 	}
 }

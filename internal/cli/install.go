@@ -3,9 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
+	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/config"
@@ -15,20 +15,22 @@ import (
 )
 
 type installOptions struct {
-	selection
-	consent
-	server server.Options
-	noWarm bool
+	selection selection
+	consent   consent
+	server    server.Options
+	noWarm    bool
+	noShell   bool
 }
 
 func (a *app) installCommand() *cobra.Command {
 	var o installOptions
 	command := &cobra.Command{
 		Use:   "install",
-		Short: "Put preheat in front of each stdio server in your clients' configs",
-		Long: `Install wraps each stdio entry in preheat run, adds Claude Code's SessionStart hook, and boots each
-server once, so that even the first session has its tools. It shows the changes and asks first.
-The per-server flags go into every wrapped entry. Run it again after adding a server or moving preheat.`,
+		Short: "Put preheat in front of your clients' MCP servers",
+		Long: `Install wraps each stdio entry in your own configs, and sets up Claude Code and Codex so that servers
+from plugins and projects, remote ones and those added later are there on the first turn too.
+It then starts each server once to learn its tools. It shows all of this and asks first.
+The per-server flags apply to every server; preheat set gives flags to one.`,
 		Example: `  preheat install
   preheat install --dry-run
   preheat install --client codex --start spare --yes
@@ -40,106 +42,124 @@ The per-server flags go into every wrapped entry. Run it again after adding a se
 	flags.SortFlags = false
 	o.selection.bind(flags)
 	o.consent.bind(flags)
-	flags.BoolVar(&o.noWarm, "no-warm", false, "start no server; each learns its catalogue in its first session")
+	flags.BoolVar(&o.noWarm, "no-warm", false, "start no server; each learns its tools in its first session")
+	flags.BoolVar(&o.noShell, "no-shell", false, "leave the shell's start-up file alone, and only show the line for it")
 	o.server.Bind(flags)
 	return command
 }
 
+// setupFor reads the selected files, and returns them with the setup that they are to be changed under.
+func (a *app) setupFor(sel selection) (install.Setup, []*config.File, error) {
+	files, err := sel.files()
+	only, _ := config.ByID(sel.client) // files has refused an unknown one, and none means all
+	return install.Setup{Home: a.home(), Named: len(sel.configs) > 0, Only: only}, files, err
+}
+
 func (a *app) install(ctx context.Context, o installOptions) error {
-	files, err := o.files()
+	setup, files, err := a.setupFor(o.selection)
 	if err != nil {
 		return err
 	}
-	a.mentionProject(o.selection, files)
-	if !slices.ContainsFunc(files, func(f *config.File) bool { return len(f.Entries) > 0 || f.Err != nil }) {
+	setup.Options = o.server
+	setup.NoShell = o.noShell
+	setup.Binary, err = install.FindBinary()
+	if err != nil {
+		return err
+	}
+	plan, err := setup.Install(files)
+	if err != nil {
+		return err
+	}
+	hasEntries := slices.ContainsFunc(files, func(f *config.File) bool { return len(f.Entries) > 0 })
+	if !hasEntries && !plan.Failed() && len(plan.Changing())+len(plan.Starts) == 0 && plan.Scripts == nil {
 		fmt.Fprintln(a.stdout, "No MCP servers were found. Name a config file with -c, or include the project's with --project.")
 		return nil
 	}
-	binary, err := install.FindBinary(a.home())
-	if err != nil {
+
+	a.showRewrites(plan)
+	besides := a.showScripts(plan)
+	var jobs []warmJob
+	if !o.noWarm {
+		jobs = a.showStarts(plan)
+	}
+	if len(jobs) > 0 && len(plan.Changing())+len(besides) > 0 {
+		besides = append(besides, "start "+text.Count(len(jobs), "server"))
+	}
+	approved, err := a.approve(plan, o.consent, besides...)
+	if !approved {
 		return err
 	}
-	plan := install.Setup{Home: a.home(), Binary: binary, Options: o.server}.Install(files)
-	copies := binary.IsCopy() && slices.ContainsFunc(plan, func(r *install.Rewrite) bool { return len(r.Wrapped)+len(r.Changes) > 0 })
-	if copies {
-		fmt.Fprintf(a.stdout, "This preheat may move, so the entries use a copy at %s. Install again after an upgrade.\n\n",
-			text.Line(config.Abbreviate(binary.Path)))
-	}
-	if approved, err := a.review(plan, o.consent); !approved {
-		return err
-	}
-	if copies {
-		if err := binary.Place(); err != nil {
+	if plan.Scripts != nil {
+		err = plan.Scripts.Write()
+		if err != nil {
 			return err
 		}
 	}
 	err = a.write(plan)
-	if !o.noWarm {
-		a.warmInstalled(ctx, plan)
-	}
+	a.warmInstalled(ctx, jobs)
 	return err
 }
 
-// mentionProject names the project's files that a bare command leaves out, so that nobody takes them for done.
-func (a *app) mentionProject(sel selection, files []*config.File) {
-	if sel.configs != nil || sel.client != "" {
-		return
+// showScripts says what becomes of preheat's own scripts. It returns that as a step to approve, if no file changes with them.
+func (a *app) showScripts(plan install.Plan) (steps []string) {
+	scripts := plan.Scripts
+	if scripts == nil {
+		return nil
 	}
-	for _, path := range config.Unselected(files) {
-		fmt.Fprintf(a.stdout, "%s belongs to the project, so it is left out; --project includes it.\n\n", text.Line(config.Abbreviate(path)))
+	a.reviewLine(color.Bold, "preheat's scripts  %s", config.Abbreviate(string(scripts.Folder)))
+	if scripts.Binary.Copy {
+		a.reviewLine(color.Reset, "  This preheat may move, so they get a copy of it. Install again after an upgrade.")
+	} else {
+		a.reviewLine(color.Reset, "  They run %s, or each server by itself if that is gone.", config.Abbreviate(scripts.Binary.Path))
 	}
+	fmt.Fprintln(a.stdout)
+	if len(plan.Changing()) > 0 {
+		return nil
+	}
+	return []string{"update preheat's scripts"}
 }
 
-// warmInstalled warms the wrapped entries of the files that changed, and all others that are still cold.
-func (a *app) warmInstalled(ctx context.Context, plan []*install.Rewrite) {
+// showStarts says which servers install will start and where, and returns them: those whose entries change, and all that are still cold.
+func (a *app) showStarts(plan install.Plan) []warmJob {
 	var jobs []warmJob
-	for _, r := range plan {
-		for _, entry := range r.Wrapped {
-			if _, gone := os.Stat(entry.Project); r.Err != nil || entry.Disabled || entry.Project != "" && gone != nil {
-				continue
-			}
-			if job := warmJobFor(entry); len(r.Changes) > 0 || !a.host().IsWarm(job.server) {
-				jobs = append(jobs, job)
-			}
+	var rows []row
+	for _, start := range plan.Starts {
+		job := warmJobFor(start.Entry)
+		job.server = start.Planned(job.server)
+		switch {
+		case start.Refusal == "" && !start.Changed && a.host().IsWarm(job.server):
+		case start.Refusal != "":
+			rows = append(rows, row{"skip", start.Label(), start.Refusal})
+		default:
+			rows = append(rows, row{"start", start.Label(), whereItStarts(job)})
+			jobs = append(jobs, job)
 		}
 	}
+	if len(rows) > 0 {
+		a.reviewLine(color.Bold, "Servers to start once, so that their first session has their tools")
+		printRows(a.stdout, rows)
+		fmt.Fprintln(a.stdout)
+	}
+	return jobs
+}
+
+func (a *app) warmInstalled(ctx context.Context, jobs []warmJob) {
 	if len(jobs) == 0 {
 		return
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	fmt.Fprintln(a.stdout)
-	if failed := a.warmAll(ctx, jobs); failed > 0 {
-		fmt.Fprintf(a.stdout, "\n%s could not be warmed, and will be tried again in each session. For more, run: preheat doctor\n", text.Count(failed, "server"))
+	failed := a.warmAll(ctx, jobs)
+	if failed > 0 {
+		fmt.Fprintf(a.stdout, "\n%s could not be warmed, and will be tried again in each session. For more, run: preheat doctor\n",
+			text.Count(failed, "server"))
 	}
 }
 
-func (a *app) uninstallCommand() *cobra.Command {
-	var (
-		sel  selection
-		asks consent
-	)
-	command := &cobra.Command{
-		Use:   "uninstall",
-		Short: "Take preheat out of your clients' configs again",
-		Long: `Uninstall gives each wrapped entry its own command back and removes Claude Code's hook.
-Whatever else has changed in the files since install is kept.`,
-		Example: `  preheat uninstall
-  preheat uninstall --project --yes`,
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return a.uninstall(sel, asks) },
+func whereItStarts(job warmJob) string {
+	if job.options.Anywhere {
+		return "in an empty folder"
 	}
-	sel.bind(command.Flags())
-	asks.bind(command.Flags())
-	return command
-}
-
-func (a *app) uninstall(sel selection, asks consent) error {
-	files, err := sel.files()
-	if err != nil {
-		return err
-	}
-	a.mentionProject(sel, files)
-	hook := len(sel.configs) == 0 && (sel.client == "" || sel.client == config.ClaudeCode)
-	return a.rewrite(install.Setup{Home: a.home()}.Uninstall(files, hook), asks)
+	return "in " + config.Abbreviate(job.server.Dir)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/fatih/color"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install"
-	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -27,103 +25,122 @@ func (c *consent) bind(flags *pflag.FlagSet) {
 	flags.BoolVarP(&c.yes, "yes", "y", false, "make the changes without asking")
 }
 
-// rewrite shows planned changes, asks, and makes them. One file that fails does not stop the others.
-func (a *app) rewrite(plan []*install.Rewrite, c consent) error {
-	if approved, err := a.review(plan, c); !approved {
+// rewrite shows planned changes, asks, and makes them.
+func (a *app) rewrite(rewrites []*install.Rewrite, c consent) error {
+	plan := install.Plan{Rewrites: rewrites}
+	a.showRewrites(plan)
+	approved, err := a.approve(plan, c)
+	if !approved {
 		return err
 	}
 	return a.write(plan)
 }
 
-// review shows a plan and reports whether to go on with it, as is also the case if it changes nothing.
-func (a *app) review(plan []*install.Rewrite, c consent) (approved bool, err error) {
-	for _, r := range plan {
-		a.showRewrite(r)
+// approve reports whether to go on with a plan that has been shown, as is also the case if it changes nothing.
+// Besides names what else the command would do, in words such as "start 2 servers".
+func (a *app) approve(plan install.Plan, c consent, besides ...string) (approved bool, err error) {
+	var steps []string
+	if len(plan.Changing()) > 0 {
+		steps = append(steps, "change "+text.Count(len(plan.Changing()), "file"))
 	}
-	count := text.Count(len(changing(plan)), "file")
-	switch input, _ := a.stdin.(*os.File); {
-	case len(changing(plan)) == 0:
+	summary := strings.Join(append(steps, besides...), " and ")
+	input, _ := a.stdin.(*os.File)
+	switch {
+	case summary == "":
 		fmt.Fprintln(a.stdout, "Nothing to change.")
-		return !c.dryRun, failures(plan)
+		return !c.dryRun, outcomeOf(plan)
 	case c.dryRun:
-		fmt.Fprintf(a.stdout, "Would change %s.\n", count)
-		return false, failures(plan)
+		fmt.Fprintf(a.stdout, "Would %s.\n", summary)
+		return false, outcomeOf(plan)
 	case c.yes:
 		return true, nil
 	case input == nil || !term.IsTerminal(int(input.Fd())):
 		return false, badInput(errors.New("nothing was changed, since there is no terminal to ask on; pass --yes or --dry-run"))
 	}
-	fmt.Fprintf(a.stderr, "Change %s? [y/N] ", count)
-	answer, _ := bufio.NewReader(a.stdin).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	fmt.Fprintf(a.stderr, "%s%s? [y/N] ", strings.ToUpper(summary[:1]), summary[1:])
+	answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of input is a no
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		fmt.Fprintln(a.stdout, "Nothing was changed.")
 		return false, errUnwell
 	}
 	return true, nil
 }
 
-func (a *app) write(plan []*install.Rewrite) error {
+// write changes a plan's files. One that fails does not stop the others.
+func (a *app) write(plan install.Plan) error {
 	var written int
-	for _, r := range changing(plan) {
-		if r.Err = r.Write(a.home()); r.Err != nil {
+	var newTerminal bool
+	for _, r := range plan.Changing() {
+		r.Err = r.Write(a.home())
+		if r.Err != nil {
 			a.warnf("%v", r.Err)
 			continue
 		}
 		written++
-		for _, server := range r.Released { // its idle process could hold a port or a lock that the new one needs
+		newTerminal = newTerminal || r.NewTerminal
+		for _, spec := range r.Released { // its idle process could hold a port or a lock that the new one needs
 			keeper := a.keeper()
-			if server.Home != "" {
-				keeper.Home = state.Find(server.Home)
-			}
-			keeper.Clear(context.Background(), server, "its entry was rewritten")
+			keeper.Home = spec.StateDir(a.home())
+			spec, _ = spec.WithOverrides(a.home())
+			keeper.Clear(context.Background(), spec, "its entry was rewritten")
 		}
 	}
+	plan.SaveRecords(a.home())
 	if written > 0 {
 		fmt.Fprintf(a.stdout, "Changed %s, with backups in %s. Clients that are running need a restart.\n",
-			text.Count(written, "file"), text.Line(config.Abbreviate(a.home().Path("backups"))))
+			text.Count(written, "file"), shownPath(a.home().Path(install.BackupFolder)))
 	}
-	return failures(plan)
+	if newTerminal {
+		fmt.Fprintln(a.stdout, "Open a new terminal before you start Claude Code, so that it gets the shell prefix.")
+	}
+	return outcomeOf(plan)
 }
 
-func changing(plan []*install.Rewrite) []*install.Rewrite {
-	return slices.DeleteFunc(slices.Clone(plan), func(r *install.Rewrite) bool { return len(r.Changes) == 0 })
-}
-
-func failures(plan []*install.Rewrite) error {
-	if slices.ContainsFunc(plan, func(r *install.Rewrite) bool { return r.Err != nil }) {
+func outcomeOf(plan install.Plan) error {
+	if plan.Failed() {
 		return errUnwell
 	}
 	return nil
 }
 
+func shownPath(path string) string { return text.Line(config.Abbreviate(path)) }
+
+// reviewLine prints one line of a review, whose parts may come from anyone's config.
+func (a *app) reviewLine(style color.Attribute, format string, args ...any) {
+	indent := format[:len(format)-len(strings.TrimLeft(format, " "))]
+	line := text.Line(fmt.Sprintf(format[len(indent):], args...))
+	fmt.Fprintln(a.stdout, indent+color.New(style).Sprint(line))
+}
+
+func (a *app) showRewrites(plan install.Plan) {
+	for _, r := range plan.Rewrites {
+		if r.Err != nil {
+			a.warnf("%v", r.Err)
+		} else if len(r.Changes)+len(r.Notes) > 0 {
+			a.showRewrite(r)
+		}
+	}
+}
+
 func (a *app) showRewrite(r *install.Rewrite) {
-	if r.Err != nil {
-		a.warnf("%v", r.Err)
-		return
-	}
-	if len(r.Changes)+len(r.Notes) == 0 {
-		return
-	}
-	line := func(style color.Attribute, format string, args ...any) {
-		fmt.Fprintln(a.stdout, color.New(style).Sprint(text.Line(fmt.Sprintf(format, args...))))
-	}
-	line(color.Bold, "%s  %s", r.Title, config.Abbreviate(r.Path))
+	a.reviewLine(color.Bold, "%s  %s", r.Title, config.Abbreviate(r.Path))
 	if r.Shared && len(r.Changes) > 0 {
-		line(color.FgYellow, "  This is a project's file: everyone who shares it needs preheat while its entries are wrapped.")
+		a.reviewLine(color.FgYellow, "  This file is shared: everyone who shares it needs preheat while its entries are wrapped.")
 	}
 	for i, change := range r.Changes {
 		if i == 0 || change.Name != r.Changes[i-1].Name {
-			line(color.Reset, "  %s", change.Name)
+			a.reviewLine(color.Reset, "  %s", change.Name)
 		}
 		if change.Before != "" {
-			line(color.FgRed, "  - %s", change.Before)
+			a.reviewLine(color.FgRed, "  - %s", change.Before)
 		}
 		if change.After != "" {
-			line(color.FgGreen, "  + %s", change.After)
+			a.reviewLine(color.FgGreen, "  + %s", change.After)
 		}
 	}
 	for _, note := range r.Notes {
-		line(color.Faint, "  %s: %s", note.Name, note.Text)
+		a.reviewLine(color.Faint, "  %s: %s", note.Name, note.Text)
 	}
 	fmt.Fprintln(a.stdout)
 }

@@ -8,16 +8,20 @@ import (
 
 // checkTarget refuses a file that cannot be written, before any time goes into its content.
 func checkTarget(flag, path string) error {
-	if path == "" {
+	switch {
+	case path == "":
 		return nil
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+	case isFolder(path):
 		return fmt.Errorf("%s takes a file, and %s is a folder", flag, path)
-	}
-	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+	case !isFolder(filepath.Dir(path)):
 		return fmt.Errorf("%s %s: there is no folder %s", flag, path, filepath.Dir(path))
 	}
 	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // save writes a file that a flag may have asked for.

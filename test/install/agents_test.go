@@ -23,7 +23,7 @@ func TestRealClientsAcceptTheRewrittenFiles(t *testing.T) {
 	t.Cleanup(refuser.Close)
 	for _, c := range []struct{ program, file, config, verdict string }{
 		{"claude", ".claude.json", `{"projects": {"PROJECT": {"hasTrustDialogAccepted": true}}, "mcpServers": {"notes": {"type": "stdio", "command": %q}}}`, "Connected"},
-		{"codex", ".codex/config.toml", "[mcp_servers]\nnotes.command = %q # why\nnotes.required = true\n", "--required"},
+		{"codex", ".codex/config.toml", "[mcp_servers]\nnotes.command = %q # why\nnotes.required = true\n", "enabled"},
 		{"gemini", ".gemini/settings.json", `{"security": {"folderTrust": {"enabled": false}}, // why
 			"mcpServers": {"notes": {"command": %q, "args": []}}}`, "Connected"},
 		{"opencode", ".config/opencode/opencode.jsonc", `{"autoupdate": false, "mcp": {"notes": {"type": "local", "command": [%q,],},},}`, "connected"},
@@ -44,14 +44,13 @@ func TestRealClientsAcceptTheRewrittenFiles(t *testing.T) {
 				t.Logf("%+v", outcome)
 				return outcome.Stdout + outcome.Stderr
 			}
-			u.contains(u.run(0, "install", "--yes"), "warm  notes")
-			u.contains(list(), "preheat", "run --name notes", c.verdict)
+			testkit.Has(t, u.run(0, "install", "--yes"), "warm  notes")
+			testkit.Has(t, list(), "lib/preheat", c.verdict)
 
 			// The client may have written its file anew by now.
-			if u.run(0, "uninstall", "--yes"); strings.Contains(u.read(path), "--name") {
-				t.Errorf("after uninstall: %s", u.read(path))
-			}
-			u.contains(list(), server)
+			u.run(0, "uninstall", "--yes")
+			testkit.Lacks(t, u.read(path), "lib/preheat")
+			testkit.Has(t, list(), server)
 		})
 	}
 }

@@ -3,6 +3,9 @@ package install_test
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +21,8 @@ import (
 type user struct {
 	*testing.T
 	home, binary string
-	path         []string
+	shell        string
+	path, env    []string
 }
 
 func newUser(t *testing.T) *user {
@@ -40,6 +44,18 @@ func (u *user) put(name, content string) string {
 	return testkit.WriteProgram(u, u.at(name), content)
 }
 
+// link makes a symbolic link in the home folder, and returns its path.
+func (u *user) link(name, target string) string {
+	u.check(os.MkdirAll(filepath.Dir(u.at(name)), 0o700))
+	u.check(os.Symlink(target, u.at(name)))
+	return u.at(name)
+}
+
+func (u *user) has(name string) bool {
+	_, err := os.Lstat(u.at(name))
+	return err == nil
+}
+
 func (u *user) read(path string) string {
 	content, err := os.ReadFile(path)
 	u.check(err)
@@ -50,6 +66,7 @@ func (u *user) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = u.home
 	cmd.Env = []string{"HOME=" + u.home, "USERPROFILE=" + u.home, "APPDATA=" + u.home, "PATH=" + strings.Join(u.path, string(os.PathListSeparator))}
+	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), u.env...)
 	return cmd
 }
 
@@ -61,15 +78,6 @@ func (u *user) run(status int, args ...string) string {
 		u.Fatalf("preheat %q: %+v, want status %d", args, outcome, status)
 	}
 	return outcome.Stdout + outcome.Stderr
-}
-
-func (u *user) contains(text string, parts ...string) {
-	u.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			u.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
 }
 
 type config struct {
@@ -100,33 +108,36 @@ func (u *user) argv(path string) []string {
 
 func TestAfterInstallTheFirstSessionInANewFolderHasItsTools(t *testing.T) {
 	u := newUser(t)
-	record, server := testkit.NewRecord(t), u.put("server"+filepath.Ext(u.binary), u.read(u.binary))
-	before := configOf([]string{server, "mock", "a", "--record", record.Path}, []string{"no-such-program"})
+	record := testkit.NewRecord(t)
+	shop := filepath.Dir(u.put("shop/README", ""))
+	server := testkit.Mock(t, "a", "--record", record.Path)
+	trust := fmt.Sprintf(`{"projects": {%q: {"hasTrustDialogAccepted": true}},`, filepath.ToSlash(shop))
+	before := trust + configOf(server, []string{"no-such-program"})[1:]
 	path := u.put(".claude.json", before)
-	u.contains(u.run(0, "install", "--yes"), "Changed 2 files", "warm  a", "fail  b", "no-such-program")
-	u.contains(u.read(u.at(".claude/settings.json")), "hook claude")
-	if opening := record.Received("initialize"); len(opening) == 0 || !opening[0].Body.Get("clientInfo", "name").Is("claude-code") {
-		t.Error("it was not warmed with its client's opening")
+	testkit.Has(t, u.run(0, "install", "--yes"), "start  a", "Changed 2 files", "warm  a", "fail  b", "no-such-program")
+	testkit.Has(t, u.read(u.at(".claude/settings.json")), "hook")
+	handshakes := record.Received("initialize")
+	if len(handshakes) == 0 || !handshakes[0].Body.Get("clientInfo", "name").Is("claude-code") {
+		t.Error("it was not warmed with its client's handshake")
 	}
 
 	starts := len(record.Starts())
-	if u.contains(u.run(0, "install", "--yes"), "Nothing to change"); len(record.Starts()) != starts {
-		t.Error("a second run started a warm server")
-	}
+	testkit.Has(t, u.run(0, "install", "--yes"), "Nothing to change")
+	testkit.Equal(t, "starts after a second run", len(record.Starts()), starts)
 
-	u.check(os.Remove(server)) // so only the catalogue can answer
+	u.run(0, "set", "a", "--start", "lazy") // so only the catalogue can answer
 	cmd := u.command(u.argv(path)...)
 	cmd.Dir = t.TempDir()
 	session := testkit.Start(t, cmd)
-	session.Initialize("roots")
-	if tools := session.Tools(); len(tools) == 0 || slices.Contains(tools, "preheat_status") {
-		t.Errorf("the first list is %q", tools)
-	}
+	session.Result("initialize", string(handshakes[0].Body))
+	session.Notify("notifications/initialized", "")
+	testkit.Equal(t, "the first list", strings.Join(session.Tools(), " "), "a_query")
+	testkit.Equal(t, "starts after the list", len(record.Starts()), starts)
 	session.Close()
 
 	u.run(0, "uninstall", "--yes")
-	if _, err := os.Stat(u.at(".claude")); u.read(path) != before || err == nil {
-		t.Errorf("left behind: %s, and .claude: %v", u.read(path), err)
+	if u.read(path) != before || u.has(".claude") {
+		t.Errorf("left behind: %s, and .claude: %v", u.read(path), u.has(".claude"))
 	}
 }
 
@@ -135,7 +146,8 @@ func TestUninstallEndsAKeptProcess(t *testing.T) {
 		t.Skip("needs the keeper's Unix socket")
 	}
 	u := newUser(t)
-	state, record := string(testkit.Home(t)), testkit.NewRecord(t)
+	state := string(testkit.Home(t))
+	record := testkit.NewRecord(t)
 	path := u.put("mcp.json", configOf(testkit.Mock(t, "a", "--record", record.Path)))
 	u.run(0, "install", "--yes", "-c", path, "--home", state, "--start", "spare")
 	starts := record.Starts()
@@ -152,17 +164,36 @@ func TestNothingChangesOrStartsWithoutConsent(t *testing.T) {
 	record := testkit.NewRecord(t)
 	before := configOf(testkit.Mock(t, "a", "--record", record.Path), []string{"x\x1b[2J", "--token", "hunter2hunter2"})
 	path := u.put(".cursor/mcp.json", before)
-	diff := u.run(0, "install", "--dry-run", "--start", "lazy")
-	if u.contains(diff, "Would change 1 file", "run --name b --start lazy -- x --token [redacted]"); strings.Contains(diff, "\x1b") {
-		t.Errorf("an escape reached the terminal: %q", diff)
+	review := u.run(0, "install", "--dry-run", "--start", "lazy")
+	testkit.Has(t, review, "Would change 1 file and start 2 servers", "run --name b --start lazy", "start  a", "empty folder")
+	testkit.Lacks(t, review, "\x1b", "hunter2")
+	testkit.Has(t, u.run(2, "install"), "--yes")
+	if u.read(path) != before || u.has(".preheat") || u.has(".local") {
+		t.Errorf("something was written: %s", u.read(path))
 	}
-	u.contains(u.run(2, "install"), "--yes")
-	if _, err := os.Stat(u.at(".preheat")); u.read(path) != before || err == nil {
-		t.Errorf("something was written: %v, %s", err, u.read(path))
-	}
-	if u.run(0, "install", "--yes", "--no-warm"); u.read(path) == before || len(record.Starts()) > 0 {
+	u.run(0, "install", "--yes", "--no-warm")
+	if u.read(path) == before || len(record.Starts()) > 0 {
 		t.Errorf("--no-warm: started %v and wrote %s", record.Starts(), u.read(path))
 	}
+}
+
+func TestNothingStartsInAProjectThatItsClientDoesNotTrust(t *testing.T) {
+	u := newUser(t)
+	record := testkit.NewRecord(t)
+	servers := configOf(testkit.Mock(t, "a", "--record", record.Path))
+	u.put(".mcp.json", servers)
+	u.put(".claude.json", fmt.Sprintf(`{"projects": {%q: %s}}`, filepath.ToSlash(u.home), strings.Replace(servers, `"a"`, `"local"`, 1)))
+	testkit.Has(t, u.run(0, "install", "--yes", "--project"), "does not trust")
+	testkit.Equal(t, "starts", len(record.Starts()), 0)
+}
+
+func TestASecondInstallTurnsFlagsOff(t *testing.T) {
+	u := newUser(t)
+	path := u.put(".cursor/mcp.json", configOf([]string{"x"}))
+	u.run(0, "install", "--yes", "--no-warm", "--call-timeout", "1s", "--required")
+	testkit.Has(t, u.read(path), "--call-timeout", "--required")
+	u.run(0, "install", "--yes", "--no-warm", "--call-timeout", "0", "--required=false")
+	testkit.Lacks(t, u.read(path), "--call-timeout", "--required")
 }
 
 func TestOnATerminalItAsks(t *testing.T) {
@@ -175,65 +206,128 @@ func TestOnATerminalItAsks(t *testing.T) {
 	for _, answer := range []string{"\n", "y\n"} {
 		cmd := u.command(testkit.Program(t, "script"), "-qec", "'"+u.binary+"' install --no-warm", os.DevNull)
 		cmd.Stdin = strings.NewReader(answer)
-		u.contains(testkit.RunCommand(t, cmd).Stdout, "Change 1 file? [y/N]")
-		if changed := u.read(path) != before; changed != (answer == "y\n") {
-			t.Errorf("after %q, changed: %v", answer, changed)
-		}
+		testkit.Has(t, testkit.RunCommand(t, cmd).Stdout, "Change 1 file? [y/N]")
+		testkit.Equal(t, "changed after "+answer, u.read(path) != before, answer == "y\n")
 	}
 }
 
 func TestOnlyWhatIsSelectedIsTouched(t *testing.T) {
 	u := newUser(t)
 	before := configOf([]string{"x"})
-	cursor, kiro, project := u.put(".cursor/mcp.json", before), u.put(".kiro/settings/mcp.json", before), u.put(".mcp.json", before)
+	cursor := u.put(".cursor/mcp.json", before)
+	kiro := u.put(".kiro/settings/mcp.json", before)
+	project := u.put(".mcp.json", before)
 	changed := func(want ...bool) {
 		t.Helper()
-		if got := []bool{u.read(cursor) != before, u.read(kiro) != before, u.read(project) != before}; !slices.Equal(got, want) {
+		got := []bool{u.read(cursor) != before, u.read(kiro) != before, u.read(project) != before}
+		if !slices.Equal(got, want) {
 			t.Errorf("changed: %v, want %v", got, want)
 		}
 	}
 	u.run(0, "install", "--yes", "--no-warm", "--client", "kiro")
 	changed(false, true, false)
-	u.contains(u.run(0, "install", "--yes", "--no-warm"), ".mcp.json belongs to the project")
+	u.run(0, "install", "--yes", "--no-warm")
 	changed(true, true, false)
-	u.contains(u.run(0, "install", "--yes", "--no-warm", "--project"), "everyone who shares it")
+	testkit.Has(t, u.run(0, "install", "--yes", "--no-warm", "--project"), "everyone who shares it")
 	changed(true, true, true)
 	u.run(0, "uninstall", "--yes", "-c", cursor)
 	changed(false, true, true)
 
 	broken := u.put(".gemini/settings.json", "{\n,")
-	u.contains(u.run(1, "uninstall", "--yes", "--project"), broken+": line 2")
+	testkit.Has(t, u.run(1, "uninstall", "--yes"), broken+": line 2")
 	changed(false, false, false)
-	u.contains(u.run(2, "install", "-c", broken), broken+": line 2")
-	u.contains(u.run(2, "install", "--client", "nobody"), "claude-code")
+	testkit.Has(t, u.run(2, "install", "-c", broken), broken+": line 2")
+	testkit.Has(t, u.run(2, "install", "--client", "nobody"), "claude-code")
 }
 
-func TestThePathThatIsWrittenStaysPut(t *testing.T) {
+func TestUninstallFindsEveryFileEvenWithoutTheStateFolder(t *testing.T) {
+	u := newUser(t)
+	const before = `{"mcpServers": {"a": {"command": "x"}}}`
+	named := u.put("work/servers.json", before)
+	deleted := u.put("work/deleted.json", before)
+	u.run(0, "install", "--yes", "--no-warm", "-c", named, "-c", deleted)
+	u.check(errors.Join(os.RemoveAll(u.at(".preheat")), os.Remove(deleted)))
+	testkit.Has(t, u.run(0, "uninstall", "--yes", "--client", "cursor"), "Nothing to change")
+	u.run(0, "uninstall", "--yes")
+	testkit.Equal(t, "the file", u.read(named), before)
+}
+
+// filesIn returns the paths of the files below a folder of the home.
+func (u *user) filesIn(folder string) string {
+	var paths []string
+	_ = fs.WalkDir(os.DirFS(u.home), folder, func(path string, file fs.DirEntry, err error) error {
+		if err == nil && !file.IsDir() {
+			paths = append(paths, path)
+		}
+		return nil
+	})
+	return strings.Join(paths, " ")
+}
+
+func TestPurgeRemovesWhatPreheatStoredAndNothingElse(t *testing.T) {
+	u := newUser(t)
+	path := u.put(".cursor/mcp.json", configOf(testkit.Mock(t, "a"), []string{"no-such-program"}))
+	u.put(".preheat/notes.txt", "mine")
+	u.put(".preheat/logs/mine.log", "mine")
+	u.run(0, "install", "--yes", "--start", "spare")
+	u.run(0, "set", "a", "--idle", "1h")
+	u.run(0, "hook", "claude")
+	testkit.StartFront(t, u.command(u.binary, "serve", "-c", path)).Terminate()
+	session := testkit.Start(t, u.command(u.argv(path)...))
+	session.Initialize()
+	session.Call("a_query", "{}")
+	session.Close()
+
+	testkit.Has(t, u.run(2, "uninstall", "--yes", "--purge", "--client", "cursor"), "every client")
+	testkit.Has(t, u.run(0, "uninstall", "--dry-run", "--purge"), "Would change 1 file and remove what preheat has stored")
+	u.run(0, "uninstall", "--yes", "--purge")
+	testkit.Equal(t, "the files left", u.filesIn("."), ".cursor/mcp.json .preheat/logs/mine.log .preheat/notes.txt")
+}
+
+func TestPurgeKeepsTheBackupsOfAFileThatCannotBeRestored(t *testing.T) {
+	u := newUser(t)
+	before := configOf([]string{"x"})
+	broken := u.put(".cursor/mcp.json", before)
+	u.put(".kiro/settings/mcp.json", before)
+	u.run(0, "install", "--yes", "--no-warm")
+	shim := u.argv(broken)[0]
+	u.put(".cursor/mcp.json", u.read(broken)+",")
+	testkit.Has(t, u.run(1, "uninstall", "--yes", "--purge"), "Kept 1 backup")
+	testkit.Equal(t, "the backup", u.read(u.at(u.filesIn(".preheat"))), before)
+	testkit.Has(t, u.read(shim), "preheat")
+}
+
+func TestTheScriptsFollowABinaryThatStaysPut(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs symbolic links")
 	}
 	u := newUser(t)
-	program, path := u.read(u.binary), u.put(".cursor/mcp.json", configOf([]string{"x"}))
+	program := u.read(u.binary)
+	u.put(".cursor/mcp.json", configOf([]string{"x"}))
+	const copied = ""
 	installs := func(binary, want string) {
 		t.Helper()
 		u.binary = binary
-		if u.run(0, "install", "--yes", "--no-warm"); u.argv(path)[0] != u.at(want) || u.read(u.at(want)) != u.read(binary) {
-			t.Errorf("from %s it wrote %s, want the same program at %s", binary, u.argv(path)[0], want)
+		u.run(0, "install", "--yes", "--no-warm")
+		target, _ := os.Readlink(u.at(".local/lib/preheat/bin/preheat"))
+		if target != want || u.read(u.at(".local/lib/preheat/bin/preheat")) != program {
+			t.Errorf("from %s it linked to %q, want the same program at %q", binary, target, want)
 		}
 	}
-	u.path = []string{filepath.Dir(u.put("bin/other", ""))}
-	installs(u.put("cellar/1.0/preheat", program), "cellar/1.0/preheat")
-
-	u.check(os.Symlink(u.binary, u.at("bin/preheat")))
-	installs(u.binary, "bin/preheat")
+	u.path = []string{filepath.Dir(u.put("bin/preheat", "another version"))}
+	installs(u.put("cellar/1.0/preheat", program), u.at("cellar/1.0/preheat"))
 
 	u.check(os.Remove(u.at("bin/preheat")))
-	installs(u.put("go-build1/b001/exe/preheat", program), ".preheat/bin/preheat")
-	installs(u.put("gocache/0a/"+strings.Repeat("0a", 32)+"-d/preheat", program), ".preheat/bin/preheat")
+	installs(u.binary, u.link("bin/preheat", u.binary))
 
-	u.check(os.Symlink(u.put("node_modules/preheat/launcher.js", "#!/usr/bin/env node\n"), u.at("bin/preheat")))
-	u.put(".preheat/bin/preheat", "an older version")
-	installs(u.put("node_modules/native/preheat", program), ".preheat/bin/preheat")
+	u.check(os.Remove(u.at("bin/preheat")))
+	installs(u.put("go-build1/b001/exe/preheat", program), copied)
+	installs(u.put("gocache/0a/"+strings.Repeat("0a", 32)+"-d/preheat", program), copied)
+	installs(u.at(".local/lib/preheat/bin/preheat"), copied)
+
+	u.link("bin/preheat", u.put("node_modules/preheat/launcher.js", "#!/usr/bin/env node\n"))
+	u.put(".local/lib/preheat/bin/preheat", "an older version")
+	installs(u.put("node_modules/native/preheat", program), copied)
 }
 
 // The file is watched while install runs, which is killed as soon as each trace of its work appears.
@@ -243,27 +337,31 @@ func TestAKillLeavesTheOldFileOrTheNew(t *testing.T) {
 	path := u.put(".cursor/mcp.json", before)
 	u.run(0, "install", "--yes", "--no-warm")
 	after := u.read(path)
-	for _, trace := range []string{".preheat/backups/.*", ".preheat/backups/*.bak", ".preheat/installs/*.json", ".cursor/.*.tmp"} {
-		u.check(os.RemoveAll(u.at(".preheat")))
+	for _, trace := range []string{".preheat/backups/.*", ".preheat/backups/*.bak", ".local/lib/preheat/installs/*.json", ".cursor/.*.tmp"} {
+		u.check(errors.Join(os.RemoveAll(u.at(".preheat")), os.RemoveAll(u.at(".local"))))
 		u.put(".cursor/mcp.json", before)
 		cmd := u.command(u.binary, "install", "--yes", "--no-warm")
 		u.check(cmd.Start())
 		ended := make(chan bool, 1)
 		go func() { ended <- cmd.Wait() == nil }()
 		for len(ended) == 0 {
-			if info, err := os.Stat(path); err == nil && int(info.Size()) != len(before) && int(info.Size()) != len(after) {
+			info, err := os.Stat(path)
+			if err == nil && int(info.Size()) != len(before) && int(info.Size()) != len(after) {
 				t.Fatalf("for a moment the file had %d bytes", info.Size())
 			}
-			if found, _ := filepath.Glob(u.at(trace)); found != nil {
+			found, _ := filepath.Glob(u.at(trace))
+			if found != nil {
 				_ = cmd.Process.Kill()
 				break
 			}
 		}
 		<-ended
-		if now := u.read(path); now != before && now != after {
+		now := u.read(path)
+		if now != before && now != after {
 			t.Fatalf("killed at %s, it left %d bytes", trace, len(now))
 		}
-		if u.run(0, "uninstall", "--yes"); u.read(path) != before {
+		u.run(0, "uninstall", "--yes")
+		if u.read(path) != before {
 			t.Errorf("killed at %s, it cannot be undone", trace)
 		}
 	}
@@ -273,5 +371,5 @@ func TestAFileNamedTwiceIsChangedOnce(t *testing.T) {
 	u := newUser(t)
 	path := u.put("a.json", `{"mcpServers": {"a": {"command": "x"}}}`)
 	u.check(os.Link(path, u.at("b.json")))
-	u.contains(u.run(0, "install", "-c", "a.json", "-c", "b.json", "--yes", "--no-warm"), "Changed 1 file")
+	testkit.Has(t, u.run(0, "install", "-c", "a.json", "-c", "b.json", "--yes", "--no-warm"), "Changed 1 file")
 }

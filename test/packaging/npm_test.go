@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,7 +20,8 @@ import (
 
 // install packs the binary as if it were a release, installs that, and returns the prefix.
 func install(t *testing.T) string {
-	dist, prefix := t.TempDir(), t.TempDir()
+	dist := t.TempDir()
+	prefix := t.TempDir()
 	write(t, filepath.Join(dist, "metadata.json"), `{"version":"1.2.3"}`)
 	write(t, filepath.Join(dist, "artifacts.json"), fmt.Sprintf(
 		`[{"type":"Checksum"},{"type":"Binary","goos":%q,"goarch":%q,"path":%q}]`, runtime.GOOS, runtime.GOARCH, testkit.Binary(t)))
@@ -32,15 +34,18 @@ func install(t *testing.T) string {
 }
 
 func TestNpmPackages(t *testing.T) {
-	prefix, user := install(t), testkit.Scratch(t)
+	prefix := install(t)
+	user := testkit.Scratch(t)
 	launcher := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(prefix, "bin", "preheat"), args...)
-		cmd.Dir, cmd.Env = user, []string{"HOME=" + user, "PATH=" + filepath.Join(prefix, "bin") + ":" + os.Getenv("PATH")}
+		cmd.Dir = user
+		cmd.Env = []string{"HOME=" + user, "PATH=" + filepath.Join(prefix, "bin") + ":" + os.Getenv("PATH")}
 		return cmd
 	}
 
 	t.Run("the exit status is passed on", func(t *testing.T) {
-		if got := testkit.RunCommand(t, launcher("--no-such-flag")); got.Status != 2 {
+		got := testkit.RunCommand(t, launcher("--no-such-flag"))
+		if got.Status != 2 {
 			t.Errorf("got %+v, want status 2", got)
 		}
 	})
@@ -50,7 +55,8 @@ func TestNpmPackages(t *testing.T) {
 		client := testkit.Start(t, launcher(append([]string{"run", "--"}, testkit.Mock(t, "db", "--record", record.Path)...)...))
 		client.Initialize()
 		_ = client.Cmd.Process.Signal(syscall.SIGTERM)
-		if client.Wait(); testkit.Alive(record.Starts()[0]) {
+		client.Wait()
+		if testkit.Alive(record.Starts()[0]) {
 			t.Error("the launcher left before the server had")
 		}
 	})
@@ -66,23 +72,22 @@ func TestNpmPackages(t *testing.T) {
 			}
 		}
 		content, _ := os.ReadFile(config)
-		if err := json.Unmarshal(content, &file); err != nil {
+		err := json.Unmarshal(content, &file)
+		if err != nil {
 			t.Fatal(err)
 		}
 		entry := file.MCPServers["db"]
-		if want := filepath.Join(user, ".preheat", "bin", "preheat"); entry.Command != want {
-			t.Fatalf("the entry runs %s, want %s", entry.Command, want)
-		}
-		if err := os.RemoveAll(prefix); err != nil {
+		testkit.Equal(t, "the entry's command", entry.Command, filepath.Join(user, ".local", "lib", "preheat", "preheat"))
+		err = os.RemoveAll(prefix)
+		if err != nil {
 			t.Fatal(err)
 		}
 		shim := exec.Command(entry.Command, entry.Args...)
 		shim.Env = []string{"HOME=" + user, "PATH=" + user} // without Node
 		client := testkit.Start(t, shim)
 		client.Initialize()
-		if got := testkit.Text(client.Call("db_query", `{"echo":"hello"}`)); !strings.Contains(got, "hello") {
-			t.Errorf("the call returned %q", got)
-		}
+		testkit.Has(t, testkit.Text(client.Call("db_query", `{"echo":"hello"}`)), "hello")
+		testkit.Lacks(t, testkit.Text(client.Call("db_query", `{"pid":true}`)), strconv.Itoa(shim.Process.Pid)) // so the copy runs it
 	})
 }
 
@@ -97,7 +102,8 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(content), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 }

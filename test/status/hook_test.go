@@ -25,12 +25,14 @@ func runHook(t *testing.T, h state.Dir, client int, args ...string) (reply hookR
 		".claude.json": `{"mcpServers": {"db": {"command": "preheat", "args": ["run", "--name", "db", "--", "db"]}, "plain": {"command": "plain"}}}`,
 		"agent.md":     "---\nname: books\ntools: Read, mcp__db__db_query\n---\n",
 	} {
-		if err := os.WriteFile(filepath.Join(user, name), []byte(content), 0o600); err != nil {
+		err := os.WriteFile(filepath.Join(user, name), []byte(content), 0o600)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	command := testkit.Command(t, h, append([]string{"hook", "claude"}, args...)...)
-	command.Env = append(command.Env, "HOME="+user, "USERPROFILE="+user, "CLAUDE_CONFIG_DIR=", "CLAUDE_PROJECT_DIR="+user, "CLAUDE_PID="+strconv.Itoa(client))
+	command.Env = append(command.Env, "HOME="+user, "USERPROFILE="+user, "CLAUDE_CONFIG_DIR=", "CLAUDE_CODE_SHELL_PREFIX=",
+		"CLAUDE_PROJECT_DIR="+user, "CLAUDE_PID="+strconv.Itoa(client))
 	command.Stdin = strings.NewReader(`{"session_id":"this-test","hook_event_name":"SessionStart","source":"startup"}`)
 	out := testkit.RunCommand(t, command)
 	if out.Status != 0 || out.Stderr != "" || out.Stdout != "" && json.Unmarshal([]byte(out.Stdout), &reply) != nil {
@@ -47,9 +49,7 @@ func TestHookWaitsForANeededServer(t *testing.T) {
 	c.Tools()
 	mustMatch(t, runHook(t, h, os.Getpid(), "--need", "db").SystemMessage, `"db" \(ready\): Claude Code has not taken in its tools`)
 	c.Tools() // in place of the stand-in
-	if reply := runHook(t, h, os.Getpid(), "--need", "db"); reply != (hookReply{}) {
-		t.Errorf("the hook said %+v", reply)
-	}
+	testkit.Equal(t, "the reply", runHook(t, h, os.Getpid(), "--need", "db"), hookReply{})
 }
 
 func TestHookNamesWhatIsMissing(t *testing.T) {
@@ -64,12 +64,25 @@ func TestHookNamesWhatIsMissing(t *testing.T) {
 	mustMatch(t, reply.SystemMessage, `"db" \(starting\): its tools are not listed yet`)
 	mustMatch(t, reply.HookSpecificOutput.HookEventName+reply.HookSpecificOutput.AdditionalContext, `\ASessionStart`, `"db" \(starting\)`, `do not guess`)
 	mustMatch(t, runHook(t, h, os.Getpid(), "--agent", "agent.md", "--deadline", "50ms").SystemMessage, `"db" \(starting\): deadline of 50 ms passed`)
-	if reply := runHook(t, h, os.Getppid(), "--deadline", "50ms"); reply != (hookReply{}) {
-		t.Errorf("another client was told %+v", reply)
-	}
+	mustMatch(t, runHook(t, h, os.Getppid(), "--deadline", "50ms").SystemMessage, `"db" \(stopped\): Claude Code has not started it yet`)
 }
 
-func TestHookNamesAShimThatItsClientHasNotGreeted(t *testing.T) {
+func TestTheNextPromptShowsAFailureOnceAndOnlyToThePerson(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	runHook(t, h, os.Getpid(), "--deadline", "1ms")
+	testkit.Equal(t, "the reply while all is well", runHook(t, h, os.Getpid(), "--prompt"), hookReply{})
+
+	shim(t, h, "db", nil, "--exit", "3").Initialize()
+	awaitStatus(t, h, "the failure", func(r report) bool { return len(r.Failures) == 1 && r.Failures[0].State == "failed" })
+	testkit.Equal(t, "the reply to another client", runHook(t, h, os.Getppid(), "--prompt"), hookReply{})
+	reply := runHook(t, h, os.Getpid(), "--prompt")
+	mustMatch(t, reply.SystemMessage, `\Apreheat: db has failed: .*status 3.*\z`)
+	testkit.Equal(t, "the model's part", reply.HookSpecificOutput.AdditionalContext, "")
+	testkit.Equal(t, "the reply after that", runHook(t, h, os.Getpid(), "--prompt"), hookReply{})
+}
+
+func TestHookNamesAShimThatHasHadNoHandshake(t *testing.T) {
 	t.Parallel()
 	h := testkit.Home(t)
 	shim(t, h, "db", nil)

@@ -4,27 +4,23 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config"
-	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/config/install"
+	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-// Configure fills the gate from Claude Code's config files for the working folder, and from an
-// agent's definition if one is named. A project's files are read too, since nothing in them is run.
+// Configure fills the gate with the servers that the session starts, going by the client's config files for the
+// working folder and by its command line, and with those of an agent's definition if one is named.
 // The gate can be used whatever the error: it waits for as much as could be learned.
-func (g *Gate) Configure(agent string) error {
-	claude, err := config.ByID(config.ClaudeCode)
-	if err != nil {
-		return err
-	}
-	var entries []config.Entry
-	for _, file := range config.Find(claude, true) {
-		entries = append(entries, file.Entries...) // the client reports a broken file itself
-	}
-	entries = config.Effective(entries)
+func (g *Gate) Configure(home state.Dir, agent string) error {
+	g.Homes = []state.Dir{home}
+	folder, _ := os.Getwd() // without one, only the user's own servers are found
+	entries := config.Session(claude(), folder, argumentsOf(g.Client.PID))
 	var problems []error
 	if agent != "" {
 		var configured []string
@@ -32,7 +28,9 @@ func (g *Gate) Configure(agent string) error {
 			configured = append(configured, entry.Name)
 		}
 		need, inline, err := config.AgentServers(agent, configured)
-		g.Need, entries, problems = append(g.Need, need...), append(entries, inline...), append(problems, err)
+		g.Need = append(g.Need, need...)
+		entries = append(entries, inline...)
+		problems = append(problems, err)
 	}
 	for i, name := range g.Need {
 		g.Need[i] = strings.TrimSpace(name)
@@ -40,41 +38,35 @@ func (g *Gate) Configure(agent string) error {
 	slices.Sort(g.Need)
 	g.Need = slices.DeleteFunc(slices.Compact(g.Need), func(name string) bool { return name == "" })
 	for _, entry := range entries {
-		problems = append(problems, g.expect(entry))
+		problems = append(problems, g.expect(entry, home))
 	}
 	return errors.Join(problems...)
 }
 
-func (g *Gate) expect(entry config.Entry) error {
-	server, err := entry.Server()
+// expect adds one of the session's entries to what the gate waits for, if it runs through preheat.
+func (g *Gate) expect(entry config.Entry, home state.Dir) error {
+	spec, err := entry.Server()
+	_, off := spec.WithOverrides(home)
+	prefixed := entry.Transport == config.Stdio && script.IsPrefix(os.Getenv(script.PrefixVariable))
 	needed := slices.Index(g.Need, entry.Name)
 	switch {
-	case err == nil && config.IsGateway(server.Command):
+	case err == nil && config.IsGateway(spec.Command):
 		g.Gateways = append(g.Gateways, entry.Name)
-	case err == nil && entry.Shim != nil:
-		name := cmp.Or(entry.Shim.Name, server.Name) // rows go by the shim's name, which need not be its key
-		if g.Shims = append(g.Shims, name); needed >= 0 {
+	case err == nil && !off && (entry.Shim != nil || prefixed && !install.StartsPreheat(spec.Command)):
+		name := cmp.Or(spec.Name, entry.Name) // rows go by the shim's name, which need not be its key
+		g.Shims = append(g.Shims, name)
+		if needed >= 0 {
 			g.Need[needed] = name
 		}
 	case needed >= 0:
 		g.Need = slices.Delete(g.Need, needed, needed+1)
 		return cmp.Or(err, fmt.Errorf("cannot wait for %q, which does not run through preheat", entry.Name))
 	default:
+		g.Remote = g.Remote || entry.Transport != config.Stdio
 		return nil
 	}
-	if h := homeOf(server); !slices.Contains(g.Homes, h) {
-		g.Homes = append(g.Homes, h)
+	if !slices.Contains(g.Homes, spec.StateDir(home)) {
+		g.Homes = append(g.Homes, spec.StateDir(home))
 	}
 	return nil
-}
-
-// homeOf returns the state folder that an entry's preheat will use.
-func homeOf(s server.Spec) state.Dir {
-	var given string
-	for _, variable := range s.Env {
-		if value, ok := strings.CutPrefix(variable, state.Variable+"="); ok {
-			given = value
-		}
-	}
-	return state.Find(cmp.Or(s.Home, given))
 }

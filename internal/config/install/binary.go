@@ -2,7 +2,6 @@ package install
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -11,41 +10,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/preheat-mcp/preheat/internal/config"
-	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/config/install/script"
 )
 
-// A Binary is the preheat that config files are to name.
+// A Binary is the preheat that the scripts are to run.
 type Binary struct {
 	Path   string
-	OnPath bool   // a bare "preheat" will start one too
-	source string // the running binary, if Path is to hold a copy of it
+	Copy   bool // it may move or vanish, so the [Folder] gets a copy of it rather than a link
+	OnPath bool // a bare "preheat" will start it too
 }
 
-// FindBinary picks a path that survives an upgrade: the one on PATH, with its symbolic links unresolved, or else
-// that of the running binary. Where neither is a native program that stays put, it is that of a copy under h.
-func FindBinary(h state.Dir) (Binary, error) {
+// FindBinary picks a path that survives an upgrade: the one on PATH, with its symbolic links unresolved,
+// or else that of the running binary.
+func FindBinary() (Binary, error) {
 	running, err := os.Executable()
 	if err != nil {
 		return Binary{}, err
 	}
-	var found string
-	if path, err := exec.LookPath("preheat"); err == nil {
-		found, _ = filepath.Abs(path)
+	binary := Binary{Path: running, Copy: isFleeting(running) || !script.Supported}
+	found, err := exec.LookPath("preheat")
+	if err == nil {
+		found, err = filepath.Abs(found)
 	}
-	// npx and `npm run` lend a folder to PATH that later shells will not have.
-	binary := Binary{OnPath: found != "" && !isFleeting(found)}
 	switch {
-	case binary.OnPath && isNative(found) && !isFleeting(resolved(found)):
-		binary.Path = found
-	case !binary.OnPath && !isFleeting(running) && config.IsPreheat(running):
-		binary.Path = running
-	case h == "":
-		return binary, state.ErrNone
-	default:
-		binary.Path, binary.source = h.Path("bin", "preheat"), running
-		if runtime.GOOS == "windows" {
-			binary.Path += ".exe"
+	case err != nil || isFleeting(found): // npx and `npm run` lend a folder to PATH that later shells will not have
+	case !isNative(found):
+		binary.OnPath = true
+	case sameContent(found, running): // another version may not know the flags that this one writes
+		binary.OnPath = true
+		if script.Supported && !isFleeting(resolved(found)) {
+			binary.Path = found
+			binary.Copy = false
 		}
 	}
 	return binary, nil
@@ -59,7 +54,7 @@ func isFleeting(path string) bool {
 	})
 }
 
-// isNative tells a program from a launcher script, which would cost each start more than all of preheat does.
+// isNative tells a program from npm's launcher, which would cost each start more than all of preheat does.
 func isNative(path string) bool {
 	if runtime.GOOS == "windows" {
 		return strings.EqualFold(filepath.Ext(path), ".exe")
@@ -74,40 +69,16 @@ func isNative(path string) bool {
 	return err == nil && string(start[:]) != "#!"
 }
 
-// IsCopy reports whether Path is preheat's own copy of the running binary, which [Binary.Place] makes.
-func (b Binary) IsCopy() bool { return b.source != "" }
-
-// Place makes or refreshes the copy.
-func (b Binary) Place() error {
-	program, err := os.ReadFile(b.source)
-	if err != nil {
-		return err
+func sameContent(a, b string) bool {
+	if resolved(a) == resolved(b) {
+		return exists(a)
 	}
-	if placed, _ := os.ReadFile(b.Path); bytes.Equal(placed, program) {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(b.Path), 0o700); err != nil {
-		return err
-	}
-	return state.Replace(b.Path, program, 0o700, func(file *os.File) error {
-		if runtime.GOOS == "windows" { // it lets a running program be renamed, but not replaced
-			_ = os.Rename(b.Path, b.Path+".old")
-		}
-		return file.Sync()
-	})
+	content, err := os.ReadFile(a)
+	return err == nil && holds(b, content)
 }
 
-// isTracked reports whether git tracks a file, or the one it links to. Without git to ask, being in a work tree counts.
-func isTracked(path string) bool {
-	return slices.ContainsFunc(slices.Compact([]string{path, resolved(path)}), func(path string) bool {
-		dir := filepath.Dir(path)
-		if !exists(filepath.Join(config.RepositoryRoot(dir), ".git")) {
-			return false
-		}
-		// A stranger's repository could name a program to run as its file monitor.
-		err := exec.Command("git", "-C", dir, "-c", "core.fsmonitor=false", "--literal-pathspecs",
-			"ls-files", "--error-unmatch", "--", filepath.Base(path)).Run()
-		exit, answered := errors.AsType[*exec.ExitError](err)
-		return !answered || exit.ExitCode() != 1
-	})
+// holds reports whether the file at path has just this content.
+func holds(path string, content []byte) bool {
+	now, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(now, content)
 }

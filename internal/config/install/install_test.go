@@ -6,13 +6,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/document"
+	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
 // A failer is what *testing.T and *rapid.T share.
@@ -27,11 +31,16 @@ func scratch(t testing.TB) Setup {
 	t.Chdir(dir)
 	for name, value := range map[string]string{
 		"HOME": dir, "USERPROFILE": dir, "APPDATA": dir, "XDG_CONFIG_HOME": "", "CLAUDE_CONFIG_DIR": "", "CODEX_HOME": "",
-		"GEMINI_CLI_HOME": "", "MCP_TIMEOUT": "", "GOOSE_ALLOWLIST": "",
+		"GEMINI_CLI_HOME": "", "MCP_TIMEOUT": "", "GOOSE_ALLOWLIST": "", "SHELL": "/bin/bash", "ZDOTDIR": "",
+		script.PrefixVariable: "", state.Variable: "",
 	} {
 		t.Setenv(name, value)
 	}
-	return Setup{Home: state.Dir(filepath.Join(dir, ".preheat")), Binary: Binary{Path: "/bin/preheat", OnPath: true}, system: dir}
+	for _, sw := range claudeSwitches {
+		t.Setenv(sw.variable, "") // so that it is put back
+		check(t, os.Unsetenv(sw.variable))
+	}
+	return Setup{Home: state.Dir(filepath.Join(dir, ".preheat")), Binary: Binary{Path: put(t, filepath.Join(dir, "bin", "preheat"), "the binary"), Copy: !script.Supported, OnPath: true}, system: dir}
 }
 
 func check(t failer, err error) {
@@ -55,9 +64,12 @@ func content(t failer, path string) string {
 	return string(raw)
 }
 
+// expect checks a file's content, in which SHIM stands for the program that entries name.
 func expect(t failer, path, want string) {
 	t.Helper()
-	if got := content(t, path); got != want {
+	want = strings.ReplaceAll(want, `"SHIM"`, document.Quote(FindFolder().shim()))
+	got := content(t, path)
+	if got != want {
 		t.Fatalf("%s holds\n%s\nwant\n%s", path, got, want)
 	}
 }
@@ -70,41 +82,80 @@ func open(t failer, path string) []*config.File {
 }
 
 // carryOut writes a plan and returns its notes.
-func carryOut(t failer, s Setup, plan []*Rewrite) (notes string) {
+func carryOut(t failer, s Setup, plan Plan) (notes string) {
 	t.Helper()
-	for _, r := range plan {
-		check(t, r.Err)
-		if notes += fmt.Sprint(r.Notes); len(r.Changes) > 0 {
-			check(t, r.Write(s.Home))
-		}
+	if plan.Scripts != nil {
+		check(t, plan.Scripts.Write())
 	}
+	for _, r := range plan.Rewrites {
+		check(t, r.Err)
+		notes += fmt.Sprint(r.Notes)
+	}
+	for _, r := range plan.Changing() {
+		check(t, r.Write(s.Home))
+	}
+	plan.SaveRecords(s.Home)
 	return notes
 }
 
-func install(t failer, s Setup, path string) (notes string) {
+// selected returns what -c selects, or without a path what a bare command does.
+func selected(t failer, s *Setup, paths []string) []*config.File {
 	t.Helper()
-	return carryOut(t, s, s.Install(open(t, path)))
+	s.Named = len(paths) > 0
+	if s.Named {
+		return open(t, paths[0])
+	}
+	return config.Find(s.Only, false)
 }
 
-func uninstall(t failer, s Setup, path string) (notes string) {
+func planInstall(t failer, s Setup, path ...string) Plan {
 	t.Helper()
-	return carryOut(t, s, s.Uninstall(open(t, path), false))
+	files := selected(t, &s, path)
+	plan, err := s.Install(files)
+	check(t, err)
+	return plan
 }
+
+func install(t failer, s Setup, path ...string) (notes string) {
+	t.Helper()
+	return carryOut(t, s, planInstall(t, s, path...))
+}
+
+func uninstall(t failer, s Setup, path ...string) (notes string) {
+	t.Helper()
+	files := selected(t, &s, path)
+	plan := s.Uninstall(files)
+	defer s.Finish(plan)
+	return carryOut(t, s, plan)
+}
+
+func needScripts(t *testing.T) {
+	t.Helper()
+	err := script.CanPrefix("")
+	if err != nil {
+		t.Skip(err)
+	}
+}
+
+// chosenFlags is how the flags that install chooses for a file of no known client are written in a list.
+const chosenFlags = `"--start", "auto", "--chosen", "start"`
 
 var examples = []struct{ name, before, after string }{
 	{"a.yaml", "extensions:\n  a:\n    cmd: x\n    args:\n      - # why\n        a long one,\n        folded\n      - |\n        block\n  b: {cmd: x, args: [&y y, 'two\n    lines']}\n",
-		"extensions:\n  a:\n    cmd: \"/bin/preheat\"\n    args:\n      - \"run\"\n      - \"--name\"\n      - \"a\"\n      - \"--\"\n      - x\n      - # why\n        a long one,\n        folded\n      - |\n        block\n" +
-			"  b: {cmd: \"/bin/preheat\", args: [\"run\", \"--name\", \"b\", \"--\", x, &y y, 'two\n    lines']}\n"},
+		"extensions:\n  a:\n    cmd: \"SHIM\"\n    args:\n      - \"run\"\n      - \"--name\"\n      - \"a\"\n      - " + strings.ReplaceAll(chosenFlags, ", ", "\n      - ") +
+			"\n      - \"--\"\n      - x\n      - # why\n        a long one,\n        folded\n      - |\n        block\n" +
+			"  b: {cmd: \"SHIM\", args: [\"run\", \"--name\", \"b\", " + chosenFlags + ", \"--\", x, &y y, 'two\n    lines']}\n"},
 	{"a.json", `{"mcpServers":{"a":{"command":"x"},"b":{"args":null,"command":"\u0079"}}}`,
-		`{"mcpServers":{"a":{"command":"/bin/preheat", "args": ["run", "--name", "a", "--", "x"]},"b":{"args":["run", "--name", "b", "--", "\u0079"],"command":"/bin/preheat"}}}`},
+		`{"mcpServers":{"a":{"command":"SHIM", "args": ["run", "--name", "a", ` + chosenFlags + `, "--", "x"]},` +
+			`"b":{"args":["run", "--name", "b", ` + chosenFlags + `, "--", "\u0079"],"command":"SHIM"}}}`},
 	{"a.json", "{\"servers\": {\"a\": {\r\n\t\"command\": \"x\", // why\r\n\t\"args\": [\r\n\t\t// first\r\n\t\t8,\r\n\t],\r\n}}}",
-		"{\"servers\": {\"a\": {\r\n\t\"command\": \"/bin/preheat\", // why\r\n\t\"args\": [\r\n\t\t\"run\", \"--name\", \"a\", \"--\", \"x\",\r\n\t\t// first\r\n\t\t8,\r\n\t],\r\n}}}"},
+		"{\"servers\": {\"a\": {\r\n\t\"command\": \"SHIM\", // why\r\n\t\"args\": [\r\n\t\t\"run\", \"--name\", \"a\", " + chosenFlags +
+			", \"--\", \"x\",\r\n\t\t// first\r\n\t\t8,\r\n\t],\r\n}}}"},
 	{"opencode.json", `{"mcp": {"a": {"command": ["x", "{env:Y}"], "timeout": 5000}}}`,
-		`{"mcp": {"a": {"command": ["/bin/preheat", "run", "--name", "a", "--stand-in", "4.5s", "--", "x", "{env:Y}"], "timeout": 5000}}}`},
-	{"a.toml", "[mcp_servers]\n a.command = 'C:\\x' # why\n a.required = true\n a.startup_timeout_sec = 45",
-		"[mcp_servers]\n a.command = \"/bin/preheat\" # why\n a.args = [\"run\", \"--name\", \"a\", \"--stand-in\", \"43s\", \"--required\", \"--\", 'C:\\x']\n a.required = true\n a.startup_timeout_sec = 45"},
-	{"a.yaml", "extensions:\n  a:\n    cmd: x\n    args:\n    - y # why\n  b:\n    args: # none\n    cmd: ${X}\n",
-		"extensions:\n  a:\n    cmd: \"/bin/preheat\"\n    args:\n    - \"run\"\n    - \"--name\"\n    - \"a\"\n    - \"--\"\n    - x\n    - y # why\n  b:\n    args: [\"run\", \"--name\", \"b\", \"--\", \"${X}\"] # none\n    cmd: \"/bin/preheat\"\n"},
+		`{"mcp": {"a": {"command": ["SHIM", "run", "--name", "a", "--stand-in", "4.5s", "--start", "auto", ` +
+			`"--client", "opencode", "--chosen", "stand-in,start", "--", "x", "{env:Y}"], "timeout": 5000}}}`},
+	{"a.yaml", "extensions:\n  b:\n    args: # none\n    cmd: ${X}\n",
+		"extensions:\n  b:\n    args: [\"run\", \"--name\", \"b\", " + chosenFlags + ", \"--\", \"${X}\"] # none\n    cmd: \"SHIM\"\n"},
 }
 
 func TestEntriesAreWrappedInTheirFilesOwnStyle(t *testing.T) {
@@ -117,23 +168,31 @@ func TestEntriesAreWrappedInTheirFilesOwnStyle(t *testing.T) {
 	}
 }
 
-func TestASecondRunMendsThePathAndAddsFlags(t *testing.T) {
+func TestASecondRunMendsThePathAndChangesFlags(t *testing.T) {
 	s := scratch(t)
-	s.Options = server.Options{Deny: []string{"rm*"}}
-	install(t, s, put(t, "a.json", `{"mcpServers": {"a": {"command": "x", "args": []},
-		"far": {"command": "/old/preheat", "args": ["run", "--deny=rm*", "--url", "http://far"]}}}`))
-	s.Binary.Path, s.Options = "/new/preheat", server.Options{}
+	s.Options = options(t, "--deny rm* --call-timeout 1s --required")
+	install(t, s, put(t, "a.json", `{"mcpServers": {"a": {"command": "/old/preheat", "args": ["run", "x"]},
+		"far": {"command": "/old/preheat", "args": ["run", "--header", "A: b", "--url", "http://far"]}}}`))
+	s.Home += "2"
+	s.Options = options(t, "--start spare --call-timeout 0 --required=false")
 	install(t, s, "a.json")
-	expect(t, "a.json", `{"mcpServers": {"a": {"command": "/new/preheat", "args": ["run", "--name", "a", "--deny", "rm*", "--", "x"]},
-		"far": {"command": "/new/preheat", "args": ["run", "--deny=rm*", "--url", "http://far"]}}}`)
-
-	s.Home, s.Options = s.Home+"2", server.Options{Start: server.Spare}
-	install(t, s, "a.json")
-	for _, e := range open(t, "a.json")[0].Entries {
-		if shim := e.Shim; shim.Start != server.Spare || shim.Home != string(s.Home) || shim.Permits("rmdir") {
+	entries := open(t, "a.json")[0].Entries
+	for _, e := range entries {
+		flags := strings.Join(e.Shim.Options.Args(), " ")
+		if flags != "--start spare --deny rm*" || e.Shim.Home != string(s.Home) || e.Shim.Wrapping.Chosen != nil {
 			t.Errorf("%s has %q", e.Name, e.Argv)
 		}
 	}
+	if entries[0].Argv[0] != FindFolder().shim() || !slices.Contains(entries[0].Argv, "--") || len(entries[1].Shim.Headers) != 1 {
+		t.Errorf("the file holds %s", content(t, "a.json"))
+	}
+}
+
+func options(t *testing.T, line string) server.Options {
+	t.Helper()
+	parsed, err := server.ParseOptions(strings.Fields(line))
+	check(t, err)
+	return parsed
 }
 
 func TestUninstallKeepsWhatChangedSince(t *testing.T) {
@@ -189,8 +248,10 @@ func TestSomeEntriesAreLeftAloneWithAReason(t *testing.T) {
 		{".gemini/settings.json", `{"tools": {"sandbox": "docker"}, "mcpServers": {"a": {"command": "x"}}}`, "sandbox"},
 		{"a.yaml", "extensions:\n  a: {cmd: x, args: &shared [y]}", "anchor"},
 		{"a.yaml", "GOOSE_ALLOWLIST: http://list\nextensions:\n  a: {cmd: x}", "GOOSE_ALLOWLIST"},
+		{"a.yaml", "extensions:\n  a: {cmd: npx, args: [oven]}", "malware"},
 	} {
-		if notes := install(t, s, put(t, c[0], c[1])); !strings.Contains(notes, c[2]) {
+		notes := install(t, s, put(t, c[0], c[1]))
+		if !strings.Contains(notes, c[2]) {
 			t.Errorf("%s: noted %s, want %q", c[1], notes, c[2])
 		}
 		expect(t, c[0], c[1])
@@ -236,25 +297,22 @@ func TestARuleOnACommandIsNeverDodgedOrTrippedOver(t *testing.T) {
 	put(t, "etc/codex/requirements.toml", "[mcp_servers]\na.identity.command = 'x'\nb.identity.command.executable = 'z'")
 	for range 2 { // it unwraps them, and then leaves them
 		install(t, s, ".codex/config.toml")
-		expect(t, ".codex/config.toml", codex)
+		expect(t, ".codex/config.toml", turnWaitLine("5000")+codex)
 	}
 }
 
 func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
-	if _, err := exec.LookPath("git"); err != nil {
-		t.Skip("needs git")
-	}
+	testkit.Program(t, "git")
 	s := scratch(t)
 	s.Home += "-elsewhere"
 	const plain = `{"mcpServers": {"a": {"command": "x"}}}`
-	tracked, loose := put(t, "p/.cursor/mcp.json", plain), put(t, "p/.roo/mcp.json", plain)
+	tracked := put(t, "p/.cursor/mcp.json", plain)
+	loose := put(t, "p/.roo/mcp.json", plain)
 	check(t, exec.Command("git", "init", "p").Run())
 	check(t, exec.Command("git", "-C", "p", "add", ".cursor").Run())
 
 	s.Binary.OnPath = false
-	if notes := install(t, s, tracked); !strings.Contains(notes, "PATH") {
-		t.Errorf("noted %s", notes)
-	}
+	testkit.Has(t, install(t, s, tracked), "PATH")
 	expect(t, tracked, plain)
 
 	s.Binary.OnPath = true
@@ -263,24 +321,61 @@ func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
 	expect(t, tracked, ownPath)
 
 	install(t, s, put(t, tracked, plain))
-	expect(t, tracked, `{"mcpServers": {"a": {"command": "preheat", "args": ["run", "--name", "a", "--", "x"]}}}`)
-	if install(t, s, loose); !strings.Contains(content(t, loose), "/bin/preheat") {
-		t.Errorf("the untracked file holds %s", content(t, loose))
-	}
+	const bare = `{"mcpServers": {"a": {"command": "preheat", "args": ["run", "--name", "a", "--start", "auto", "--client", "cursor", "--chosen", "start", "--", "x"]}}}`
+	expect(t, tracked, bare)
+	install(t, s, loose)
+	testkit.Has(t, content(t, loose), document.Quote(FindFolder().shim()))
 	check(t, exec.Command("git", "-C", "p", "add", ".roo").Run())
 	install(t, s, loose)
-	expect(t, loose, content(t, tracked))
+	expect(t, loose, strings.Replace(bare, "cursor", "roo", 1))
 }
 
-func TestTheDiffHoldsNoSecret(t *testing.T) {
+func TestAUsersFileThatTravelsIsWrappedOnlyIfItIsNamed(t *testing.T) {
+	needScripts(t)
 	s := scratch(t)
-	plan := s.Install(open(t, put(t, "a.json", `{"mcpServers": {"a": {"command": "x", "env": {"API_KEY": "hunter2-env"}, "args": [
-		"hunter2-env", "--token", "hunter2-flag", "--password=hunter2-\"joined", "postgres://me:hunter2-url@db", "https://x?key=hunter2-query",
-		"-e", "DB_SECRET=hunter2-docker", "--header", "Authorization: Bearer hunter2-header", "{\"apiKey\": \"hunter2-json\"}", "plain"]},
-		"b": {"command": "y --api-key hunter2-line plain"}}}`)))
-	if diff := fmt.Sprint(plan[0].Changes); strings.Contains(diff, "hunter2") || strings.Count(diff, "plain") != 4 {
-		t.Errorf("the diff is %s", diff)
+	synced := put(t, "Dropbox/cursor/mcp.json", oneServer)
+	check(t, os.Symlink("Dropbox/cursor", ".cursor"))
+	testkit.Has(t, install(t, s), "synced", "name it with -c")
+	expect(t, synced, oneServer)
+
+	put(t, synced, `{"mcpServers": {"a": {"command": "/old/preheat", "args": ["run", "--", "x"]}}}`)
+	testkit.Has(t, install(t, s), "unwrapped")
+	testkit.Lacks(t, content(t, synced), "preheat")
+
+	install(t, s, ".cursor/mcp.json")
+	install(t, s)
+	testkit.Has(t, content(t, synced), `"command": "preheat"`)
+}
+
+func TestTheReviewShowsOnlyWhatChanges(t *testing.T) {
+	s := scratch(t)
+	s.Options = options(t, "--start lazy")
+	plan := planInstall(t, s, put(t, "a.json", `{"mcpServers": {"a": {"command": "x", "args": ["-p", "hunter2", "me:hunter2@tcp(db)/shop"]},
+		"b": {"command": "y hunter2"},
+		"c": {"command": "preheat", "args": ["run", "--on-failure", "curl hooks/hunter2", "--start", "spare", "--", "x", "hunter2"]},
+		"d": {"command": "preheat", "args": ["run", "--name", "d", "--header", "X-Id: hunter2", "--url", "http://far/hunter2"]}}}`))
+	shown := fmt.Sprint(plan.Rewrites[0].Changes)
+	testkit.Has(t, shown, "run --name a --start lazy", "--start spare")
+	testkit.Lacks(t, shown, "hunter2")
+}
+
+func TestOnlyWhatItsClientWouldStartIsStarted(t *testing.T) {
+	s := scratch(t)
+	local := func(project string, trusted bool) string {
+		dir := filepath.Dir(put(t, filepath.Join(s.system, project, "README"), ""))
+		return fmt.Sprintf(`%q: {"hasTrustDialogAccepted": %v, "mcpServers": {%q: {"command": "x"}}}`, filepath.ToSlash(dir), trusted, project)
 	}
+	put(t, ".claude.json", `{"mcpServers": {"mine": {"command": "x"}, "banned": {"command": "y"}, "off": {"command": "z"}},
+		"projects": {`+local("shop", true)+", "+local("cloned", false)+`}}`)
+	put(t, ".claude/settings.json", `{"deniedMcpServers": [{"serverCommand": ["y"]}]}`)
+	check(t, server.Overrides{{Name: "off", Off: new(true)}}.Save(s.Home))
+	var started []string
+	for _, start := range planInstall(t, s).Starts {
+		if start.Refusal == "" {
+			started = append(started, start.Entry.Name)
+		}
+	}
+	testkit.Equal(t, "started", strings.Join(started, " "), "mine shop")
 }
 
 func TestTimeoutsGoWhereEachClientReadsThem(t *testing.T) {
@@ -304,7 +399,8 @@ func TestTimeoutsGoWhereEachClientReadsThem(t *testing.T) {
 	} {
 		s := scratch(t)
 		e := open(t, put(t, c.path, c.before))[0].Entries[0]
-		if notes := carryOut(t, s, s.SetTimeouts([]Timeouts{{e, c.start, c.call}})); !strings.Contains(notes, c.note) {
+		notes := carryOut(t, s, Plan{Rewrites: s.SetTimeouts([]Timeouts{{e, c.start, c.call}})})
+		if !strings.Contains(notes, c.note) {
 			t.Errorf("%s: noted %s, want %q", c.path, notes, c.note)
 		}
 		expect(t, c.path, c.after)
@@ -312,25 +408,8 @@ func TestTimeoutsGoWhereEachClientReadsThem(t *testing.T) {
 
 	s := scratch(t)
 	e := open(t, put(t, "a.json", usual(`"command": "x"`)))[0].Entries[0]
-	if err := s.SetTimeouts([]Timeouts{{e, second, second}})[0].Err; err == nil || !strings.Contains(err.Error(), "--client") {
+	err := s.SetTimeouts([]Timeouts{{e, second, second}})[0].Err
+	if err == nil || !strings.Contains(err.Error(), "--client") {
 		t.Errorf("for a file of unknown units: %v", err)
-	}
-}
-
-func TestShortAndUnnamedSecretsAreMaskedToo(t *testing.T) {
-	for line, want := range map[string]string{
-		"--password|pw|--no-auth|--read-only":                     "--password [redacted] --no-auth --read-only",
-		"Server=db;Password=pw;User=me":                           "Server=db;Password=[redacted];User=me",
-		"-c|x --token t --port 80":                                "-c 'x --token [redacted] --port 80'",
-		`{"db":{"apiKey":"k"}}`:                                   `'{"db":{"apiKey":"[redacted]"}}'`,
-		"ghp_abcdefghijklmnop|sk-proj-abc-def-ghi":                "[redacted] [redacted]",
-		"https://h/s/ZGVmZ2hpamtsbW5v/mcp":                        "https://h/s/[redacted]/mcp",
-		"-k|3f2b8c1e-9d4a-4e7b-8a6c-1f0e2d3c4b5a":                 "-k [redacted]",
-		"@modelcontextprotocol/server-sequential-thinking@2026.1": "@modelcontextprotocol/server-sequential-thinking@2026.1",
-		"--key|${KEY}|--key=${input:key}":                         "--key ${KEY} --key=${input:key}",
-	} {
-		if got := masked(strings.Split(line, "|"), nil); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
 	}
 }

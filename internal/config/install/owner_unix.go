@@ -8,14 +8,12 @@ import (
 	"syscall"
 )
 
-// keepOwner gives file the owner and group of the file that it replaces, if there is one.
+// keepOwner gives file the owner and group of the file that it replaces.
 func keepOwner(file *os.File, old fs.FileInfo) error {
-	if old == nil {
-		return nil
-	}
 	owner := old.Sys().(*syscall.Stat_t)
-	if err := file.Chown(int(owner.Uid), int(owner.Gid)); err != nil && int(owner.Uid) != os.Geteuid() {
-		return err
+	err := file.Chown(int(owner.Uid), int(owner.Gid))
+	if int(owner.Uid) == os.Geteuid() {
+		return nil // a group that the user is not in cannot be kept, and editors lose it too
 	}
-	return nil // a group that the user is not in cannot be kept, and editors lose it too
+	return err
 }

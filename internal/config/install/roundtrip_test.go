@@ -1,8 +1,10 @@
 package install
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,7 +39,8 @@ func (t typist) shuffled(parts ...string) []string {
 func (t typist) bracket(pair string, parts []string, gaps ...string) string {
 	text := pair[:1] + t.pick(gaps...)
 	for i, part := range parts {
-		if text += part + t.pick(gaps...); i < len(parts)-1 || t.pick("", ",") == "," {
+		text += part + t.pick(gaps...)
+		if i < len(parts)-1 || t.pick("", ",") == "," {
 			text += "," + t.pick(gaps...)
 		}
 	}
@@ -45,7 +48,8 @@ func (t typist) bracket(pair string, parts []string, gaps ...string) string {
 }
 
 func (t typist) word(spellings ...string) string {
-	if word := t.pick(append(spellings, "")...); word != "" {
+	word := t.pick(append(spellings, "")...)
+	if word != "" {
 		return word
 	}
 	return document.Quote("w" + rapid.StringN(0, 6, -1).Draw(t.T, ""))
@@ -70,7 +74,8 @@ func (t typist) toml() string {
 	var dotted, tables string
 	t.some(3, func(i int) string {
 		args := "args=" + t.bracket("[]", t.some(3, word), "", " ", "\n  ", " # ], \n")
-		pairs, name := t.shuffled("command = "+word(0), t.pick("", args), t.pick("", "required = true")), fmt.Sprintf(`"é %d"`, i)
+		pairs := t.shuffled("command = "+word(0), t.pick("", args), t.pick("", "required = true"))
+		name := fmt.Sprintf(`"é %d"`, i)
 		switch t.pick("inline", "dotted", "table") {
 		case "inline":
 			dotted += name + " = {" + t.pick("", " ") + strings.Join(pairs, t.pick(",", " , ")) + t.pick("", " ") + "}\n"
@@ -87,7 +92,8 @@ func (t typist) toml() string {
 func (t typist) yaml() string {
 	word := func(int) string { return t.word("npx", "é x", `'it''s'`, "-y", "8") }
 	entries := t.some(3, func(i int) string {
-		flow, name := "args: "+t.bracket("[]", t.some(3, word), "", " ", "\n        ", " # ], \n        "), fmt.Sprintf("name: é %d", i)
+		flow := "args: " + t.bracket("[]", t.some(3, word), "", " ", "\n        ", " # ], \n        ")
+		name := fmt.Sprintf("name: é %d", i)
 		if t.pick("", "flow") != "" {
 			return "  - " + t.bracket("{}", t.shuffled(name, "command: "+word(0), t.pick("", flow, "args: ~")), "", " ", "\n      ")
 		}
@@ -120,18 +126,24 @@ func remember(text string, syntax document.Syntax, id string) (*memory, error) {
 		return nil, err
 	}
 	client, _ := config.ByID(id)
-	return &memory{(&config.File{Client: client}).With(doc), loadRecord("", "")}, nil
+	return &memory{(&config.File{Client: client}).With(doc), newRecord()}, nil
 }
 
 func (m *memory) text() string { return string(m.file.Document.Bytes()) }
 
 func (m *memory) change(change func(*draft)) error {
-	r := Setup{}.plan(m.file, func(d *draft) {
+	r := Setup{}.planFile(m.file, func(d *draft) {
 		d.record = m.record
 		change(d)
 	})
 	if r.Err != nil {
 		return r.Err
+	}
+	for path, content := range r.launchers {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o700))
+		if err != nil {
+			return err
+		}
 	}
 	doc, err := document.Parse(r.after, m.file.Document.Syntax)
 	if err == nil {
@@ -143,15 +155,20 @@ func (m *memory) change(change func(*draft)) error {
 // commands returns what each entry starts in the end, and how many do it through preheat.
 func (m *memory) commands() (lines [][]string, wrapped int) {
 	for _, e := range m.file.Entries {
-		if lines = append(lines, e.Argv); e.Shim != nil {
-			lines[len(lines)-1], wrapped = e.Shim.Command, wrapped+1
+		line := e.Argv
+		if e.Shim != nil {
+			line = e.Shim.Command
+			wrapped++
 		}
+		lines = append(lines, line)
 	}
 	return lines, wrapped
 }
 
 func TestInstallThenUninstallGivesTheSameBytes(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
+	scratch(t)
+	seed := flag.Lookup("rapid.seed")
+	if seed.Value.String() == "0" {
 		check(t, seed.Value.Set("1"))
 	}
 	for syntax, write := range []func(typist) string{document.JSON: typist.json, document.TOML: typist.toml, document.YAML: typist.yaml} {
@@ -162,23 +179,28 @@ func TestInstallThenUninstallGivesTheSameBytes(t *testing.T) {
 			original, _ := m.commands()
 			step := func(change func(*draft), wantWrapped int) string {
 				err := m.change(change)
-				if lines, wrapped := m.commands(); err != nil || wrapped != wantWrapped || !slices.EqualFunc(lines, original, slices.Equal) {
+				lines, wrapped := m.commands()
+				if err != nil || wrapped != wantWrapped || !slices.EqualFunc(lines, original, slices.Equal) {
 					t.Fatalf("%s\nbecame\n%s\n%v", before, m.text(), err)
 				}
 				return m.text()
 			}
-			s := Setup{Binary: Binary{Path: "/bin/preheat"}}
-			if first, second := step(s.wrapAll, len(original)), step(s.wrapAll, len(original)); first != second {
+			var s Setup
+			first := step(s.wrapAll, len(original))
+			second := step(s.wrapAll, len(original))
+			if first != second {
 				t.Fatalf("a second run made\n%s\nof\n%s", second, first)
 			}
-			s.Binary.Path, s.Options.Start = `C:\moved "here"\preheat`, server.StartMode(typist{t}.pick("", "lazy"))
+			s.Home = `C:\moved "here"`
+			s.Options.Start = server.StartMode(typist{t}.pick("", "lazy"))
 			step(s.wrapAll, len(original))
 
 			forgotten := rapid.Bool().Draw(t, "forgotten")
 			if forgotten {
 				clear(m.record.Entries)
 			}
-			if after := step(unwrapAll, 0); !forgotten && after != before {
+			after := step(unwrapAll, 0)
+			if !forgotten && after != before {
 				t.Fatalf("%q\ncame back as\n%q", before, after)
 			}
 		})
@@ -190,16 +212,19 @@ func FuzzRoundTrip(f *testing.F) {
 	for _, c := range examples {
 		f.Add(uint8(slices.Index([]string{".json", ".toml", ".yaml"}, filepath.Ext(c.name))), c.before)
 	}
+	f.Add(uint8(document.TOML), "[mcp_servers]\n a.command = 'C:\\x' # why\n a.required = true")
+	f.Setenv("HOME", f.TempDir())
 	f.Fuzz(func(t *testing.T, syntax uint8, before string) {
 		m, err := remember(before, document.Syntax(syntax%3), []string{"cursor", "codex", "goose"}[syntax%3])
 		if err != nil || slices.ContainsFunc(m.file.Entries, func(e config.Entry) bool { return config.Runs(e.Argv, "run") }) {
 			return
 		}
-		if m.change(Setup{Binary: Binary{Path: "/bin/preheat"}}.wrapAll) != nil {
+		if m.change(Setup{}.wrapAll) != nil {
 			return
 		}
 		wrapped := m.text()
-		if err := m.change(unwrapAll); err != nil || m.text() != before {
+		err = m.change(unwrapAll)
+		if err != nil || m.text() != before {
 			t.Fatalf("%q\nbecame\n%q\nand then\n%q, %v", before, wrapped, m.text(), err)
 		}
 	})

@@ -2,6 +2,7 @@ package install
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -27,34 +28,46 @@ func (s Setup) SetTimeouts(wanted []Timeouts) []*Rewrite {
 		if slices.ContainsFunc(rewrites, func(r *Rewrite) bool { return r.Path == file.Path }) {
 			continue
 		}
-		if file.Guessed {
-			err := fmt.Errorf("%s: clients whose files look alike count timeouts in different units; name this one with --client", file.Path)
-			rewrites = append(rewrites, &Rewrite{Path: file.Path, Title: file.Client.Name, Err: err})
-			continue
-		}
-		rewrites = append(rewrites, s.plan(file, func(d *draft) {
-			for _, e := range d.file.Entries {
-				same := func(t Timeouts) bool { return t.Entry.File == file && entryKey(t.Entry) == entryKey(e) }
-				if i := slices.IndexFunc(wanted, same); i >= 0 && e.Err == nil {
-					d.setTimeouts(e, wanted[i].Start, wanted[i].Call)
-				}
-			}
-		}))
+		rewrites = append(rewrites, s.planTimeouts(file, wanted))
 	}
 	return rewrites
 }
 
+func (s Setup) planTimeouts(file *config.File, wanted []Timeouts) *Rewrite {
+	r := &Rewrite{Path: file.Path, Title: file.Client.Name}
+	if file.Guessed {
+		r.refuse(errors.New("clients whose files look alike count timeouts in different units; name this one with --client"))
+		return r
+	}
+	return s.planFile(file, func(d *draft) {
+		for _, e := range d.file.Entries {
+			index := slices.IndexFunc(wanted, func(t Timeouts) bool { return t.Entry.File == file && entryKey(t.Entry) == entryKey(e) })
+			switch {
+			case index < 0 || e.Err != nil:
+			case e.Scope == config.Plugin:
+				d.leave(e, obstacle(e))
+			default:
+				d.setTimeouts(e, wanted[index].Start, wanted[index].Call)
+			}
+		}
+	})
+}
+
 func (d *draft) setTimeouts(e config.Entry, start, call time.Duration) {
 	startKey, callKey := e.TimeoutKeys()
+	oneKey := startKey.Key == callKey.Key && !startKey.Unconfirmed && !callKey.Unconfirmed
 	var startSet, callSet bool
-	if startKey.Key == callKey.Key && !startKey.Unconfirmed && !callKey.Unconfirmed {
-		both := max(cmp.Or(start, e.StartTimeout()), cmp.Or(call, e.CallTimeout(), e.StartTimeout()))
-		if start+call > 0 && d.setKey(e, startKey, both, max(e.StartTimeout(), e.CallTimeout())) {
-			start, startSet, callSet = both, true, true
-		}
-	} else {
+	switch {
+	case !oneKey:
 		startSet = d.setKey(e, startKey, start, e.StartTimeout())
 		callSet = d.setKey(e, callKey, call, e.CallTimeout())
+	case start+call > 0:
+		both := max(cmp.Or(start, e.StartTimeout()), cmp.Or(call, e.CallTimeout(), e.StartTimeout()))
+		startSet = d.setKey(e, startKey, both, max(e.StartTimeout(), e.CallTimeout()))
+		callSet = startSet
+		if startSet {
+			start = both
+		}
 	}
 	if !startSet {
 		d.suggest(e, "start", startKey, start)
@@ -65,7 +78,7 @@ func (d *draft) setTimeouts(e config.Entry, start, call time.Duration) {
 	if e.Shim == nil || !editable(e) {
 		return
 	}
-	shim := e.Shim.Spec
+	shim := *e.Shim
 	if startSet {
 		shim.StandIn = standIn(start)
 	} else {
@@ -74,7 +87,7 @@ func (d *draft) setTimeouts(e config.Entry, start, call time.Duration) {
 	if !callSet {
 		shim.CallTimeout = cmp.Or(call, shim.CallTimeout)
 	}
-	d.rewrap(e, e.Shim.Binary, shim)
+	d.setShim(e, shim)
 }
 
 // setKey reports whether the client's own key will hold the limit.
@@ -91,10 +104,12 @@ func (d *draft) setKey(e config.Entry, t config.Timeout, limit, current time.Dur
 		return false
 	}
 	change := Change{Name: label(e), After: t.Key + ": " + value}
-	if old := e.Node.Get(t.Key); old.Kind() != document.Null {
+	old := e.Node.Get(t.Key)
+	if old.Kind() != document.Null {
 		change.Before = t.Key + ": " + old.Text()
 	}
-	d.edit, d.Changes = append(d.edit, edit...), append(d.Changes, change)
+	d.edit = append(d.edit, edit...)
+	d.Changes = append(d.Changes, change)
 	return true
 }
 
@@ -114,7 +129,7 @@ func (d *draft) suggest(e config.Entry, boundary string, t config.Timeout, limit
 	default:
 		return
 	}
-	d.Notes = append(d.Notes, Note{label(e), text})
+	d.note(label(e), text)
 }
 
 // inUnits rounds up to a whole number, which every client takes.

@@ -1,163 +1,67 @@
 package install
 
 import (
-	"cmp"
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/document"
+	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-// Install plans to wrap the files' stdio entries in `preheat run`, and to add Claude Code's hook if it has any.
-func (s Setup) Install(files []*config.File) []*Rewrite {
-	var rewrites []*Rewrite
-	var hooked bool
-	for _, file := range files {
-		r := s.plan(file, s.wrapAll)
-		rewrites = append(rewrites, r)
-		gateway := slices.ContainsFunc(file.Entries, func(e config.Entry) bool { return config.IsGateway(e.Argv) })
-		hooked = hooked || (len(r.Wrapped) > 0 || gateway) && readByClaude(file)
-	}
-	if hooked {
-		rewrites = append(rewrites, s.planHook(s.addHook))
-	}
-	return rewrites
-}
+// An entry is wrapped in one of two ways. As a rule its command becomes preheat, and its old command moves
+// into the arguments, after preheat's own. For a client that merges entries key by key, the command
+// becomes a launcher script and the arguments stay, since another file may replace either alone.
 
-func (s Setup) wrapAll(d *draft) {
-	policy := config.PolicyOf(d.file, s.system)
-	portable := d.file.Scope != config.User && isTracked(d.file.Path)
-	d.Shared = d.Shared || portable
-	for _, e := range d.file.Entries {
-		rule, named := policy.Covers(e)
-		if named && e.Shim != nil && editable(e) { // the rule came after the entry was wrapped
-			d.unwrap(e)
-			d.Notes = append(d.Notes, Note{label(e), "unwrapped: " + rule})
-			continue
-		}
-		reason := cmp.Or(obstacle(e), rule)
-		if portable {
-			reason = cmp.Or(reason, s.needsPath(e))
-		}
-		if reason != "" {
-			d.leave(e, reason)
-			continue
-		}
-		binary, shim := s.shimFor(e, portable)
-		if e.Shim == nil {
-			d.wrap(e, binary, shim)
-		} else {
-			d.rewrap(e, binary, shim)
-		}
-		if slices.Equal(d.want[e.Node], e.Argv) {
-			d.Notes = append(d.Notes, Note{label(e), "already runs through preheat"})
-		}
-	}
-}
-
-// obstacle returns why an entry must stay as it is, or "".
-func obstacle(e config.Entry) string {
+// setShim makes an entry run through shim, whether or not it is wrapped already.
+func (d *draft) setShim(e config.Entry, shim config.Shim) {
 	switch {
-	case e.Err != nil:
-		return fault(e)
-	case e.Transport != config.Stdio:
-		return "it is remote"
-	case e.Disabled && e.Shim == nil:
-		return "it is disabled"
-	case config.IsGateway(e.Argv):
-		return "it is preheat's own gateway"
-	case e.Shim == nil && config.Runs(e.Argv, "run"):
-		return "it already starts preheat, in a way of its own"
-	case !editable(e):
-		return notEditable
+	case shim.Launcher != "":
+		d.setLauncher(e, shim)
+	case e.Shim == nil:
+		d.wrap(e, shim)
+	default:
+		d.rewrap(e, shim)
 	}
-	return e.Confined()
 }
 
-// needsPath returns why the bare name, which is all that a tracked file may hold, would not find preheat, or "".
-func (s Setup) needsPath(e config.Entry) string {
-	const bare = "git tracks this file, so it can only name preheat without a path"
-	switch {
-	case !s.Binary.OnPath:
-		return bare + "; put preheat on your PATH first"
-	case e.SetsVariable("PATH") && e.Shim == nil:
-		return bare + ", and this entry has a PATH of its own"
+// headLength returns how many words at the start of an entry's command line are preheat's.
+// A launcher only takes the place of the first word, so it counts for none.
+func headLength(e config.Entry) int {
+	if e.Shim == nil || e.Shim.Launcher != "" {
+		return 0
 	}
-	return ""
+	return len(e.Argv) - len(e.Shim.Command)
 }
-
-const notEditable = "its command is written with a YAML anchor, a tag or a block of text"
 
 // editable reports whether the words that wrapping or unwrapping moves can be changed in place.
 func editable(e config.Entry) bool {
-	var moved int
-	if e.Shim != nil {
-		moved = len(e.Argv) - len(e.Shim.Command)
-	}
-	return e.Command.HeadEditable(moved) && e.Args.HeadEditable(moved)
+	return e.Command.HeadEditable(headLength(e)) && e.Args.HeadEditable(headLength(e))
 }
 
-// fault words a broken entry's error for a place that already names the file and the server.
-func fault(e config.Entry) string { return fmt.Sprintf("line %d: %v", e.Line(), e.Cause()) }
-
-// shimFor returns the binary and the flags that an entry is to run with. A portable one names no personal path.
-func (s Setup) shimFor(e config.Entry, portable bool) (binary string, shim server.Spec) {
-	shim.Name = e.Name
-	if e.Shim != nil {
-		shim = e.Shim.Spec
-	}
-	limit := e.StartTimeout()
-	if shim.StandIn == 0 || limit > 0 && shim.StandIn >= limit {
-		shim.StandIn = standIn(limit)
-	}
-	shim.Options = s.Options.Over(shim.Options)
-	shim.Required = shim.Required || e.Required
-	if portable {
-		if filepath.IsAbs(shim.Home) { // from before git tracked the file
-			shim.Home = ""
-		}
-		return "preheat", shim
-	}
-	shim.Home = cmp.Or(s.homeFlag(), shim.Home)
-	if e.SetsVariable("HOME") || e.SetsVariable("USERPROFILE") { // the shim would look for its folder there
-		shim.Home = cmp.Or(shim.Home, string(s.Home))
-	}
-	return s.Binary.Path, shim
-}
-
-// standIn returns a time just under a client's start timeout, so that preheat answers before the client gives up.
-func standIn(limit time.Duration) time.Duration {
-	return (limit - min(limit/10, 2*time.Second)).Truncate(time.Millisecond)
-}
-
-// homeFlag returns the state folder unless it is the default. It must be spelled out, since clients drop variables.
-func (s Setup) homeFlag() string {
-	if user, err := os.UserHomeDir(); err == nil && s.Home == state.Dir(filepath.Join(user, ".preheat")) {
-		return ""
-	}
-	return string(s.Home)
-}
-
-// runArgs returns the arguments that come between preheat and the server's command.
-func runArgs(shim server.Spec) []string {
-	args := []string{"run", "--name", shim.Name}
+// runFlags returns the flags of `preheat run` that install may write.
+func runFlags(shim server.Spec) []string {
+	flags := []string{"--name", shim.Name}
 	if shim.Home != "" {
-		args = append(args, "--home", shim.Home)
+		flags = append(flags, "--home", shim.Home)
 	}
-	if shim.URL != "" {
-		args = append(args, "--url", shim.URL)
-		for _, header := range shim.Headers {
-			args = append(args, "--header", header.Name+": "+header.Value)
-		}
-		return append(args, shim.Args()...)
+	return slices.Concat(flags, shim.Options.Args(), shim.Wrapping.Args())
+}
+
+// head returns the words that come before the server's command.
+func head(shim config.Shim) []string {
+	words := append([]string{shim.Binary, "run"}, runFlags(shim.Spec)...)
+	if shim.URL == "" {
+		return append(words, "--")
 	}
-	return append(append(args, shim.Args()...), "--")
+	words = append(words, "--url", shim.URL)
+	for _, header := range shim.Headers {
+		words = append(words, "--header", header.Name+": "+header.Value)
+	}
+	return words
 }
 
 func quoted(words []string) []string {
@@ -168,47 +72,120 @@ func quoted(words []string) []string {
 	return literals
 }
 
-func (d *draft) wrap(e config.Entry, binary string, shim server.Spec) {
-	doc, head := d.doc, append([]string{binary}, runArgs(shim)...)
-	argv := slices.Concat(head, e.Argv)
+func (d *draft) wrap(e config.Entry, shim config.Shim) {
+	doc := d.doc
+	words := head(shim)
+	argv := slices.Concat(words, e.Argv)
 	if e.Command.Kind() == document.List {
-		d.setArgv(e, argv, doc.SetHead(e.Command, 0, quoted(head)...))
+		d.setArgv(e, argv, &shim, doc.SetHead(e.Command, 0, quoted(words)...))
 		return
 	}
 	// The command moves as it is written, so that it can move back.
 	var was original
-	args := append(quoted(head[1:]), doc.Literal(e.Command))
-	if source := doc.Source(e.Command); source != doc.Literal(e.Command) {
-		was.Command, was.Source = e.Argv[0], source
+	args := append(quoted(words[1:]), doc.Literal(e.Command))
+	if doc.Source(e.Command) != doc.Literal(e.Command) {
+		was = original{Command: e.Argv[0], Source: doc.Source(e.Command)}
 	}
-	edit := doc.Replace(e.Command, document.Quote(binary))
+	edit := doc.Replace(e.Command, document.Quote(shim.Binary))
 	switch {
 	case e.Args == nil:
-		was.NoArgs, edit = true, append(edit, doc.InsertAfter(e.Command, "args", document.ListOf(args...))...)
+		was.NoArgs = true
+		edit = append(edit, doc.InsertAfter(e.Command, "args", document.ListOf(args...))...)
 	case e.Args.Kind() == document.Null:
-		was.Null, edit = new(doc.Source(e.Args)), append(edit, doc.Replace(e.Args, document.ListOf(args...))...)
+		was.Null = new(doc.Source(e.Args))
+		edit = append(edit, doc.Replace(e.Args, document.ListOf(args...))...)
 	default:
 		edit = append(edit, doc.SetHead(e.Args, 0, args...)...)
 	}
 	d.record.keep(e, was)
-	d.setArgv(e, argv, edit)
+	d.setArgv(e, argv, &shim, edit)
 }
 
 // rewrap gives a wrapped entry another binary or other flags. What is already right stays as written.
-func (d *draft) rewrap(e config.Entry, binary string, shim server.Spec) {
-	count := len(e.Argv) - len(e.Shim.Command) // the binary and its flags
-	head := append([]string{binary}, runArgs(shim)...)
-	if slices.Equal(head[1:], runArgs(e.Shim.Spec)) {
-		head, count = head[:1], 1
+func (d *draft) rewrap(e config.Entry, shim config.Shim) {
+	words := head(shim)
+	count := headLength(e)
+	// Without preheat, the script finds the server's command by the "--" before it.
+	delimited := shim.URL != "" || e.Argv[count-1] == "--"
+	if delimited && slices.Equal(words[1:], head(*e.Shim)[1:]) {
+		words = words[:1]
+		count = 1
 	}
+	literals := quoted(words)
 	var edit document.Edit
-	literals := quoted(head)
-	if e.Command.Kind() != document.List {
-		if edit = d.doc.Replace(e.Command, literals[0]); count > 1 {
-			edit = append(edit, d.doc.SetHead(e.Args, count-1, literals[1:]...)...)
-		}
-	} else {
+	switch {
+	case e.Command.Kind() == document.List:
 		edit = d.doc.SetHead(e.Command, count, literals...)
+	case count == 1:
+		edit = d.doc.Replace(e.Command, literals[0])
+	default:
+		edit = append(d.doc.Replace(e.Command, literals[0]), d.doc.SetHead(e.Args, count-1, literals[1:]...)...)
 	}
-	d.setArgv(e, slices.Concat(head, e.Argv[count:]), edit)
+	d.setArgv(e, slices.Concat(words, e.Argv[count:]), &shim, edit)
+}
+
+// setLauncher makes an entry's command a launcher. Its name follows from its content, so a client that is
+// still running keeps the launcher that it knows, and entries of one name in several files do not collide.
+func (d *draft) setLauncher(e config.Entry, shim config.Shim) {
+	program := shim.Command[0]
+	words := append(head(shim), program)
+	const longestName = 40
+	name := text.Identifier(shim.Name)
+	name = name[:min(len(name), longestName)] + "-" + server.Digest(words...)[:8]
+	shim.Launcher = filepath.Join(FindFolder().launchers(), name)
+	d.launchers[shim.Launcher] = script.Launcher(words)
+
+	source, edit := d.strip(e)
+	d.record.keep(e, original{Command: program, Source: source})
+	edit = append(edit, d.doc.Replace(e.Command, document.Quote(shim.Launcher))...)
+	d.setArgv(e, append([]string{shim.Launcher}, shim.Command[1:]...), &shim, edit)
+}
+
+const lostLauncher = "its launcher is gone; the backups of this file hold its own command"
+
+// isLauncher reports whether a command is one of install's launchers, whether or not that is still there.
+func isLauncher(command string) bool {
+	return strings.HasPrefix(command, FindFolder().launchers()+string(filepath.Separator))
+}
+
+// unwrap gives an entry its own command back.
+func (d *draft) unwrap(e config.Entry) {
+	if e.Command.Kind() == document.List {
+		d.record.take(e)
+		d.setArgv(e, e.Shim.Command, nil, d.doc.SetHead(e.Command, headLength(e)))
+		return
+	}
+	source, edit := d.strip(e)
+	d.setArgv(e, e.Shim.Command, nil, append(edit, d.doc.Replace(e.Command, source)...))
+}
+
+// strip returns how the server's own program was spelled, and the edit that leaves only the server's own arguments.
+func (d *draft) strip(e config.Entry) (source string, args document.Edit) {
+	doc := d.doc
+	was := d.record.take(e)
+	count := headLength(e)
+	switch {
+	case e.Shim == nil:
+		source = doc.Source(e.Command)
+	case was.Command == e.Shim.Command[0]:
+		source = was.Source
+	case count == 0:
+		source = document.Quote(e.Shim.Command[0])
+	default:
+		source = doc.Literal(e.Args.Items()[count-1])
+	}
+	if count == 0 {
+		return source, nil
+	}
+	switch {
+	case len(e.Shim.Command) > 1:
+	case was.NoArgs:
+		args = doc.Remove(e.Launch, e.Args)
+	case was.Null != nil:
+		args = doc.Replace(e.Args, *was.Null)
+	}
+	if args == nil {
+		args = doc.SetHead(e.Args, count)
+	}
+	return source, args
 }

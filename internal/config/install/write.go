@@ -8,135 +8,175 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-const (
-	backupsKept = 5 // of each file
-	attempts    = 5
-)
+// writeAttempts bounds how often a change is planned anew for a file that its client keeps saving.
+const writeAttempts = 5
 
 var errRewritten = errors.New("another program changed it meanwhile, so it was left as it is; run the command again")
 
 // checkWritable turns a plan that could not be carried out into an error, before anyone is asked about it.
-func (r *Rewrite) checkWritable() *Rewrite {
+func (r *Rewrite) checkWritable() {
 	if len(r.Changes) == 0 {
-		return r
+		return
 	}
-	switch info, err := os.Stat(r.Path); {
-	case err != nil && exists(r.Path):
-		r.Err = fmt.Errorf("%s: it links to a file that does not exist", r.Path)
-	case err == nil && !info.Mode().IsRegular():
-		r.Err = fmt.Errorf("%s: it is not a regular file", r.Path)
-	case err == nil && info.Mode()&0o200 == 0:
-		r.Err = fmt.Errorf("%s: it is read-only; make it writable, or change it where it comes from", r.Path)
-	default:
-		return r
+	err := whyUnwritable(r.Path)
+	if err != nil {
+		r.refuse(err)
 	}
-	r.Changes, r.Wrapped = nil, nil
-	return r
 }
 
-// Write makes the change, after saving a private copy of the file under h.
+func whyUnwritable(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil && exists(path):
+		return errors.New("it links to a file that does not exist")
+	case err == nil && !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case err == nil && info.Mode()&0o200 == 0:
+		return errors.New("it is read-only; make it writable, or change it where it comes from")
+	}
+	return nil
+}
+
+// Write makes the change, after saving a private copy of the file in the state folder.
 //
 // Clients rewrite their files while they run. If one has done so since the plan was made, the plan is
 // made again from the new content, and carried out if it comes to the same changes.
-func (r *Rewrite) Write(h state.Dir) error {
+func (r *Rewrite) Write(home state.Dir) error {
 	plan := r
-	for range attempts {
-		err := plan.write(h)
+	for range writeAttempts {
+		err := plan.write(home)
 		if !errors.Is(err, errRewritten) {
 			return err
 		}
-		if plan = r.again(); plan.Err != nil || !slices.Equal(plan.Changes, r.Changes) {
+		plan = r.again()
+		same := slices.Equal(plan.Changes, r.Changes) && slices.EqualFunc(plan.commands, r.commands, slices.Equal)
+		if plan.Err != nil || !same {
 			break
 		}
 	}
 	return fmt.Errorf("%s: %w", r.Path, errRewritten)
 }
 
-func (r *Rewrite) write(h state.Dir) error {
-	if err := r.unchanged(); err != nil {
+func (r *Rewrite) write(home state.Dir) error {
+	err := r.checkUnchanged()
+	if err != nil {
 		return err
 	}
-	if err := r.backUp(h); err != nil {
+	err = backUp(home, r.Path, r.before)
+	if err != nil {
 		return fmt.Errorf("%s: no backup could be made: %w", r.Path, err)
 	}
+	for path, content := range r.launchers {
+		err = writeProgram(path, content)
+		if err != nil {
+			return err
+		}
+	}
 	// Should this process end or the write fail, the record must cover the old content as well as the new.
-	if err := loadRecord(h, r.Path).with(r.record).save(h, r.Path); err != nil {
+	err = loadRecord(home, r.Path).with(r.record).save(home, r.Path)
+	if err != nil {
 		return err
 	}
-	if err := r.replace(); err != nil {
+	err = r.replace()
+	if err != nil {
 		return err
 	}
-	return r.record.save(h, r.Path)
+	return r.record.save(home, r.Path)
 }
 
-func (r *Rewrite) unchanged() error {
+func (r *Rewrite) checkUnchanged() error {
 	now, err := config.ReadBytes(r.Path)
-	switch gone := errors.Is(err, fs.ErrNotExist); {
-	case err != nil && !gone:
+	gone := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !gone {
 		return err
-	case gone != (r.before == nil) || !bytes.Equal(now, r.before):
+	}
+	if gone != (r.before == nil) || !bytes.Equal(now, r.before) {
 		return errRewritten
 	}
 	return nil
 }
 
-// replace swaps the file behind any symbolic links for one with the new content, and the same mode and owner.
+// replace gives the file behind any symbolic links the new content, with the same mode and owner.
 func (r *Rewrite) replace() error {
 	target := resolved(r.Path)
-	dir := filepath.Dir(target)
-	if r.after == nil {
+	if r.deletes {
 		err := os.Remove(target)
 		if r.dropFolder {
-			_ = os.Remove(dir) // fails, as it should, if anything else is there by now
+			_ = os.Remove(filepath.Dir(target)) // fails, as it should, if anything else is there by now
 		}
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+	sibling, err := writeSibling(target, r.after)
+	defer os.Remove(sibling)
+	if err != nil {
+		return fmt.Errorf("write %s: %w", target, err)
 	}
-	mode := fs.FileMode(0o600)
-	info, err := os.Stat(target)
-	if err == nil {
-		mode = info.Mode().Perm()
+	if r.before != nil && exchange(sibling, target) == nil {
+		return r.checkDisplaced(sibling, target)
 	}
-	sweep(dir, "."+filepath.Base(target)+".", ".tmp", 0) // left by a run that was killed
-	return state.Replace(target, r.after, mode, func(file *os.File) error {
-		if err := errors.Join(keepOwner(file, info), file.Sync()); err != nil {
-			return err
-		}
-		return r.unchanged()
-	})
-}
-
-func (r *Rewrite) backUp(h state.Dir) error {
-	if r.before == nil {
-		return nil
-	}
-	dir, err := h.Make("backups")
+	// Without an exchange, a save is lost only if it falls between these two steps.
+	stamp, _ := os.Stat(target)
+	err = r.checkUnchanged()
 	if err != nil {
 		return err
 	}
-	prefix := strings.TrimPrefix(filepath.Base(r.Path), ".") + "." + fileID(r.Path) + "."
-	stamp := strings.Replace(time.Now().UTC().Format("20060102150405.000"), ".", "", 1)
-	defer sweep(dir, prefix, ".bak", backupsKept)
-	return state.Replace(filepath.Join(dir, prefix+stamp+".bak"), r.before, 0o600, (*os.File).Sync)
+	if stamp != nil && changedSince(target, stamp) {
+		return errRewritten
+	}
+	return os.Rename(sibling, target)
 }
 
-// sweep removes all but the last few of the files whose name is prefix, digits and suffix.
-func sweep(dir, prefix, suffix string, keep int) {
-	files, _ := os.ReadDir(dir)
-	files = slices.DeleteFunc(files, func(file fs.DirEntry) bool {
-		rest, starts := strings.CutPrefix(file.Name(), prefix)
-		return !starts || rest == suffix || strings.TrimLeft(rest, "0123456789") != suffix
-	})
-	for _, file := range files[:max(len(files)-keep, 0)] {
-		_ = os.Remove(filepath.Join(dir, file.Name()))
+func changedSince(path string, stamp fs.FileInfo) bool {
+	now, err := os.Stat(path)
+	return err != nil || !os.SameFile(now, stamp) || !now.ModTime().Equal(stamp.ModTime())
+}
+
+// checkDisplaced looks at what an exchange took out of the target's place, and puts it back if the client had saved it
+// since the plan was made. No check before a rename could be sure of that, since a save may follow the check.
+func (r *Rewrite) checkDisplaced(sibling, target string) error {
+	expected := r.before
+	placed := r.after
+	var outcome error
+	for {
+		displaced, err := os.ReadFile(sibling)
+		if err == nil && bytes.Equal(displaced, expected) {
+			return outcome
+		}
+		// Putting it back may displace a still newer save, so that is checked in turn.
+		err = errors.Join(err, exchange(sibling, target))
+		if err != nil {
+			return err
+		}
+		outcome = errRewritten
+		expected = placed
+		placed = displaced
 	}
+}
+
+// writeSibling writes content to a new file beside target, with the mode and the owner that target has.
+func writeSibling(target string, content []byte) (path string, err error) {
+	dir := filepath.Dir(target)
+	err = os.MkdirAll(dir, 0o700)
+	if err != nil {
+		return "", err
+	}
+	prefix := "." + filepath.Base(target) + "."
+	for _, leftover := range numberedFiles(dir, prefix, ".tmp") { // of a run that was killed
+		_ = os.Remove(leftover)
+	}
+	file, err := os.CreateTemp(dir, prefix+"*.tmp")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(content)
+	old, absent := os.Stat(target)
+	if absent == nil {
+		err = errors.Join(err, file.Chmod(old.Mode().Perm()), keepOwner(file, old))
+	}
+	return file.Name(), errors.Join(err, file.Sync(), file.Close())
 }

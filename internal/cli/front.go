@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preheat-mcp/preheat/internal/config/hook"
+	"github.com/preheat-mcp/preheat/internal/server"
+)
+
+func (a *app) frontCommand() *cobra.Command {
+	var given server.Options
+	command := &cobra.Command{
+		Use:   "front [flags] -- LINE COMMAND [ARG...]",
+		Short: "Stand in front of a server that Claude Code starts through its shell prefix",
+		Long: `Front is what the shell prefix calls for a command line that may be a server's.
+If LINE is one, front runs it as preheat run would. Otherwise it gives way to COMMAND.`,
+		Hidden: true,
+		Args:   cobra.MinimumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.front(cmd.Context(), given, args[0], args[1:])
+		},
+	}
+	command.Flags().SetInterspersed(false)
+	given.Bind(command.Flags())
+	return command
+}
+
+func (a *app) front(ctx context.Context, given server.Options, line string, otherwise []string) error {
+	launch, isServer := hook.Recognize(line, given)
+	if !isServer {
+		return runDirect(otherwise)
+	}
+	spec := launch.Spec
+	if launch.Fronted {
+		return runDirect(spec.Command)
+	}
+	err := finishHere(&spec, spec.Command)
+	if err != nil {
+		return err
+	}
+	return a.run(ctx, spec)
+}

@@ -1,0 +1,129 @@
+package install
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/server"
+)
+
+const (
+	notEditable = "its command is written with a YAML anchor, a tag or a block of text"
+	switchedOff = "it is switched off with preheat set"
+)
+
+// Obstacle returns why a bare `preheat install` leaves an entry as it is, or "" if nothing in the entry
+// or its file speaks against wrapping it. Allow and deny rules are a matter for [config.Policy].
+func Obstacle(e config.Entry) string {
+	anyBinary := Setup{Binary: Binary{OnPath: true}}
+	return cmp.Or(obstacle(e), anyBinary.unfit(e, whyItTravels(e.File)))
+}
+
+func obstacle(e config.Entry) string {
+	switch {
+	case e.Err != nil:
+		return fault(e)
+	case e.Scope == config.Plugin:
+		return "it belongs to a plugin, whose next update would undo any change"
+	case e.Transport != config.Stdio:
+		return "it is remote"
+	case e.Disabled && e.Shim == nil:
+		return "it is disabled"
+	case config.IsGateway(e.Argv):
+		return "it is preheat's own gateway"
+	case e.Shim == nil && isLauncher(e.Argv[0]):
+		return lostLauncher
+	case e.Shim == nil && config.Runs(e.Argv, "run"):
+		return "it already starts preheat, in a way of its own"
+	case !editable(e):
+		return notEditable
+	}
+	return e.Confined()
+}
+
+// fault words a broken entry's error for a place that already names the file and the server.
+func fault(e config.Entry) string { return fmt.Sprintf("line %d: %v", e.Line(), e.Cause()) }
+
+// unfit returns why an entry cannot be wrapped in a file that travels to other machines, or "".
+// Such a file can only name preheat without a path, so its servers fail wherever preheat is missing.
+func (s Setup) unfit(e config.Entry, travels string) string {
+	bare := travels + ", so it can only name preheat without a path"
+	switch {
+	case travels == "":
+		return ""
+	case e.Shim != nil && !holdsLocalPath(e.Shim) && s.Binary.OnPath:
+		return "" // the user has accepted that before
+	case e.Client.Merges && (e.File.Scope == config.User || inheritsArgs(e)):
+		return bare + ", and " + e.Client.Name + " may take this entry's arguments from another file"
+	case e.File.Scope == config.User && !s.Named:
+		return bare + "; to accept that every machine which has the file needs preheat, name it with -c"
+	case !s.Binary.OnPath:
+		return bare + "; put this preheat on your PATH first"
+	case e.SetsVariable("PATH") && e.Shim == nil:
+		return bare + ", and this entry has a PATH of its own"
+	}
+	return ""
+}
+
+// inheritsArgs reports whether a project's entry has no arguments of its own, and lies over one of the user's.
+func inheritsArgs(e config.Entry) bool {
+	sameName := func(other config.Entry) bool { return other.Name == e.Name }
+	return e.Args == nil && slices.ContainsFunc(config.Find(e.Client, false), func(f *config.File) bool {
+		return slices.ContainsFunc(f.Entries, sameName)
+	})
+}
+
+// isOff reports whether `preheat set --off` holds for an entry wherever it runs.
+func (s Setup) isOff(e config.Entry) bool {
+	overrides, _ := server.LoadOverrides(s.Home) // the shim passes over a damaged file too
+	return overrides.For(e.Name, clientID(e.File), e.Project).Off
+}
+
+// whyItTravels returns how a file reaches other machines, or "" if it stays on this one.
+func whyItTravels(file *config.File) string {
+	if file.Synced() {
+		return file.Client.Name + " can sync this file"
+	}
+	return whyPathTravels(file.Path)
+}
+
+func whyPathTravels(path string) string {
+	switch {
+	case path == "":
+		return ""
+	case isTracked(path):
+		return "git tracks this file"
+	case isInSyncedFolder(resolved(path)):
+		return "this file lies in a folder that is synced"
+	}
+	return ""
+}
+
+// isInSyncedFolder goes by the names that the usual services give their folders.
+func isInSyncedFolder(path string) bool {
+	services := []string{"Dropbox", "Google Drive", "Nextcloud", "Mobile Documents", "CloudStorage", "OneDrive"}
+	return slices.ContainsFunc(strings.Split(filepath.ToSlash(path), "/"), func(folder string) bool {
+		return slices.Contains(services, folder) || strings.HasPrefix(folder, "OneDrive - ")
+	})
+}
+
+// isTracked reports whether git tracks a file, or the one it links to. Without git to ask, being in a work tree counts.
+func isTracked(path string) bool {
+	return slices.ContainsFunc(slices.Compact([]string{path, resolved(path)}), func(path string) bool {
+		dir := filepath.Dir(path)
+		if !exists(path) || !exists(filepath.Join(config.RepositoryRoot(dir), ".git")) {
+			return false
+		}
+		// A stranger's repository could name a program to run as its file monitor.
+		err := exec.Command("git", "-C", dir, "-c", "core.fsmonitor=false", "--literal-pathspecs",
+			"ls-files", "--error-unmatch", "--", filepath.Base(path)).Run()
+		exit, answered := errors.AsType[*exec.ExitError](err)
+		return !answered || exit.ExitCode() != 1
+	})
+}

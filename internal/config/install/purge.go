@@ -1,0 +1,116 @@
+package install
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+)
+
+// A storage is one place in the state folder where preheat keeps files. The folder may be one that the user
+// keeps other things in, so a file is preheat's only if its name holds a digest or is listed here.
+type storage struct {
+	folder string
+	names  []string // patterns of the files that have no digest in their name
+}
+
+var storages = []storage{
+	{"bin", []string{"preheat", "preheat.exe", "preheat.exe.old"}},
+	{BackupFolder, nil},
+	{recordFolder, nil},
+	{"catalog", nil},
+	{"turns", []string{"calls.lock"}},
+	{"keeper", []string{"keeper.sock", "[0-9]*.sock", "keeper.lock", "start.lock", "silent"}},
+	{"http", []string{"token.json", "token.json.lock"}},
+	{"logins", nil},
+	{"history", nil},
+	{"usage", nil},
+	{"prompts", nil},
+	{"status", []string{".tidied"}},
+	{"logs", []string{"failures.jsonl", "failures.jsonl.1", "changes.jsonl", "changes.jsonl.1"}},
+}
+
+// Files at the top of the state folder, and trees that are preheat's as a whole.
+var (
+	topFiles   = []string{server.OverridesFile, server.OverridesFile + ".lock", "catalog.lock"}
+	wholeTrees = []string{"npx/1"}
+)
+
+// Purge follows an uninstall. It removes what preheat stored in the state folder and in the [Folder], and nothing else.
+// It keeps the backups of each file that the plan could not restore, and returns those.
+// The shell prefix stays too, since terminals that are open go on naming it.
+func (s Setup) Purge(plan Plan) (keptBackups []string, err error) {
+	for _, r := range plan.Rewrites {
+		if r.Err != nil || r.Unfinished {
+			keptBackups = append(keptBackups, backupsOf(s.Home, r.Path)...)
+		}
+	}
+	var problems []error
+	for _, path := range ownFiles(s.Home) {
+		if !slices.Contains(keptBackups, path) {
+			problems = append(problems, removeIfThere(path))
+		}
+	}
+	for _, tree := range wholeTrees {
+		problems = append(problems, os.RemoveAll(s.Home.Path(tree)))
+		removeIfEmpty(filepath.Dir(s.Home.Path(tree)))
+	}
+	for _, place := range storages {
+		removeIfEmpty(s.Home.Path(place.folder))
+	}
+	removeIfEmpty(s.Home.Path())
+
+	if !plan.unrestored() { // otherwise some entry may still name a script
+		problems = append(problems, FindFolder().purge())
+	}
+	return keptBackups, errors.Join(problems...)
+}
+
+func ownFiles(home state.Dir) []string {
+	var paths []string
+	for _, name := range topFiles {
+		paths = append(paths, home.Path(name))
+	}
+	for _, place := range storages {
+		files, _ := os.ReadDir(home.Path(place.folder)) // most are made only when they are needed
+		for _, file := range files {
+			matches := func(pattern string) bool {
+				matched, _ := filepath.Match(pattern, file.Name())
+				return matched
+			}
+			own := state.HasDigest(file.Name()) || file.Name() == ".lock" || slices.ContainsFunc(place.names, matches)
+			if own && !file.IsDir() {
+				paths = append(paths, home.Path(place.folder, file.Name()))
+			}
+		}
+	}
+	return paths
+}
+
+func (f Folder) purge() error {
+	if f == "" {
+		return nil
+	}
+	err := errors.Join(os.RemoveAll(f.launchers()), os.RemoveAll(f.dir().Path(recordFolder)), removeIfThere(f.dir().Path("preheat")))
+	removeIfEmpty(string(f))
+	return err
+}
+
+// removeIfEmpty removes a folder that holds nothing, but never a file or a link.
+func removeIfEmpty(dir string) {
+	info, err := os.Lstat(dir)
+	if err == nil && info.IsDir() {
+		_ = os.Remove(dir) // fails, as it should, if anything is left in it
+	}
+}
+
+// Leftover returns the folder if the shell prefix is still in it, and otherwise "".
+func (f Folder) Leftover() string {
+	if !exists(f.prefix()) {
+		return ""
+	}
+	return string(f)
+}
