@@ -1,17 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -31,7 +29,11 @@ func (a *app) warmCommand() *cobra.Command {
 		Use:   "warm [flags] [-- COMMAND [ARG...]]",
 		Short: "Boot servers once to learn their catalogues",
 		Long: `Warm learns what a server offers, so that even its first session lists the tools at once.
-Give the name and the command that run will get. Without a command it warms the configured servers.`,
+Give the name and the command that run will get. Without a command it warms the configured servers.
+What it learns takes the place of every older catalogue of the server.
+
+A server in a user's config is booted in one project that its client trusts and in an empty folder.
+If both give the same answer, every project may use it.`,
 		Example: `  preheat warm
   preheat warm -c .mcp.json
   preheat warm --name memory --anywhere -- npx -y @modelcontextprotocol/server-memory`,
@@ -42,7 +44,7 @@ Give the name and the command that run will get. Without a command it warms the 
 	o.selection.bind(flags)
 	o.server.Bind(flags)
 	o.server.Options.Bind(flags)
-	flags.BoolVar(&o.anywhere, "anywhere", false, "boot in an empty scratch folder, so that the catalogue serves in every project")
+	flags.BoolVar(&o.anywhere, "anywhere", false, "boot in an empty folder only, and take its answer to hold in every project")
 	flags.BoolVar(&o.json, "json", false, "print the outcome as JSON")
 	return command
 }
@@ -68,55 +70,16 @@ func (a *app) warm(ctx context.Context, o warmOptions, command []string) error {
 	return err
 }
 
-func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
-	if len(command) > 0 || o.server.URL != "" {
-		if o.selection.configs != nil {
-			return nil, badInput(errors.New("give -c or a server of its own, not both"))
-		}
-		err := finishHere(&o.server, command)
-		return []warmJob{{o.server, proxy.WarmOptions{Anywhere: o.anywhere, Client: o.selection.client}}}, err
-	}
-	entries, err := a.entries(o.selection)
-	var jobs []warmJob
-	for _, entry := range slices.DeleteFunc(config.Effective(entries), config.Entry.ServesItself) {
-		if o.server.Name == "" || o.server.Name == entry.Name {
-			job := warmJobFor(entry)
-			job.server.Options = job.server.Over(o.server.Options)
-			job.options.Anywhere = job.options.Anywhere || o.anywhere
-			jobs = append(jobs, job)
-		}
-	}
-	if err == nil && jobs == nil && (o.selection.configs == nil || o.server.Name != "") {
-		err = badInput(errors.New("found no server to warm; name a file with -c, or give a command after --"))
-	}
-	return jobs, err
-}
-
-// warmJobFor warms an entry with its client's opening, for wherever that client would run it.
-func warmJobFor(entry config.Entry) warmJob {
-	server, err := entry.Server() // under the name that its shim has, which need not be its key
-	server.Name, server.Broken = cmp.Or(server.Name, entry.Name), err
-	job := warmJob{server, proxy.WarmOptions{Anywhere: entry.Anywhere()}}
-	if !entry.File.Guessed {
-		job.options.Client = entry.Client.ID
-	}
-	return job
-}
-
-// A warmJob is one server to warm.
-type warmJob struct {
-	server  server.Spec
-	options proxy.WarmOptions
-}
-
 type warmOutcome struct {
 	Server  string  `json:"server"`
 	Warm    bool    `json:"warm"`
 	Tools   int     `json:"tools"`
 	ReadyMS float64 `json:"ready_ms"`
 	Cause   string  `json:"cause,omitempty"`
+	// Notes are the limits of a warm server's catalogue.
+	Notes []string `json:"notes,omitempty"`
 
-	status server.Status
+	readyIn time.Duration
 }
 
 func (o warmOutcome) failed() bool { return !o.Warm }
@@ -125,59 +88,122 @@ func (o warmOutcome) failed() bool { return !o.Warm }
 func (a *app) warmAll(ctx context.Context, jobs []warmJob) (failed int) {
 	outcomes := a.runWarmJobs(ctx, jobs)
 	a.printWarmed(outcomes)
-	return len(slices.DeleteFunc(outcomes, func(o warmOutcome) bool { return o.Warm }))
+	for _, outcome := range outcomes {
+		if outcome.failed() {
+			failed++
+		}
+	}
+	return failed
 }
 
+// maxWarming is how many servers are booted at once.
+const maxWarming = 16
+
 func (a *app) runWarmJobs(ctx context.Context, jobs []warmJob) []warmOutcome {
-	host, show := a.host(), a.progress()
-	host.Stderr = nil // it is in the log, and in the cause of a failure
-	defer show("")
-	var (
-		mu       sync.Mutex
-		outcomes = make([]warmOutcome, len(jobs))
-		warming  sync.WaitGroup
-	)
-	report := func() {
-		var left []string
-		for i, job := range jobs {
-			if outcomes[i].Server == "" {
-				left = append(left, job.server.Name)
-			}
-		}
-		show(fmt.Sprintf("warming, %d of %d done: %s", len(jobs)-len(left), len(jobs), strings.Join(left, ", ")))
-	}
-	report()
-	turns := map[string]*sync.Mutex{}
+	host := a.host()
+	host.Stderr = nil // What a server prints is in its log, and in the cause of a failure.
+	progress := newWarmProgress(jobs, a.progress())
+	defer progress.show("")
+
+	// The jobs of one lane must not overlap, so each lane takes one place and runs its jobs in turn.
+	var order []string
+	lanes := map[string][]int{}
 	for i, job := range jobs {
 		lane := inspect.Lane(job.server)
-		turn := cmp.Or(turns[lane], new(sync.Mutex))
-		turns[lane] = turn
+		if lanes[lane] == nil {
+			order = append(order, lane)
+		}
+		lanes[lane] = append(lanes[lane], i)
+	}
+	outcomes := make([]warmOutcome, len(jobs))
+	began := time.Now()
+	places := make(chan struct{}, maxWarming)
+	var warming sync.WaitGroup
+	for _, lane := range order {
+		places <- struct{}{}
 		warming.Go(func() {
-			turn.Lock()
-			defer turn.Unlock()
-			status, err := host.Warm(ctx, job.server, job.options)
-			outcome := warmOutcome{job.server.Name, err == nil, status.Tools, text.Millis(status.ReadyIn), "", status}
-			if err != nil {
-				outcome.Cause = err.Error()
+			defer func() { <-places }()
+			for _, i := range lanes[lane] {
+				outcomes[i] = jobs[i].run(ctx, host, began)
+				progress.done(jobs[i])
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			outcomes[i] = outcome
-			report()
 		})
 	}
 	warming.Wait()
 	return outcomes
 }
 
+func (j warmJob) run(ctx context.Context, host proxy.Host, began time.Time) warmOutcome {
+	outcome := warmOutcome{Server: j.server.Name, Cause: j.skipped}
+	if ctx.Err() != nil {
+		outcome.Cause = context.Cause(ctx).Error()
+	}
+	if outcome.Cause != "" {
+		return outcome
+	}
+	j.options.Since = began
+	warmed, err := host.Warm(ctx, j.server, j.options)
+	outcome.Tools = warmed.Tools
+	outcome.ReadyMS = text.Millis(warmed.ReadyIn)
+	outcome.readyIn = warmed.ReadyIn
+	if err != nil {
+		outcome.Cause = err.Error()
+		return outcome
+	}
+	outcome.Warm = true
+	switch {
+	case warmed.FollowsFolder:
+		outcome.Notes = append(outcome.Notes, "It offers each project something else, so the first session in a new one waits for it.")
+	case warmed.Unconfirmed:
+		outcome.Notes = append(outcome.Notes, "It may offer each project something else, so the next session in a new one waits for it.")
+	}
+	if warmed.UpdateErr != nil {
+		outcome.Notes = append(outcome.Notes, "It was not updated: "+warmed.UpdateErr.Error())
+	}
+	return outcome
+}
+
+// A warmProgress shows which servers are still being warmed.
+type warmProgress struct {
+	show  func(string)
+	total int
+
+	mu   sync.Mutex
+	left []string
+}
+
+func newWarmProgress(jobs []warmJob, show func(string)) *warmProgress {
+	p := &warmProgress{show: show, total: len(jobs)}
+	for _, job := range jobs {
+		p.left = append(p.left, job.server.Name)
+	}
+	p.update()
+	return p
+}
+
+func (p *warmProgress) done(job warmJob) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.Index(p.left, job.server.Name)
+	p.left = slices.Delete(p.left, i, i+1)
+	p.update()
+}
+
+func (p *warmProgress) update() {
+	p.show(fmt.Sprintf("warming, %d of %d done: %s", p.total-len(p.left), p.total, strings.Join(p.left, ", ")))
+}
+
 func (a *app) printWarmed(outcomes []warmOutcome) {
 	var rows []row
 	for _, o := range outcomes {
-		r := row{"warm", o.Server, fmt.Sprintf("%s, ready in %s", text.Count(o.Tools, "tool"), text.Duration(o.status.ReadyIn))}
-		if !o.Warm {
-			r = row{"fail", o.Server, o.Cause}
+		if o.failed() {
+			rows = append(rows, row{"fail", o.Server, o.Cause})
+			continue
 		}
-		rows = append(rows, r)
+		rows = append(rows, row{"warm", o.Server, fmt.Sprintf("%s, ready in %s", text.Count(o.Tools, "tool"), text.Duration(o.readyIn))})
+		for _, note := range o.Notes {
+			rows = append(rows, row{"", "", note})
+		}
 	}
 	printRows(a.stdout, rows)
 }

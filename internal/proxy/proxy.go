@@ -19,6 +19,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 	"github.com/preheat-mcp/preheat/internal/transport/remote"
 )
 
@@ -37,22 +38,28 @@ type Host struct {
 	// Checking is for a session that finds out about its servers: see [upstream.Config].
 	Checking bool
 
+	// Overlapping means that sessions run side by side, as over HTTP: see [keeper.Client].
+	Overlapping bool
+
+	// Wrap, if it is not nil, is put around each server's dialer.
+	Wrap func(server.Spec, transport.Dialer) transport.Dialer
+
 	// onTrial is the version of a package that an update is trying, in place of the one in use.
 	onTrial *launcher.Program
 }
 
 // Shim returns a session over one server, which talks to its client through out.
 func (h Host) Shim(s server.Spec, out jsonrpc.Sink) *session.Session {
-	return session.Shim(h.parts(s), out)
+	return session.Shim(h.config(s), out)
 }
 
 // Gateway returns a session over many servers, which talks to its client through out.
 func (h Host) Gateway(servers []server.Spec, options session.Options, out jsonrpc.Sink) *session.Session {
-	parts := make([]upstream.Config, len(servers))
+	configs := make([]upstream.Config, len(servers))
 	for i, s := range servers {
-		parts[i] = h.parts(s)
+		configs[i] = h.config(s)
 	}
-	return session.Gateway(parts, options, out)
+	return session.Gateway(configs, options, out)
 }
 
 // Direct returns the way to the real server, past catalogue and keeper.
@@ -62,7 +69,7 @@ func (h Host) Direct(s server.Spec, out transport.Output) transport.Dialer {
 
 func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.Set, out transport.Output) transport.Dialer {
 	if s.URL != "" && s.Broken == nil {
-		return remote.Dialer(s, s.StateDir(h.Home), secrets, out)
+		return remote.Host{Home: s.StateDir(h.Home), Executable: h.Executable}.Dialer(s, secrets, out)
 	}
 	return func(context.Context, handshake.Request) (transport.Link, error) {
 		if s.Broken != nil {
@@ -76,30 +83,43 @@ func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.S
 	}
 }
 
-func (h Host) parts(s server.Spec) upstream.Config {
+// config returns what it takes to run a server in a client's session.
+func (h Host) config(s server.Spec) upstream.Config {
 	s, _ = s.WithOverrides(h.Home)
+	return h.assemble(s)
+}
+
+// assemble joins a server's journal, catalogue and dialer. The spec's options are final.
+func (h Host) assemble(s server.Spec) upstream.Config {
 	secrets := s.Secrets()
 	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
+	record.MeasureMemory(proc.Memory)
+	h.acceptRestarts(s, record)
 	program := h.program(s)
-	record.OnRestart(func(context.Context, string) error {
-		program.Renew()
-		return nil
-	})
 	dial := h.keeper(s).Dialer(s, record, h.direct(s, program, secrets, record))
+	dial = h.withUpdates(s, program, record, dial)
+	if h.Wrap != nil {
+		dial = h.Wrap(s, dial)
+	}
 	return upstream.Config{
-		Server: s, Dial: h.withUpdates(s, program, dial), Store: h.shelf(s),
+		Server: s, Dial: dial, Store: h.store(s, program),
 		Journal: record, Secrets: secrets, Meter: h.Meter, Clients: h.Clients, Checking: h.Checking,
 	}
 }
 
 func (h Host) keeper(s server.Spec) keeper.Client {
-	return keeper.Client{Home: s.StateDir(h.Home), Executable: h.Executable}
+	return keeper.Client{Home: s.StateDir(h.Home), Executable: h.Executable, Overlapping: h.Overlapping}
 }
 
-func (h Host) shelf(s server.Spec) *catalog.Store {
-	place := catalog.Location{Home: s.StateDir(h.Home), Server: s}
+func (h Host) store(s server.Spec, program *launcher.Program) *catalog.Store {
+	location := catalog.Location{Home: s.StateDir(h.Home), Server: s}
 	if s.URL != "" {
-		place.Identify = func() string { return remote.Identity(s, place.Home) }
+		location.Identify = func() string { return remote.Identity(s, location.Home) }
+	} else {
+		location.Package = program.Identity
 	}
-	return catalog.NewStore(place)
+	return catalog.NewStore(location)
 }
+
+// Supersede sets aside every catalogue that has been stored for the servers with this name, or for all if it is empty.
+func (h Host) Supersede(name string) error { return catalog.Supersede(h.Home, name) }

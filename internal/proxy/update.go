@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync/atomic"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
@@ -61,26 +64,37 @@ func (h Host) update(ctx context.Context, s server.Spec, client handshake.Reques
 	return err
 }
 
-// withUpdates returns a dialer that also starts an update when one is due.
-func (h Host) withUpdates(s server.Spec, program *launcher.Program, dial transport.Dialer) transport.Dialer {
+// withUpdates returns a dialer that also starts an update when one is due. It has `preheat restart`
+// look for one at once, and any restart take the version that a new session would.
+func (h Host) withUpdates(s server.Spec, program *launcher.Program, record *journal.Journal, dial transport.Dialer) transport.Dialer {
 	if h.onTrial != nil || h.Checking || launcher.Read(s.Command).Name == "" {
 		return dial
 	}
+	var lastClient atomic.Pointer[handshake.Request]
+	lastClient.Store(new(handshake.NewRequest(mcp.LatestLegacy, jsonrpc.EmptyObject, mcp.OwnInfo())))
+	record.OnRestart(func(ctx context.Context, reason string) error {
+		if reason == journal.RestartAsked {
+			_ = h.Update(ctx, s, *lastClient.Load()) // the log has the error, and the version in use is restarted
+		}
+		program.Renew()
+		return nil
+	})
 	return func(ctx context.Context, client handshake.Request) (transport.Link, error) {
+		lastClient.Store(&client)
 		link, err := dial(ctx, client)
 		if err == nil && program.UpdateDue() {
-			go h.startUpdate(s, client)
+			go h.startUpdate(record.Context(), s, client)
 		}
 		return link, err
 	}
 }
 
 // startUpdate hands the update to a process of its own, which a short session does not interrupt.
-// A program that embeds preheat has no binary to start, and does the work itself.
-func (h Host) startUpdate(s server.Spec, client handshake.Request) {
+// A program that embeds preheat has no binary to start, and does the work itself until ctx ends.
+func (h Host) startUpdate(ctx context.Context, s server.Spec, client handshake.Request) {
 	request, err := json.Marshal(client)
 	if h.Executable == "" || err != nil {
-		_ = h.UpdateIfDue(context.Background(), s, client) // the log has the error
+		_ = h.UpdateIfDue(ctx, s, client) // the log has the error
 		return
 	}
 	argv := []string{h.Executable, "update", "--home", string(s.StateDir(h.Home)), "--name", s.Name, "--handshake", string(request)}

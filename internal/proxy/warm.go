@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -14,86 +16,208 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
+// Folders say where a server is booted to warm it.
+type Folders uint8
+
+// The choices of folders.
+const (
+	// OwnFolder is the server's working folder alone.
+	OwnFolder Folders = iota
+	// BothFolders adds an empty scratch folder. If the two answers are the same, every project may borrow them.
+	BothFolders
+	// ScratchFolder is the empty folder alone. The first session in a project makes the comparison.
+	ScratchFolder
+	// Anywhere is the empty folder alone, with the user's word that its answer holds in every project.
+	Anywhere
+)
+
 // WarmOptions say for whom, and for where, a catalogue is learned.
 type WarmOptions struct {
-	// Anywhere runs the server in an empty scratch folder, so that its catalogue serves in every project.
+	Folders Folders
+	// Anywhere is unused, and goes once install asks a job for its places.
 	Anywhere bool
-	// Client is the id of the client whose opening to use, if one is known.
+	// InFolder returns the server as its client would start it in a folder. If it is nil, only the folder changes.
+	InFolder func(dir string) server.Spec
+
+	// Client is the id of the client whose handshake to use. If it is not known, the server is
+	// booted under preheat's own name, and again for each client that could not borrow that answer.
 	Client string
+	// Environments are what such clients give the server, by their id, where that is known.
+	Environments map[string][]string
+
+	// Since is when the warming began. Catalogues from before then are superseded.
+	Since time.Time
+}
+
+// Warmed is what came of warming a server.
+type Warmed struct {
+	server.Status
+	// Unconfirmed means that no project may borrow the catalogue until one has given the same answer.
+	Unconfirmed bool
+	// FollowsFolder means that the server's answers differ between projects, so that each must learn its own.
+	FollowsFolder bool
+	// UpdateErr says why a newer version of its package could not be looked for or installed.
+	UpdateErr error
 }
 
 // Warm boots a server to learn its catalogue, in each era that it has, and stops it again.
-// One that is spare or shared is then left ready with the keeper, unless w is for anywhere.
+// One that is spare or shared, and is warmed for its own folder, is then left ready with the keeper.
 // The error is worded to follow the server's name.
-func (h Host) Warm(ctx context.Context, s server.Spec, w WarmOptions) (server.Status, error) {
-	if w.Anywhere {
-		scratch, err := os.MkdirTemp("", "preheat-warm-")
+func (h Host) Warm(ctx context.Context, s server.Spec, options WarmOptions) (Warmed, error) {
+	s, _ = s.WithOverrides(h.Home)
+	warmed := Warmed{Status: server.Status{Server: s.Name}}
+	w := warming{Host: h, WarmOptions: options, client: h.Clients.ByID(options.Client)}
+	probe, fallback := handshakesOf(w.client)
+
+	if options.Folders == ScratchFolder || options.Folders == Anywhere {
+		inScratch, remove, err := w.inScratchFolder(s)
 		if err != nil {
-			return server.Status{Server: s.Name}, err
+			return warmed, err
 		}
-		defer func() { _ = os.RemoveAll(scratch) }()
-		s.Dir = scratch
+		defer remove()
+		s = inScratch
 	}
-	probe, fallback := openingsOf(w.Client)
-	_ = h.Update(ctx, s, fallback) // the log has the error, and the version in use is still to be warmed
+	warmed.UpdateErr = h.Update(ctx, s, fallback)
 	keeper := h.keeper(s)
 	if keeper.Keeps(s) {
 		keeper.Clear(ctx, s, "the server is being warmed")
 	}
-	status, err := session.Warm(ctx, func() upstream.Config {
-		fresh := s
-		fresh.Start = server.Fresh
-		parts := h.parts(fresh)
-		parts.Store.Anywhere = w.Anywhere
-		return parts
-	}, probe, fallback)
-	if err == nil && keeper.Keeps(s) && !w.Anywhere {
-		if err = keeper.Prepare(ctx, s, fallback, probe); err != nil {
-			err = errors.New(s.Secrets().Redact(err.Error()))
+	var err error
+	warmed.Status, err = w.boot(ctx, s, w.client)
+	if err != nil {
+		return warmed, err
+	}
+	w.bootForOtherClients(ctx, s)
+	if options.Folders == BothFolders {
+		w.compareWithScratchFolder(ctx, s)
+	}
+	if options.Folders != OwnFolder {
+		decided, differ := h.store(s, h.program(s)).ProjectsDecided()
+		warmed.Unconfirmed = !decided
+		warmed.FollowsFolder = differ
+	} else if keeper.Keeps(s) {
+		if err := keeper.Prepare(ctx, s, fallback, probe); err != nil {
+			return warmed, errors.New(s.Secrets().Redact(err.Error()))
 		}
 	}
-	return status, err
+	return warmed, nil
+}
+
+// A warming is the boots that one server gets.
+type warming struct {
+	Host
+	WarmOptions
+	client mcp.Client
+}
+
+func (w warming) boot(ctx context.Context, s server.Spec, client mcp.Client) (server.Status, error) {
+	probe, fallback := handshakesOf(client)
+	return session.Warm(ctx, func() upstream.Config {
+		config := w.learningConfig(s)
+		config.Store.Anywhere = w.Folders == Anywhere
+		config.Store.Supersedes = w.Since
+		return config
+	}, probe, fallback)
+}
+
+// bootOnTrial is a boot that only adds to what is known. Its failure is in the log, and raises no alarm.
+func (w warming) bootOnTrial(ctx context.Context, s server.Spec, client mcp.Client) {
+	s.OnFailure = ""
+	if ctx.Err() == nil {
+		_, _ = w.boot(ctx, s, client)
+	}
+}
+
+// bootForOtherClients gives a catalogue of their own to the clients that list only once,
+// if it is not known which client will run the server.
+func (w warming) bootForOtherClients(ctx context.Context, s server.Spec) {
+	if w.Client != "" {
+		return
+	}
+	for _, client := range w.Clients {
+		if !client.IgnoresListChanges {
+			continue
+		}
+		as := s
+		if env, known := w.Environments[client.ID]; known {
+			as.Env = env
+		}
+		w.bootOnTrial(ctx, as, client)
+	}
+}
+
+// compareWithScratchFolder finds out whether the server's answers depend on the project, unless that is known.
+func (w warming) compareWithScratchFolder(ctx context.Context, s server.Spec) {
+	decided, _ := w.store(s, w.program(s)).ProjectsDecided()
+	if decided {
+		return
+	}
+	inScratch, remove, err := w.inScratchFolder(s)
+	if err != nil {
+		return // Each project then learns its own catalogue.
+	}
+	defer remove()
+	// An entry whose command line holds the folder is another entry in each one.
+	if inScratch.ID() == s.ID() {
+		w.bootOnTrial(ctx, inScratch, w.client)
+	}
+}
+
+// inScratchFolder returns the server as it runs in a new, empty folder.
+func (w warming) inScratchFolder(s server.Spec) (_ server.Spec, remove func(), _ error) {
+	dir, err := os.MkdirTemp("", catalog.ScratchPrefix)
+	if err != nil {
+		return s, nil, err
+	}
+	if w.InFolder != nil {
+		there := w.InFolder(dir)
+		s.Command = there.Command
+		s.Env = there.Env
+	}
+	s.Dir = dir
+	return s, func() { _ = os.RemoveAll(dir) }, nil
 }
 
 // learn boots a server once for a client, stores its catalogue beside the others, and stops it again.
 func (h Host) learn(ctx context.Context, s server.Spec, client handshake.Request) error {
-	probe, _ := openingsOf("")
-	_, err := session.Warm(ctx, func() upstream.Config {
-		parts := h.parts(s)
-		parts.Server.Start = server.Fresh
-		return parts
-	}, client.In(probe.Era), client.In(mcp.Legacy))
+	s.OnFailure = ""
+	newServer := func() upstream.Config { return h.learningConfig(s) }
+	_, err := session.Warm(ctx, newServer, client.In(mcp.Modern), client.In(mcp.Legacy))
 	return err
 }
 
-// IsWarm reports whether a session would find the server's tools on disk.
+// learningConfig returns what it takes to boot a process of the server only to learn its catalogue.
+func (h Host) learningConfig(s server.Spec) upstream.Config {
+	h.Checking = true
+	s.Start = server.Fresh
+	return h.assemble(s)
+}
+
+// IsWarm reports whether a session in the server's folder would find its tools on disk.
 func (h Host) IsWarm(s server.Spec) bool {
-	shelf := h.shelf(s)
-	probe, fallback := openingsOf("")
-	for _, opening := range []handshake.Request{fallback, probe} {
-		found, _ := shelf.Find(catalog.Query{Opening: opening, Roots: catalog.AnyRoots, AnyVersion: true})
-		if found.Lists[mcp.Tools].Known() || found.Opening != nil && !found.Opening.Get("capabilities", "tools").Present() {
-			return true
+	s, _ = s.WithOverrides(h.Home)
+	store := h.store(s, h.program(s))
+	for _, client := range append(mcp.Clients{{}}, h.Clients...) {
+		probe, fallback := handshakesOf(client)
+		for _, request := range []handshake.Request{fallback, probe} {
+			found, _ := store.Find(catalog.Query{Opening: request, Client: client, Roots: catalog.AnyRoots})
+			if found.Complete() {
+				return true
+			}
 		}
 	}
 	return false
 }
 
-// openingsOf returns a client's two openings, since a server's tools may follow its version and capabilities.
+// handshakesOf returns a client's two handshakes, since a server's tools may follow its name, version and capabilities.
 // For a client that is not known they declare nothing, which gets the tools that all clients get.
-func openingsOf(client string) (probe, fallback handshake.Request) {
-	legacy, capabilities, info := mcp.LatestLegacy, "{}", mcp.OwnInfo()
-	switch client {
-	case "claude-code":
-		capabilities, info = `{"roots":{"listChanged":true},"elicitation":{}}`, info.Set(jsonrpc.String(client), "name")
-	case "codex":
-		legacy, capabilities = "2025-06-18", `{"elicitation":{"form":{},"url":{}}}`
-		info = info.Set(jsonrpc.String("codex-mcp-client"), "name")
-	case "gemini-cli":
-		capabilities, info = `{"roots":{"listChanged":true}}`, info.Set(jsonrpc.String("gemini-cli-mcp-client"), "name")
-	case "opencode":
-		capabilities, info = `{"roots":{}}`, info.Set(jsonrpc.String(client), "name")
+func handshakesOf(client mcp.Client) (probe, fallback handshake.Request) {
+	info := mcp.OwnInfo()
+	if client.Name != "" {
+		info = info.Set(jsonrpc.String(client.Name), "name")
 	}
-	return handshake.NewRequest(mcp.LatestModern, jsonrpc.Value(capabilities), info),
-		handshake.NewRequest(legacy, jsonrpc.Value(capabilities), info)
+	capabilities := jsonrpc.Value(cmp.Or(client.Capabilities, "{}"))
+	probe = handshake.NewRequest(mcp.LatestModern, capabilities, info)
+	fallback = handshake.NewRequest(cmp.Or(client.Version, mcp.LatestLegacy), capabilities, info)
+	return probe, fallback
 }

@@ -1,7 +1,9 @@
 package catalog
 
 import (
-	"cmp"
+	"bytes"
+	"crypto/rand"
+	"os"
 	"slices"
 	"time"
 
@@ -9,122 +11,261 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-const maxVariants = 8
+const (
+	// confirmEvery is how old a variant's date may get before an unchanged answer is written again.
+	confirmEvery = time.Hour
+	// settleTime is how long after a start a server may still be registering tools.
+	settleTime = 30 * time.Second
+	// lockTimeout is how long a write waits for other sessions. Without the lock it is still whole,
+	// and at worst drops what another session has just learned.
+	lockTimeout = time.Second
+	// largeFile is the size from which a write is followed by pruning.
+	largeFile = 1 << 20
+)
 
-// Learn stores what the live server said, unless a session like this one would be served just that.
-// What live lacks stays as it was.
-func (s *Store) Learn(q Query, live Catalogue) error {
-	s.Load()
-	s.mu.Lock()
-	next, changed := s.merge(q, live)
-	name := s.fileName(s.Anywhere)
-	s.mu.Unlock()
-	if !changed {
-		return nil
-	}
-	if _, err := s.Home.Make(folder); err != nil {
-		return err
-	}
-	// Without the lock a write is still whole; it may only drop another session's variant.
-	unlock := state.LockIfPossible(s.Home.Path(folder+".lock"), time.Second)
-	defer unlock()
+// session is what a store remembers between one session's calls to Learn.
+type session struct {
+	doubting bool // It has seen an empty list in place of a good one.
 
-	f := readFile(s.Home.Path(folder, name))
-	f.ensureSalt()
-	next.env = newFingerprint(f.salt, s.Server.Env)
-	f.put(next)
-	return s.Home.Write(folder, name, f.encode())
+	// The evidence from a start is provisional until the server has settled, since a first list may lack late tools.
+	provisional evidence
+	settles     time.Time
 }
 
 // DropRefusal forgets that the server refused server/discover, because it has now been seen to answer.
-func (s *Store) DropRefusal(q Query) error { return s.Learn(q, Catalogue{}) }
-
-func (s *Store) merge(q Query, live Catalogue) (next variant, changed bool) {
-	stored := s.find(q)
-	if stored == nil {
-		stored = &variant{}
-	}
-	era, before := q.Opening.Era, stored
-	if earlier := s.learned[era]; earlier != nil {
-		before = earlier
-	}
-	next = variant{Catalogue: live, era: era, asked: q.Opening.Version(), capabilities: capabilitiesOf(q.Opening)}
-	if next.Roots = cmp.Or(live.Roots, before.Roots); s.Anywhere {
-		next.Roots = ""
-	}
-	if live.Opening == nil && before.Refusal != nil && live.Refusal != nil {
-		next.Opening = before.Opening
-	}
-	for list := range mcp.Lists {
-		switch {
-		case !live.Lists[list].Known():
-			if next.Opening != nil {
-				next.Lists[list] = before.Lists[list]
-			}
-		case list <= mcp.Prompts && !stored.doubted &&
-			len(live.Lists[list].Items(list)) == 0 && len(before.Lists[list].Items(list)) > 0:
-			// It may be a passing fault, so an empty list must be seen in two sessions running.
-			next.Lists[list], next.doubted = before.Lists[list], true
-		}
-	}
-	if !live.Lists[mcp.Tools].Known() {
-		next.doubted = before.doubted
-	}
-	if s.learned == nil {
-		s.learned = map[mcp.Era]*variant{}
-	}
-	changed = next.differs(before)
-	kept := next
-	s.learned[era] = &kept
-	return next, changed
+func (s *Store) DropRefusal(Query) error {
+	return s.change(func(f *file) { f.dropRefusals() })
 }
 
-func (v *variant) differs(old *variant) bool {
-	if !v.Opening.Equal(old.Opening) || (v.Refusal == nil) != (old.Refusal == nil) ||
-		v.doubted != old.doubted || v.Roots != "" && v.Roots != old.Roots {
-		return true
+// Learn stores what the live server said, and what that shows about borrowing. What live lacks stays as it was.
+// It writes only if something has changed, or an hour has passed.
+func (s *Store) Learn(q Query, live Catalogue) error {
+	if live.Opening == nil && live.Refusal == nil {
+		return s.DropRefusal(q)
 	}
-	for list := range mcp.Lists {
-		if a, b := v.Lists[list], old.Lists[list]; a.Known() != b.Known() || !a.Same(b, list) {
-			return true
+	s.Load()
+	return s.change(func(f *file) {
+		here := s.origin(f.salt, s.snapshot.Load().here.account)
+		l := lesson{file: f, session: &s.session, query: q, supersedes: s.Supersedes, now: time.Now()}
+		l.live = variant{Catalogue: live, origin: here.forClient(q.Opening), kind: kindOf(s.Server.Dir)}
+		l.learn(namesOf(s.Server.Dir), s.readFormat1(f, here))
+		if s.Anywhere && live.Complete() {
+			f.evidence.agreed |= acrossProjects
 		}
-	}
-	return false
-}
-
-// put makes v the newest variant, in place of any that was learned in the same circumstances.
-func (f *file) put(v variant) {
-	alike := func(old variant) bool {
-		return old.era == v.era && old.asked == v.asked && old.capabilities == v.capabilities &&
-			old.env.settings == v.env.settings && (old.Roots == v.Roots || old.Roots == "")
-	}
-	f.variants = slices.DeleteFunc(f.variants, func(old variant) bool {
-		disproved := v.era == mcp.Modern && v.Refusal == nil && old.Refusal != nil
-		return alike(old) && old.env == v.env || disproved
 	})
-	if len(f.variants) >= maxVariants {
-		// Noise must not crowd out another setting's catalogue, or the other era's.
-		evicted := len(f.variants) - 1
-		for i, old := range f.variants {
-			if alike(old) {
-				evicted = i
-			}
-		}
-		if last := f.variants[evicted]; last.era != v.era && f.count(last.era) == 1 {
-			evicted--
-		}
-		f.variants = slices.Delete(f.variants, evicted, evicted+1)
+}
+
+// change applies an edit to the entry's file, under a lock that all sessions take.
+func (s *Store) change(edit func(*file)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, err := s.Home.Make(folder); err != nil {
+		return err
 	}
-	if v.Opening != nil || v.Refusal != nil {
-		f.variants = slices.Insert(f.variants, 0, v)
+	unlock := state.LockIfPossible(s.Home.Path(lockName), lockTimeout)
+	defer unlock()
+
+	before, _ := os.ReadFile(s.Home.Path(folder, s.fileName())) // A file that cannot be read is begun anew.
+	f := decodeFile(before)
+	if f.salt == "" {
+		f.salt = rand.Text()
+	}
+	f.supersede(lastRestart(s.Home, s.Server.Name))
+	edit(&f)
+	after := f.encodeWithinBounds()
+	if bytes.Equal(before, after) {
+		return nil
+	}
+	err := s.Home.Write(folder, s.fileName(), after)
+	if len(after) > largeFile {
+		s.Home.Prune(folder)
+	}
+	return err
+}
+
+// A lesson works one live answer into a file.
+type lesson struct {
+	comparer
+	file       *file
+	session    *session
+	query      Query
+	now        time.Time
+	supersedes time.Time
+	live       variant
+}
+
+func (l *lesson) learn(folder folderNames, format1 []variant) {
+	complete := l.live.Complete()
+	if complete {
+		l.file.supersede(l.supersedes)
+	}
+	if l.live.era == mcp.Modern && l.live.Refusal == nil {
+		l.file.dropRefusals()
+	}
+
+	next := l.live
+	next.Borrowed = false
+	next.Confirmed = l.now
+	own := slices.IndexFunc(l.file.variants, l.isOwn)
+	if own >= 0 && !l.file.variants[own].superseded {
+		next.completeFrom(&l.file.variants[own])
+	}
+	l.doubtEmptyLists(&next)
+	next.namesFolder = folder.in(&next.Catalogue)
+	l.live.namesFolder = next.namesFolder
+
+	if complete && !next.doubted {
+		l.drawEvidence(format1)
+	}
+	l.put(next, own)
+}
+
+// isOwn reports whether a stored variant is the one that the live answer takes the place of.
+func (l *lesson) isOwn(v variant) bool {
+	return v.origin == l.live.origin && (v.Roots == "" || v.Roots == l.roots())
+}
+
+// roots returns those that the server has been given, or else those that it would be given.
+func (l *lesson) roots() string {
+	switch {
+	case l.live.Roots != "":
+		return l.live.Roots
+	case isChosen(l.query.Roots):
+		return l.query.Roots
+	}
+	return OwnFolder
+}
+
+// completeFrom fills in what the live server has not said from what it said before.
+func (v *variant) completeFrom(old *variant) {
+	if !v.Complete() && old.Complete() {
+		v.Confirmed = old.Confirmed
+		v.doubted = old.doubted
+		v.outdated = old.outdated
+	}
+	if v.Roots == "" {
+		v.Roots = old.Roots
+	}
+	if v.Opening == nil && old.Refusal != nil {
+		v.Opening = old.Opening // It is the handshake that was translated for a client that stays modern.
+	}
+	for list := range mcp.Lists {
+		if !v.knows(list) {
+			v.Lists[list] = old.Lists[list]
+		}
 	}
 }
 
-func (f *file) count(era mcp.Era) (n int) {
-	for _, v := range f.variants {
-		if v.era == era {
-			n++
+// doubtEmptyLists keeps the tools or prompts that an empty list would replace. The server may
+// have had a passing fault, so it takes two sessions in a row to believe it.
+func (l *lesson) doubtEmptyLists(next *variant) {
+	candidates := nearest(l.file.variants, l.live.origin, l.query)
+	i := slices.IndexFunc(candidates, func(c candidate) bool { return c.gap.lines&^acrossClients == 0 && !c.superseded })
+	if i < 0 {
+		return
+	}
+	before := candidates[i]
+	if before.doubted && !l.session.doubting || before.gap.lines.has(l.file.evidence.differed) {
+		return
+	}
+	for _, list := range []mcp.List{mcp.Tools, mcp.Prompts} {
+		live := l.live.Lists[list]
+		if live.Known() && !live.hasItems(list) && before.Lists[list].hasItems(list) {
+			next.Lists[list] = before.Lists[list]
+			next.doubted = true
+			l.session.doubting = true
 		}
 	}
-	return n
+}
+
+// drawEvidence compares the live answer with each stored one.
+func (l *lesson) drawEvidence(format1 []variant) {
+	e := &l.file.evidence
+	if l.now.Before(l.session.settles) {
+		*e = e.without(l.session.provisional)
+	} else {
+		l.session.settles = l.now.Add(settleTime)
+	}
+	before := e.without(evidence{})
+
+	var differing []candidate
+	for _, c := range slices.Concat(l.peers(l.file.variants), l.peers(format1)) {
+		switch l.compare(&l.live.Catalogue, &c.Catalogue) {
+		case sameAnswer:
+			c.outdated = false
+			l.reinstate(c)
+			e.noteAgreement(&l.live, c.variant, c.gap)
+		case otherAnswer:
+			if !c.superseded {
+				differing = append(differing, c)
+			}
+		case undecided:
+		}
+	}
+	l.markOutdated(differing)
+	// The narrowest gap tells most clearly what made the difference, and may explain the wider ones.
+	slices.SortStableFunc(differing, func(a, b candidate) int { return a.gap.lines.count() - b.gap.lines.count() })
+	for _, c := range differing {
+		if !c.outdated {
+			e.noteDifference(&l.live, c.variant, c.gap, l.query.Client)
+		}
+	}
+	l.session.provisional = e.without(before)
+}
+
+// peers returns the variants whose answers can be compared with the live one.
+func (l *lesson) peers(variants []variant) []candidate {
+	var peers []candidate
+	for i := range variants {
+		v := &variants[i]
+		// An old file of the folder's own does not say which program and client it was learned with.
+		isTelling := !v.doubted && (!v.format1 || v.kind == emptyFolder)
+		if isTelling && v.era == l.live.era && v.sharesAccountAndRoots(l.live.origin, l.roots()) {
+			peers = append(peers, candidate{v, v.gapTo(l.live.origin, l.roots())})
+		}
+	}
+	return peers
+}
+
+// reinstate takes back the superseding of a variant that holds the very answer that superseded it.
+// Otherwise warming a server in one project would leave the others cold.
+func (l *lesson) reinstate(c candidate) {
+	if c.superseded && l.supersedes.Equal(l.file.superseded) && !c.gap.lines.has(l.file.evidence.differed) {
+		c.superseded = false
+		for list := range mcp.Lists {
+			if list.ByURI() && !c.Lists[list].Same(l.live.Lists[list], list) {
+				c.Lists[list] = Answer{}
+			}
+		}
+	}
+}
+
+// markOutdated notices that the server has changed by itself. Every variant with its former
+// answer is then in doubt, and its difference from the live one must not be blamed on a line.
+func (l *lesson) markOutdated(differing []candidate) {
+	for _, former := range differing {
+		upgraded := !former.gap.lines.has(acrossPrograms) && !sameRelease(&l.live.Catalogue, &former.Catalogue)
+		if former.gap.lines != 0 && !upgraded {
+			continue
+		}
+		for _, c := range differing {
+			if l.compare(&former.Catalogue, &c.Catalogue) != otherAnswer {
+				c.outdated = true
+			}
+		}
+	}
+}
+
+// put makes next the newest variant, in place of the one at index own if that is not negative.
+func (l *lesson) put(next variant, own int) {
+	if own >= 0 {
+		old := &l.file.variants[own]
+		unchanged := sameBytes(&old.Catalogue, &next.Catalogue) && old.doubted == next.doubted && !old.superseded
+		isRecent := next.Confirmed.Sub(old.Confirmed).Abs() < confirmEvery && !old.Confirmed.Before(l.supersedes)
+		if unchanged && isRecent {
+			return
+		}
+		l.file.variants = slices.Delete(l.file.variants, own, own+1)
+	}
+	l.file.variants = slices.Insert(l.file.variants, 0, next)
 }

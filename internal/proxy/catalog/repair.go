@@ -9,14 +9,15 @@ import (
 )
 
 // RepairOpening mends what would make a strict client drop a working server, and names each repair.
-func RepairOpening(result jsonrpc.Value, opening handshake.Request, server string) (_ jsonrpc.Value, repairs []string) {
+func RepairOpening(result jsonrpc.Value, request handshake.Request, server string) (_ jsonrpc.Value, repairs []string) {
 	mend := func(what string, value jsonrpc.Value, path ...string) {
-		result, repairs = result.Set(value, path...), append(repairs, what)
+		result = result.Set(value, path...)
+		repairs = append(repairs, what)
 	}
 	if !result.Get("capabilities").IsObject() {
 		mend("missing capabilities", jsonrpc.Object(jsonrpc.F("tools", jsonrpc.EmptyObject)), "capabilities")
 	}
-	if opening.Era != mcp.Legacy {
+	if request.Era != mcp.Legacy {
 		return result, repairs
 	}
 	if !result.Get("serverInfo", "name").IsString() {
@@ -29,8 +30,10 @@ func RepairOpening(result jsonrpc.Value, opening handshake.Request, server strin
 		}
 		mend("missing serverInfo.version", jsonrpc.String(cmp.Or(number, "0")), "serverInfo", "version")
 	}
-	if given := result.Get("protocolVersion").Text(); !mcp.IsLegacyVersion(given) && (given != opening.Version() || given == "") {
-		mend("unknown protocolVersion", jsonrpc.String(mcp.NegotiateLegacy(opening.Version())), "protocolVersion")
+	given := result.Get("protocolVersion").Text()
+	echoed := given != "" && given == request.Version()
+	if !mcp.IsLegacyVersion(given) && !echoed {
+		mend("unknown protocolVersion", jsonrpc.String(mcp.NegotiateLegacy(request.Version())), "protocolVersion")
 	}
 	return result, repairs
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-// Two values of roots that are no digest.
+// These two values stand for roots in place of a digest.
 const (
 	OwnFolder = "." // the client has no roots, or just the working folder
 	AnyRoots  = "*" // in a query: they are not known yet
@@ -36,8 +36,9 @@ func FileURI(dir string) string {
 
 // unescaped lets URIs be compared, since some clients escape a path and some do not.
 func unescaped(uri string) string {
-	if plain, err := url.PathUnescape(uri); err == nil {
-		return plain
+	plain, err := url.PathUnescape(uri)
+	if err != nil {
+		return uri
 	}
-	return uri
+	return plain
 }

@@ -1,9 +1,10 @@
 package catalog
 
 import (
-	"os"
+	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -12,14 +13,26 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-const folder = "catalog"
+// Catalogues lie in this folder of the state folder, and are changed under this lock.
+const (
+	folder   = "catalog"
+	lockName = "catalog.lock"
+)
 
 // A Location is where a server's catalogues are kept, and whose they are.
 type Location struct {
-	Home     state.Dir
-	Server   server.Spec
-	Identify func() string // says who we are to a remote server; may be nil
-	Anywhere bool          // the server runs in an empty scratch folder, so what it offers holds in all
+	Home   state.Dir
+	Server server.Spec
+
+	// Identify says who we are to a remote server. It may be nil.
+	Identify func() string
+	// Package names the package and the version that a launcher runs, or returns "". It may be nil.
+	Package func() string
+	// Anywhere is the user's word that what the server offers does not depend on the project.
+	Anywhere bool
+	// Supersedes makes what is learned here take the place of every variant from before that time.
+	// An older one that proves to hold the same answer stays.
+	Supersedes time.Time
 }
 
 // A Store holds one server's catalogues as one session sees them. It is safe for concurrent use.
@@ -27,166 +40,151 @@ type Store struct {
 	Location
 
 	loaded   sync.Once
-	mu       sync.Mutex
-	identity string
-	sources  []*source // the folder's own, then the one for anywhere
-	learned  map[mcp.Era]*variant
+	snapshot atomic.Pointer[snapshot]
+
+	mu      sync.Mutex // held during disk work, so Find must not take it
+	session session
 }
 
-// A source is a file that was read, with this session's environment in that file's terms.
-type source struct {
-	file
-	anywhere bool
-	env      func() fingerprint
-}
-
-// NewStore returns the store at a location. It reads nothing yet.
-func NewStore(location Location) *Store { return &Store{Location: location} }
-
-// Load reads the files, so that [Store.Find] does no disk work. Only its first call does anything.
-func (s *Store) Load() { s.loaded.Do(s.read) }
-
-// Reidentify notices a login or a logout, and reads that identity's files. What is learned from here on is that identity's.
-func (s *Store) Reidentify() {
-	s.Load()
-	if s.Identify != nil {
-		s.read()
-	}
-}
-
-// read does its disk work before it takes the mutex, which Find must never wait long for.
-func (s *Store) read() {
-	var identity string
-	if s.Identify != nil {
-		identity = s.Identify()
-	}
-	var sources []*source
-	for _, anywhere := range []bool{false, true} {
-		src := &source{file: readFile(s.Home.Path(folder, s.fileNameFor(identity, anywhere))), anywhere: anywhere}
-		src.env = sync.OnceValue(func() fingerprint { return newFingerprint(src.salt, s.Server.Env) })
-		sources = append(sources, src)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.sources == nil || identity != s.identity {
-		s.identity = identity
-		s.sources = sources
-		s.learned = nil
-	}
-}
-
-func (s *Store) fileName(anywhere bool) string { return s.fileNameFor(s.identity, anywhere) }
-
-func (s *Store) fileNameFor(identity string, anywhere bool) string {
-	dir := s.Server.Dir
-	if anywhere {
-		dir = "\x00anywhere"
-	}
-	return server.Digest(s.Server.ID(), identity, dir) + ".jsonl"
+// A snapshot is what was on disk when a session began. It never changes.
+type snapshot struct {
+	here     origin // without its client
+	evidence evidence
+	variants []variant
 }
 
 // A Query says whom a catalogue is wanted for.
 type Query struct {
 	Opening handshake.Request
 	Client  mcp.Client // how the client behaves; the zero Client follows the specification
-	Roots   string
-	// AnyVersion means that the client is known to take whichever legacy version the server has given.
-	AnyVersion bool
+	Roots   string     // from [Roots], or [AnyRoots]
 }
 
-// Find returns the catalogue that was learned in the circumstances nearest to these.
+// NewStore returns the store at a location. It reads nothing yet.
+func NewStore(location Location) *Store { return &Store{Location: location} }
+
+// Load reads the files, so that [Store.Find] does no disk work. Only its first call does anything.
+func (s *Store) Load() {
+	s.loaded.Do(func() { s.read(s.account()) })
+}
+
+// Reidentify notices a login or a logout. What is found and learned from here on is that account's.
+func (s *Store) Reidentify() {
+	s.Load()
+	account := s.account()
+	if account != s.snapshot.Load().here.account {
+		s.read(account)
+	}
+}
+
+func (s *Store) account() string {
+	if s.Identify == nil {
+		return ""
+	}
+	return s.Identify()
+}
+
+func (s *Store) read(account string) {
+	f := readFile(s.Home.Path(folder, s.fileName()))
+	f.supersede(lastRestart(s.Home, s.Server.Name))
+	here := s.origin(f.salt, account)
+	s.snapshot.Store(&snapshot{
+		here:     here,
+		evidence: f.evidence,
+		variants: append(f.variants, s.readFormat1(&f, here)...),
+	})
+}
+
+func (s *Store) fileName() string { return s.Server.ID() + ".jsonl" }
+
+// origin describes the session as it is now, but for its client.
+func (s *Store) origin(salt, account string) origin {
+	var packageVersion string
+	if s.Package != nil {
+		packageVersion = s.Package()
+	}
+	return origin{
+		folder:  shortDigest(resolved(s.Server.Dir)),
+		project: shortDigest(ProjectOf(s.Server.Dir)),
+		program: programOf(s.Server, packageVersion),
+		account: account,
+		env:     newFingerprint(salt, settingsOf(s.Server)),
+	}
+}
+
+// Find returns the exact catalogue or else, of those that the session may borrow, the nearest.
+// It answers from the disk as it was at [Store.Load].
 func (s *Store) Find(q Query) (Catalogue, bool) {
 	s.Load()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	v := s.find(q)
-	if v == nil {
-		return Catalogue{}, false
+	disk := s.snapshot.Load()
+	var (
+		partial    Catalogue
+		hasPartial bool
+	)
+	for _, c := range nearest(disk.variants, disk.here.forClient(q.Opening), q) {
+		lent, allowed := disk.evidence.lend(c.variant, c.gap, q.Client)
+		switch {
+		case !allowed:
+		case c.gap.lines == 0, lent.Complete(), lent.Refusal != nil:
+			return lent, true
+		case !hasPartial:
+			partial = lent
+			hasPartial = true
+		}
 	}
-	return v.Catalogue, true
+	return partial, hasPartial
 }
 
 // DependsOnRoots reports whether the client's roots must be known to choose a catalogue.
 func (s *Store) DependsOnRoots() bool {
 	s.Load()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.sources[0].variants, func(v variant) bool { return v.Roots != "" })
+	return slices.ContainsFunc(s.snapshot.Load().variants, func(v variant) bool { return v.Roots != "" && !v.superseded })
 }
 
+// ProjectsDecided reports whether it is known if the server's answers depend on the project, and if so whether they do.
+func (s *Store) ProjectsDecided() (decided, differ bool) {
+	s.Load()
+	e := s.snapshot.Load().evidence
+	return (e.agreed | e.differed).has(acrossProjects), e.differed.has(acrossProjects)
+}
+
+// A candidate is a variant that fits a session.
 type candidate struct {
 	*variant
-	from *source
+	gap gap
 }
 
-// find returns a copy of the best variant, less what this session may not be shown.
-func (s *Store) find(q Query) *variant {
+// nearest returns the variants that fit a session, the nearest first. Among equals the newest is first.
+func nearest(variants []variant, here origin, q Query) []candidate {
 	var candidates []candidate
-	for _, src := range s.sources {
-		for i := range src.variants {
-			if v := &src.variants[i]; v.fits(q) {
-				candidates = append(candidates, candidate{v, src})
-			}
+	for i := range variants {
+		v := &variants[i]
+		if v.fits(here, q) && !(v.format1 && isRelearned(variants, here)) {
+			candidates = append(candidates, candidate{v, v.gapTo(here, q.Roots)})
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b candidate) int { return slices.Compare(a.rank(q), b.rank(q)) })
-	for _, c := range candidates {
-		if !c.sound() {
-			continue
-		}
-		found := *c.variant
-		found.Borrowed = c.from.anywhere || slices.Max(c.rank(q)[:3]) > 0
-		resources := &found.Lists[mcp.Resources]
-		if len(resources.Items(mcp.Resources)) > 0 && (c.from.anywhere || c.from.env().secrets != c.env.secrets) {
-			*resources = Answer{}
-		}
-		return &found
-	}
-	return nil
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(
+			cmp.Compare(a.gap.lines&acrossPrograms, b.gap.lines&acrossPrograms),
+			cmp.Compare(a.gap.lines&acrossCredentials, b.gap.lines&acrossCredentials),
+			// A setting outweighs folder and client, since it can withhold tools on purpose.
+			cmp.Compare(a.gap.distance, b.gap.distance),
+			cmp.Compare(a.gap.lines&acrossFolders, b.gap.lines&acrossFolders),
+			cmp.Compare(a.gap.lines&acrossClients, b.gap.lines&acrossClients),
+			preferTrue(a.asked == here.asked, b.asked == here.asked),
+			preferTrue(a.capabilities == here.capabilities, b.capabilities == here.capabilities),
+		)
+	})
+	return candidates
 }
 
-// fits reports whether v may be served at all.
-func (v *variant) fits(q Query) bool {
-	if v.era != q.Opening.Era || v.Roots != "" && v.Roots != q.Roots && q.Roots != AnyRoots {
-		return false
+// preferTrue orders true before false.
+func preferTrue(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
 	}
-	asked := q.Opening.Version()
-	if v.era == mcp.Modern {
-		return v.Refusal != nil || handshake.Supports(v.Opening, asked)
-	}
-	// A server that named an older version than it was asked for has no newer one.
-	given := v.Opening.Get("protocolVersion").Text()
-	return v.asked == asked || given == asked || given < v.asked && given < asked || q.AnyVersion || q.Client.FallsBack
-}
-
-// rank orders candidates, the lowest first. A setting outweighs the client, since it can withhold tools on purpose.
-func (c candidate) rank(q Query) []int {
-	differs := func(a, b string) int {
-		if a == b {
-			return 0
-		}
-		return 1
-	}
-	env := c.from.env()
-	return []int{
-		distance(c.env.settings, env.settings),
-		differs(c.asked, q.Opening.Version()),
-		differs(c.capabilities, capabilitiesOf(q.Opening)),
-		distance(c.env.volatile, env.volatile),
-	}
-}
-
-func capabilitiesOf(o handshake.Request) string { return server.Digest(string(o.Capabilities()))[:12] }
-
-// Touch marks the files as in use, at most once a day, so that pruning spares them.
-func (s *Store) Touch() {
-	s.mu.Lock()
-	identity := s.identity
-	s.mu.Unlock()
-	for _, anywhere := range []bool{false, true} {
-		path, now := s.Home.Path(folder, s.fileNameFor(identity, anywhere)), time.Now()
-		if info, err := os.Stat(path); err == nil && now.Sub(info.ModTime()) > 24*time.Hour {
-			_ = os.Chtimes(path, now, now) // at worst the catalogue is pruned and learned again
-		}
-	}
+	return 1
 }

@@ -11,49 +11,103 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-// Warm has a server's catalogue learned for a client that probes with one opening and falls back
-// to the other. That takes one boot, and a second for a server that has both eras.
+// Warm has a server's catalogue learned for a client that sends probe, and fallback if that is refused.
+// That takes one boot, and a second for a server that has both eras.
 func Warm(ctx context.Context, newServer func() upstream.Config, probe, fallback handshake.Request) (server.Status, error) {
-	var modern bool
-	status, err := learn(ctx, newServer(), func(server *upstream.Upstream) {
-		answer := server.Ask(probe.Message(nil))
-		server.Flush()
-		select {
-		case reply := <-answer:
-			if modern = reply.Kind == jsonrpc.Result; modern {
-				return
-			}
-		case <-time.After(handshake.DiscoverTimeout):
-		case <-ctx.Done():
-			return
-		}
-		server.Ask(fallback.Message(nil))
-		server.Send(jsonrpc.NewNotification(mcp.Initialized, nil))
-		server.Flush()
-		if server.AwaitCatalogue(ctx) == nil {
-			select {
-			case reply := <-answer: // the server was only slow
-				if reply.Kind == jsonrpc.Result {
-					fallback, modern = probe, true
-				}
-			default:
-			}
-		}
-	})
-	if err != nil || !modern {
-		return status, err
+	first := learn(ctx, newServer(), probe, fallback)
+	if first.err != nil || !first.modern {
+		return first.status, first.err
 	}
-	return learn(ctx, newServer(), func(server *upstream.Upstream) {
-		server.Open(fallback)
-	})
+	otherEra := fallback
+	if first.fellBack { // The server was only slow to answer the probe.
+		otherEra = probe
+	}
+	second := learn(ctx, newServer(), handshake.Request{}, otherEra)
+	return second.status, second.err
 }
 
-func learn(ctx context.Context, parts upstream.Config, open func(*upstream.Upstream)) (server.Status, error) {
-	parts.Checking, parts.Server.Required = true, false
-	s := Shim(parts, jsonrpc.SinkFunc(func(jsonrpc.Message) {}))
+// Learn boots a server once for its catalogue, and reports whether it accepted the probe.
+// With a zero probe it sends only the fallback.
+func Learn(ctx context.Context, config upstream.Config, probe, fallback handshake.Request) (status server.Status, modern bool, err error) {
+	outcome := learn(ctx, config, probe, fallback)
+	return outcome.status, outcome.modern, outcome.err
+}
+
+// learned is what came of one boot.
+type learned struct {
+	status   server.Status
+	modern   bool
+	fellBack bool
+	err      error
+}
+
+func learn(ctx context.Context, config upstream.Config, probe, fallback handshake.Request) learned {
+	config.Checking = true
+	config.Server.Required = false
+	s := Shim(config, jsonrpc.SinkFunc(func(jsonrpc.Message) {}))
 	defer s.Close()
-	server := s.members[0].server
-	open(server)
-	err := server.AwaitCatalogue(ctx)
-	return server.Status(), err
+	client := warmingClient{server: s.members[0].server, fallback: fallback}
+	err := client.converse(ctx, probe)
+	return learned{client.server.Status(), client.negotiation.Modern(), client.fellBack, err}
+}
+
+// A warmingClient plays a client towards an upstream. A [handshake.Negotiation] tells it when to fall back.
+type warmingClient struct {
+	server   *upstream.Upstream
+	fallback handshake.Request
+
+	negotiation handshake.Negotiation
+	probeReply  <-chan jsonrpc.Message
+	timeout     <-chan time.Time
+	fellBack    bool
+}
+
+// converse returns when the server's catalogue is stored, or it is clear that there will be none.
+func (c *warmingClient) converse(ctx context.Context, probe handshake.Request) error {
+	if probe.Era == 0 {
+		c.server.Open(c.fallback)
+		return c.server.AwaitCatalogue(ctx)
+	}
+	c.negotiation.StaysModern = true
+	c.negotiation.Open(probe, false)
+	c.carryOut(c.negotiation.Started())
+
+	done := make(chan error, 1)
+	go func() { done <- c.server.AwaitCatalogue(ctx) }()
+	for {
+		select {
+		case reply := <-c.probeReply:
+			c.carryOut(c.negotiation.Answered(handshake.Probe, reply))
+		case <-c.timeout:
+			c.carryOut(c.negotiation.TimedOut())
+		case err := <-done:
+			if len(c.probeReply) > 0 {
+				c.negotiation.Answered(handshake.Probe, <-c.probeReply)
+			}
+			return err
+		}
+	}
+}
+
+// carryOut sends what the negotiation asks for. All else that it may ask is the upstream's own work.
+func (c *warmingClient) carryOut(actions []handshake.Action) {
+	for _, action := range actions {
+		switch {
+		case action.Kind == handshake.StartTimer:
+			c.timeout = time.After(handshake.DiscoverTimeout)
+		case action.Kind == handshake.Send && action.Step == handshake.Probe:
+			c.probeReply = c.server.Ask(action.Request.Message(nil))
+		case action.Kind == handshake.Send && c.server.Status().State != server.Failed:
+			c.fallBack()
+		}
+	}
+	c.server.Flush()
+}
+
+func (c *warmingClient) fallBack() {
+	if !c.fellBack {
+		c.fellBack = true
+		c.server.Ask(c.fallback.Message(nil))
+		c.server.Send(jsonrpc.NewNotification(mcp.Initialized, nil))
+	}
 }

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/proxy"
+	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/transport/launcher"
+)
+
+// This file decides which servers are warmed, and in which folders.
+
+// A warmJob is one server to warm.
+type warmJob struct {
+	server  server.Spec
+	options proxy.WarmOptions
+	skipped string // why it must not be started, if so
+}
+
+// places says where the server will be started, or returns "" if it will not be.
+func (j warmJob) places() string {
+	own := "in " + config.Abbreviate(j.server.Dir)
+	switch {
+	case j.skipped != "":
+		return ""
+	case j.options.Folders == proxy.OwnFolder:
+		return own
+	case j.options.Folders == proxy.BothFolders:
+		return own + " and in an empty folder"
+	}
+	return "in an empty folder"
+}
+
+func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
+	if len(command) > 0 || o.server.URL != "" {
+		job, err := a.commandJob(o, command)
+		return []warmJob{job}, err
+	}
+	entries, err := a.entries(o.selection)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []warmJob
+	for _, entry := range slices.DeleteFunc(config.Effective(entries), config.Entry.ServesItself) {
+		if o.server.Name != "" && o.server.Name != entry.Name {
+			continue
+		}
+		job := warmJobFor(entry)
+		if o.anywhere {
+			job.moveAnywhere()
+		}
+		job.server.Options = job.server.Over(o.server.Options)
+		jobs = append(jobs, job)
+	}
+	if jobs == nil && (o.selection.configs == nil || o.server.Name != "") {
+		return nil, badInput(errors.New("found no server to warm; name a file with -c, or give a command after --"))
+	}
+	return jobs, nil
+}
+
+// commandJob warms a server that is given on the command line.
+func (a *app) commandJob(o warmOptions, command []string) (warmJob, error) {
+	if o.selection.configs != nil {
+		return warmJob{}, badInput(errors.New("give -c or a server of its own, not both"))
+	}
+	if err := finishHere(&o.server, command); err != nil {
+		return warmJob{}, err
+	}
+	job := warmJob{server: o.server, options: proxy.WarmOptions{Client: o.selection.client}}
+	if o.anywhere {
+		job.moveAnywhere()
+	}
+	// A client may give the server other variables than this terminal does, and its entry says which.
+	entries, _ := a.entries(selection{}) // A config that cannot be read is no reason not to warm.
+	job.options.Environments = map[string][]string{}
+	for _, entry := range entries {
+		configured, err := entry.Server()
+		if err == nil && entry.Anywhere() && configured.ID() == job.server.ID() {
+			job.options.Environments[entry.Client.ID] = configured.Env
+		}
+	}
+	return job, nil
+}
+
+func (j *warmJob) moveAnywhere() {
+	j.options.Folders = proxy.Anywhere
+	if launcher.HasOwnCopy(j.server) {
+		j.skipped = fmt.Sprintf("it runs the project's own %s, and in an empty folder npx would download a package of that name; leave out --anywhere",
+			launcher.Read(j.server.Command).Package)
+	}
+}
+
+// warmJobFor warms an entry with its client's handshake, for wherever that client would run it.
+func warmJobFor(entry config.Entry) warmJob {
+	job := warmJob{server: specOf(entry)}
+	if !entry.File.Guessed {
+		job.options.Client = entry.Client.ID
+	}
+	if entry.Anywhere() {
+		job.chooseFolders(entry)
+	}
+	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, job.server.StateDir(state.Find(""))) {
+		job.skipped = fmt.Sprintf("npx would download %s, though its entry may mean a project's own copy; its first session learns it",
+			launcher.Read(job.server.Command).Package)
+	}
+	return job
+}
+
+// specOf returns an entry's server, under the name that its shim has, which need not be its key.
+func specOf(entry config.Entry) server.Spec {
+	s, err := entry.Server()
+	s.Name = cmp.Or(s.Name, entry.Name)
+	s.Broken = err
+	return s
+}
+
+// chooseFolders places a server that runs in whichever project its client is started in. It needs a
+// real project's answer beside an empty folder's, and a server may run what it finds in a
+// project, so that has to be one that the client trusts.
+func (j *warmJob) chooseFolders(entry config.Entry) {
+	j.options.InFolder = func(dir string) server.Spec { return specOf(entry.In(dir)) }
+	here := j.server.Dir
+	trusted := trustedProjects(entry.Client, here)
+
+	if launcher.Read(j.server.Command).Name != "" {
+		hasOwnCopy := func(dir string) bool { return launcher.HasOwnCopy(j.options.InFolder(dir)) }
+		// In any other folder npx would fetch whatever the registry has under the same name.
+		if i := slices.IndexFunc(trusted, hasOwnCopy); i >= 0 {
+			j.server = j.options.InFolder(trusted[i])
+			return
+		}
+		if hasOwnCopy(here) {
+			j.skipped = fmt.Sprintf("it would run a program from %s, which its client has not been told to trust", config.Abbreviate(here))
+			return
+		}
+	}
+
+	j.options.Folders = proxy.BothFolders
+	switch {
+	case len(trusted) > 0:
+		j.server = j.options.InFolder(trusted[0])
+	case j.server.URL == "" && catalog.IsRealProject(here):
+		j.options.Folders = proxy.ScratchFolder
+	}
+}
+
+// trustedProjects returns the projects that a client trusts: here, if it is one, and then the others from the one last worked in.
+func trustedProjects(client *config.Client, here string) []string {
+	projects := slices.DeleteFunc(client.TrustedProjects(), func(dir string) bool { return dir == here || !catalog.CanBeProject(dir) })
+	changed := map[string]time.Time{}
+	for _, dir := range projects {
+		changed[dir] = lastChange(dir)
+	}
+	slices.SortStableFunc(projects, func(a, b string) int { return changed[b].Compare(changed[a]) })
+	if catalog.CanBeProject(here) && client.Trusts(here) {
+		return slices.Insert(projects, 0, here)
+	}
+	return projects
+}
+
+// lastChange guesses when a project was last worked in. Nearly every git command changes the .git folder.
+func lastChange(dir string) time.Time {
+	for _, path := range []string{filepath.Join(dir, ".git"), dir} {
+		if info, err := os.Stat(path); err == nil {
+			return info.ModTime()
+		}
+	}
+	return time.Time{}
+}
