@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
 // The headers, in the form that keys an http.Header.
@@ -24,11 +23,6 @@ const (
 	Name    = "Mcp-Name"
 	Param   = "Mcp-Param-" // and the name that a tool's schema gives
 )
-
-// NameKey returns the member of a method's params that belongs in [Name], or "".
-func NameKey(method string) string {
-	return mcp.Lookup(method).Header
-}
 
 const encodedPrefix, encodedSuffix = "=?base64?", "?="
 

@@ -40,11 +40,6 @@ func (h Host) Dialer(s server.Spec, secrets *secret.Set, out transport.Output) t
 	return e.dial
 }
 
-// Dialer is [Host.Dialer] for a host with no executable.
-func Dialer(s server.Spec, h state.Dir, secrets *secret.Set, out transport.Output) transport.Dialer {
-	return Host{Home: h}.Dialer(s, secrets, out)
-}
-
 // Identity is a digest of who we are to the server: its headers, and the login if there is one.
 // It changes when the user signs in or out, and not when a token is renewed.
 func Identity(s server.Spec, h state.Dir) string {
