@@ -7,7 +7,6 @@ package document
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -34,7 +33,7 @@ type Document struct {
 	raw      []byte // as saved
 	encoding encoding.Encoding
 	text     []byte // UTF-8 with no byte order mark; all offsets point into it
-	bare     []byte // the text, with JSON's comments and trailing commas blanked
+	plain    []byte // the text, with JSON's comments and trailing commas blanked
 }
 
 // A SyntaxError says where and why a file cannot be read.
@@ -54,7 +53,7 @@ func Parse(raw []byte, syntax Syntax) (*Document, error) {
 	if syntax != JSON && separators(text) > maxValues {
 		return nil, &SyntaxError{Line: 1, Cause: "it has more than the limit of about 500,000 values for a TOML or YAML file"}
 	}
-	d := &Document{Syntax: syntax, raw: raw, encoding: encodingOf(raw), text: text, bare: text}
+	d := &Document{Syntax: syntax, raw: raw, encoding: encodingOf(raw), text: text, plain: text}
 	var failure *SyntaxError
 	switch syntax {
 	case JSON:
@@ -75,7 +74,9 @@ func Parse(raw []byte, syntax Syntax) (*Document, error) {
 // The parsers' own words for these are obscure, and some of it cannot be seen.
 func (d *Document) hint(line int) string {
 	lines := strings.SplitN(string(d.text), "\n", line+1)
-	switch near := "\n" + strings.Join(lines[min(max(line-2, 0), len(lines)):min(line, len(lines))], "\n"); {
+	lines = lines[:min(line, len(lines))]
+	near := "\n" + strings.Join(lines[max(len(lines)-2, 0):], "\n")
+	switch {
 	case strings.Contains(near, "\n```"):
 		return "; remove the Markdown code fence"
 	case strings.Contains(near, "\u00a0"):
@@ -98,7 +99,7 @@ func Decode(raw []byte) ([]byte, error) {
 	return nil, &SyntaxError{lineAt(text, at), "the text is not UTF-8; save the file as UTF-8"}
 }
 
-// convert spares a file in plain UTF-8, which may be large, a copy.
+// convert changes the encoding of text. It makes no copy of plain UTF-8, since a file may be large.
 func convert(text []byte, t transform.Transformer) ([]byte, error) {
 	if t == transform.Nop {
 		return text, nil
@@ -124,113 +125,10 @@ func encodingOf(raw []byte) encoding.Encoding {
 func (d *Document) Bytes() []byte { return d.raw }
 
 // Line returns the line on which n starts.
-func (d *Document) Line(n *Node) int { return lineAt(d.text, n.lead) }
+func (d *Document) Line(n *Node) int { return lineAt(d.text, n.memberStart) }
 
 func lineAt(text []byte, offset int) int {
 	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
-}
-
-// A Kind is the type of a [Node].
-type Kind int
-
-// The kinds. A Scalar is a number, a boolean or a date.
-const (
-	Null Kind = iota
-	String
-	Scalar
-	List
-	Map
-)
-
-// A Node is one value. A nil Node is one that is absent, and reads as null.
-type Node struct {
-	Name string // its key, if it is in a map
-
-	kind     Kind
-	text     string
-	children []*Node
-	load     func() // fills in children on first use
-
-	lead, key  int  // where the whole member or item starts, and the last part of a dotted key
-	start, end int  // the value
-	inline     bool // it stands between brackets, so commas set it apart
-	bracketed  bool // its children do
-	fixed      bool // its place is shared or not exactly known, so it cannot be edited
-}
-
-// Kind returns n's type.
-func (n *Node) Kind() Kind {
-	if n == nil {
-		return Null
-	}
-	return n.kind
-}
-
-// Text returns a string's value, or a scalar as written. It is empty for other kinds.
-func (n *Node) Text() string {
-	if n == nil {
-		return ""
-	}
-	return n.text
-}
-
-// Is reports whether n says true, or false, as a boolean or as a string.
-func (n *Node) Is(truth bool) bool { return strings.EqualFold(n.Text(), fmt.Sprint(truth)) }
-
-// Items returns the items of a list.
-func (n *Node) Items() []*Node { return n.childrenOf(List) }
-
-// Members returns the members of a map in order. Of duplicates only the last is there.
-func (n *Node) Members() []*Node {
-	members := n.childrenOf(Map)
-	last := make(map[string]*Node, len(members))
-	for _, member := range members {
-		last[member.Name] = member
-	}
-	return slices.DeleteFunc(slices.Clone(members), func(m *Node) bool { return last[m.Name] != m })
-}
-
-func (n *Node) childrenOf(kind Kind) []*Node {
-	if n == nil || n.kind != kind {
-		return nil
-	}
-	if load := n.load; load != nil {
-		n.load = nil
-		load()
-	}
-	return n.children
-}
-
-// Get follows keys down through maps.
-func (n *Node) Get(path ...string) *Node {
-	if len(path) == 0 {
-		return n
-	}
-	for _, member := range slices.Backward(n.childrenOf(Map)) {
-		if member.Name == path[0] {
-			return member.Get(path[1:]...)
-		}
-	}
-	return nil
-}
-
-// First returns the first of the named members that is there and not null.
-func (n *Node) First(names ...string) *Node {
-	for _, name := range names {
-		if member := n.Get(name); member.Kind() != Null {
-			return member
-		}
-	}
-	return nil
-}
-
-// Texts returns the text of each item of a list.
-func (n *Node) Texts() []string {
-	var texts []string
-	for _, item := range n.Items() {
-		texts = append(texts, item.text)
-	}
-	return texts
 }
 
 // maxValues bounds memory, since the TOML and YAML parsers take hundreds of bytes for each value.

@@ -52,6 +52,7 @@ var readings = []struct {
 	{TOML, "[[a]]\nb = 1\n[[a]]\n[a.c]\nd = 2", "{a:[{b:1} {c:{d:2}}]}"},
 	{YAML, "é: [ü, 'it''s', \"x\"] # c\nb:\n- 007\n-\n- k: >-\n    long\n    line", "{é:[ü it's x] b:[007 ~ {k:long line}]}"},
 	{YAML, "a: &x {p: 1, q: 2}\nb:\n  <<: *x\n  q: 3\nc: *x", "{a:{p:1 q:2} b:{p:1 q:3} c:{p:1 q:2}}"},
+	{YAML, "a: [mcp-remote, https://h.example/mcp?team=a, --listen, :8080]", "{a:[mcp-remote https://h.example/mcp?team=a --listen :8080]}"},
 	{YAML, "a: &x [*x]", "{a:[~]}"},
 }
 
@@ -85,6 +86,10 @@ func TestErrorsGiveLineAndCause(t *testing.T) {
 		{JSON, "{\n“a”: 1}", 2, "curly quotes"},
 		{TOML, "a =\u00a01", 1, "no-break space"},
 		{YAML, "a:\n\tb: 1", 2, "not tabs"},
+		{YAML, "a:\n  - b: 1\n  - c: 1\n    d: {}\n   e: []\n", 5, "'-'"},
+		{YAML, "a: 1\nb: \"open\nc: 2\n", 2, "quoted"},
+		{YAML, "a: 1\nb\nc: 2\n", 2, "':'"},
+		{YAML, "a: 1\nb: *nowhere\n", 2, "unknown anchor"},
 		{YAML, "a: 1\nb: c: d", 2, "not allowed"},
 	} {
 		_, err := Parse([]byte(c.text), c.syntax)
@@ -123,6 +128,17 @@ func TestWhatIsSharedOrSpansLinesIsNotEditable(t *testing.T) {
 		if got := root.Get(path...).Editable(); got != (path[0] == "i") {
 			t.Errorf("%v: Editable = %v", path, got)
 		}
+	}
+}
+
+func TestOverlayMergesMapsAndReplacesTheRest(t *testing.T) {
+	base := parse(t, `{"a": 1, "list": [1, 2], "env": {"x": 1, "y": 1}}`, JSON).Root
+	top := parse(t, "list = [3]\nb = 2\n[env]\ny = 2", TOML).Root
+	if got := outline(Overlay(base, top)); got != "{a:1 list:[3] b:2 env:{x:1 y:2}}" {
+		t.Errorf("merged as %s", got)
+	}
+	if got := outline(base); got != "{a:1 list:[1 2] env:{x:1 y:1}}" {
+		t.Errorf("the base became %s", got)
 	}
 }
 

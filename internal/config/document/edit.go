@@ -27,16 +27,20 @@ func (d *Document) Apply(edit Edit) (*Document, error) {
 		return d, nil
 	}
 	encoder := d.encoding.NewEncoder().Transformer
-	if same, err := convert(d.text, encoder); err != nil || !bytes.Equal(same, d.raw) {
+	unedited, err := convert(d.text, encoder)
+	if err != nil || !bytes.Equal(unedited, d.raw) {
 		return nil, errors.New("its text is damaged, and would not be written back as it is")
 	}
 	slices.SortStableFunc(edit, func(a, b splice) int { return cmp.Or(a.start-b.start, a.end-b.end) })
-	text, done := make([]byte, 0, len(d.text)+1024), 0
+	text := make([]byte, 0, len(d.text)+1024)
+	done := 0 // how much of the old text has been dealt with
 	for _, s := range edit {
 		if s.start < done || s.end < s.start {
 			return nil, errors.New("two changes overlap")
 		}
-		text, done = append(append(text, d.text[done:s.start]...), s.text...), s.end
+		text = append(text, d.text[done:s.start]...)
+		text = append(text, s.text...)
+		done = s.end
 	}
 	raw, err := convert(append(text, d.text[done:]...), encoder)
 	if err != nil {
@@ -101,7 +105,7 @@ func (d *Document) Replace(n *Node, literal string) Edit {
 	}
 	switch {
 	case n.isBlock():
-		colon := n.key + bytes.IndexByte(d.text[n.key:], ':') + 1
+		colon := n.keyStart + bytes.IndexByte(d.text[n.keyStart:], ':') + 1
 		return Edit{{colon, colon, literal}, {skipBack(d.text, n.start), n.end, ""}}
 	case literal == "" && d.at(n.start-1) == ' ':
 		return Edit{{n.start - 1, n.end, ""}}
@@ -121,10 +125,10 @@ func (d *Document) SetHead(list *Node, count int, literals ...string) Edit {
 	switch inserted := strings.Join(literals, ", "); {
 	case len(literals) == 0:
 	case list.isBlock():
-		lead := list.start // of its first dash
-		indent, _ := d.indent(lead)
+		firstDash := list.start
+		indent, _ := d.indent(firstDash)
 		for _, literal := range literals {
-			edit = append(edit, splice{lead, lead, "- " + literal + d.newline() + indent})
+			edit = append(edit, splice{firstDash, firstDash, "- " + literal + d.newline() + indent})
 		}
 	case count == len(items):
 		edit = Edit{{list.start + 1, list.start + 1, inserted}}
@@ -142,16 +146,16 @@ func (d *Document) SetHead(list *Node, count int, literals ...string) Edit {
 	return edit
 }
 
-// isPadded reports whether only white space stands around a container's children, some of it before
-// the first. What is put into an empty container starts right at its bracket, unless it was bare.
+// isPadded reports whether only white space stands around a container's children, some of it before the first.
+// If an edit put the children into an empty container, then it added that white space too, and undoing it takes both.
 func (d *Document) isPadded(n *Node) bool {
 	children := n.childrenOf(n.kind)
-	if len(children) == 0 || children[0].lead == n.start+1 {
+	if len(children) == 0 || children[0].memberStart == n.start+1 {
 		return false
 	}
 	next := d.skip(n.start+1, space)
 	for _, child := range children {
-		if next != child.lead {
+		if next != child.memberStart {
 			return false
 		}
 		next = d.skip(child.end, space+",")
@@ -161,10 +165,10 @@ func (d *Document) isPadded(n *Node) bool {
 
 // cut deletes a child with what sets it apart from the next. Comments stay.
 func (d *Document) cut(child *Node) Edit {
-	if !child.inline {
-		return Edit{{child.lead, d.skip(child.end, space), ""}}
+	if !child.inBrackets {
+		return Edit{{child.memberStart, d.skip(child.end, space), ""}}
 	}
-	edit := Edit{{child.lead, child.end, ""}}
+	edit := Edit{{child.memberStart, child.end, ""}}
 	if comma := d.skipComments(child.end, space); d.at(comma) == ',' {
 		edit = append(edit, splice{comma, d.skip(comma+1, space), ""})
 	}

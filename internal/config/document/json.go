@@ -12,16 +12,17 @@ import (
 // Claude Code keeps many megabytes of history beside its few servers. That is also why this is not
 // hujson, which builds a node for every value, and an edit parses the file twice.
 func (d *Document) parseJSON() *SyntaxError {
-	if d.readJSON() == nil { // the large files are plain JSON, and need no second copy
+	failure := d.readJSON()
+	if failure == nil { // the large files are plain JSON, and need no second copy
 		return nil
 	}
-	d.bare = blankExtras(d.text)
+	d.plain = blankExtras(d.text)
 	return d.readJSON()
 }
 
 func (d *Document) readJSON() *SyntaxError {
 	// Lone surrogates count as invalid UTF-8, and JavaScript writes them when it cuts a string short.
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(d.bare), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(d.plain), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	value, err := decoder.ReadValue()
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -30,8 +31,8 @@ func (d *Document) readJSON() *SyntaxError {
 		return d.jsonError(err)
 	}
 	end := int(decoder.InputOffset())
-	if rest := bytes.TrimLeft(d.bare[end:], space); len(rest) > 0 {
-		return &SyntaxError{lineAt(d.text, len(d.bare)-len(rest)), "text follows the end of the JSON; are the outer braces missing, or closed too early?"}
+	if rest := bytes.TrimLeft(d.plain[end:], space); len(rest) > 0 {
+		return &SyntaxError{lineAt(d.text, len(d.plain)-len(rest)), "text follows the end of the JSON; are the outer braces missing, or closed too early?"}
 	}
 	d.Root = d.jsonNode(end-len(value), end)
 	return nil
@@ -47,50 +48,70 @@ func (d *Document) jsonError(err error) *SyntaxError {
 
 // jsonNode converts a value in text that is known to be valid.
 func (d *Document) jsonNode(start, end int) *Node {
-	n := &Node{lead: start, key: start, start: start, end: end}
-	switch value := d.bare[start:end]; value[0] {
+	n := nodeAt(start)
+	n.end = end
+	value := d.plain[start:end]
+	switch value[0] {
 	case 'n':
+		n.kind = Null
 	case '"':
-		n.kind, n.text = String, unquoteJSON(value)
+		n.kind = String
+		n.text = unquoteJSON(value)
 	case '[':
-		n.kind, n.bracketed, n.load = List, true, func() { d.loadJSON(n) }
+		n.kind = List
 	case '{':
-		n.kind, n.bracketed, n.load = Map, true, func() { d.loadJSON(n) }
+		n.kind = Map
 	default:
-		n.kind, n.text = Scalar, string(value)
+		n.kind = Scalar
+		n.text = string(value)
+	}
+	if n.kind == List || n.kind == Map {
+		n.bracketed = true
+		n.load = func() []*Node { return d.jsonChildren(n) }
 	}
 	return n
 }
 
-func (d *Document) loadJSON(n *Node) {
-	after := func(i int) int { return n.end - len(bytes.TrimLeft(d.bare[i:n.end], space+",:")) }
-	for lead := after(n.start + 1); lead < n.end-1; {
-		name, start := "", lead
-		if n.kind == Map {
-			end := quoteEnd(d.bare, lead)
-			name, start = unquoteJSON(d.bare[lead:end]), after(end)
+func (d *Document) jsonChildren(parent *Node) []*Node {
+	nextToken := func(offset int) int { return parent.end - len(bytes.TrimLeft(d.plain[offset:parent.end], space+",:")) }
+	var children []*Node
+	memberStart := nextToken(parent.start + 1)
+	for memberStart < parent.end-1 {
+		var name string
+		valueStart := memberStart
+		if parent.kind == Map {
+			keyEnd := quoteEnd(d.plain, memberStart)
+			name = unquoteJSON(d.plain[memberStart:keyEnd])
+			valueStart = nextToken(keyEnd)
 		}
-		child := d.jsonNode(start, valueEnd(d.bare, start))
-		child.Name, child.lead, child.key, child.inline = name, lead, lead, true
-		n.children, lead = append(n.children, child), after(child.end)
+		child := d.jsonNode(valueStart, valueEnd(d.plain, valueStart))
+		child.Name = name
+		child.memberStart = memberStart
+		child.keyStart = memberStart
+		child.inBrackets = true
+		children = append(children, child)
+		memberStart = nextToken(child.end)
 	}
+	return children
 }
 
 // valueEnd returns the end of the valid value that starts at i, inside a container.
-func valueEnd(bare []byte, i int) int {
-	if c := bare[i]; c != '"' && c != '[' && c != '{' {
-		return i + bytes.IndexAny(bare[i:], space+",]}")
+func valueEnd(plain []byte, i int) int {
+	if c := plain[i]; c != '"' && c != '[' && c != '{' {
+		return i + bytes.IndexAny(plain[i:], space+",]}")
 	}
-	for depth := 0; ; {
-		switch bare[i] {
+	depth := 0
+	for {
+		switch plain[i] {
 		case '"':
-			i = quoteEnd(bare, i) - 1
+			i = quoteEnd(plain, i) - 1
 		case '[', '{':
 			depth++
 		case ']', '}':
 			depth--
 		}
-		if i++; depth == 0 {
+		i++
+		if depth == 0 {
 			return i
 		}
 	}
@@ -103,10 +124,10 @@ func unquoteJSON(literal []byte) string {
 
 // blankExtras returns the text with spaces for comments and trailing commas, so that offsets hold.
 func blankExtras(text []byte) []byte {
-	bare := bytes.Clone(text)
-	comma := -1 // the comma that the last token was
-	for i := 0; i < len(bare); i++ {
-		switch bare[i] {
+	plain := bytes.Clone(text)
+	comma := -1 // the offset of the last token, if that was a comma
+	for i := 0; i < len(plain); i++ {
+		switch plain[i] {
 		case ' ', '\t', '\r', '\n':
 			continue
 		case ',':
@@ -114,19 +135,19 @@ func blankExtras(text []byte) []byte {
 			continue
 		case '/':
 			if end := commentEnd(text, i, JSON); end > i {
-				copy(bare[i:end], bytes.Repeat([]byte(" "), end-i))
+				copy(plain[i:end], bytes.Repeat([]byte(" "), end-i))
 				i = end - 1
 				continue
 			}
-			return bare // the parser stops here
+			return plain // the parser stops here
 		case '"':
-			i = quoteEnd(bare, i) - 1
+			i = quoteEnd(plain, i) - 1
 		case ']', '}':
 			if comma >= 0 {
-				bare[comma] = ' '
+				plain[comma] = ' '
 			}
 		}
 		comma = -1
 	}
-	return bare
+	return plain
 }

@@ -27,11 +27,11 @@ func (d *Document) Set(parent *Node, name, literal string) Edit {
 // A JSON literal may be laid out with line feeds and tabs, which become the file's own.
 func (d *Document) InsertAfter(sibling *Node, name, literal string) Edit {
 	added := d.member(sibling, name, literal)
-	indent, alone := d.indent(sibling.lead)
+	indent, alone := d.indent(sibling.memberStart)
 	end := lineEnd(d.text, sibling.end)
-	if !sibling.inline {
+	if !sibling.inBrackets {
 		if !alone { // it follows the dash of a YAML item
-			indent = strings.Repeat(" ", sibling.lead-lineStart(d.text, sibling.lead))
+			indent = strings.Repeat(" ", sibling.memberStart-lineStart(d.text, sibling.memberStart))
 		}
 		return Edit{{end, end, d.newline() + indent + added}}
 	}
@@ -42,6 +42,7 @@ func (d *Document) InsertAfter(sibling *Node, name, literal string) Edit {
 	return Edit{{sibling.end, sibling.end, "," + d.layOut("\n"+added, indent)}}
 }
 
+// member writes a member in the file's syntax. In TOML it gets the same dotted prefix as its sibling.
 func (d *Document) member(sibling *Node, name, literal string) string {
 	switch {
 	case name == "":
@@ -49,7 +50,7 @@ func (d *Document) member(sibling *Node, name, literal string) string {
 	case d.Syntax == JSON:
 		return Quote(name) + ": " + literal
 	case d.Syntax == TOML:
-		return string(d.text[sibling.lead:sibling.key]) + name + " = " + literal
+		return string(d.text[sibling.memberStart:sibling.keyStart]) + name + " = " + literal
 	}
 	return name + ": " + literal
 }
@@ -63,22 +64,25 @@ func (d *Document) Append(container *Node, name, literal string) Edit {
 	if children := container.childrenOf(container.kind); len(children) > 0 {
 		return d.InsertAfter(children[len(children)-1], name, literal)
 	}
-	added, inside := d.member(nil, name, literal), container.start+1
-	indent, alone := d.indent(container.lead)
+	added := d.member(nil, name, literal)
+	inside := container.start + 1
+	indent, alone := d.indent(container.memberStart)
 	if !alone || container.end > inside+1 {
 		return Edit{{inside, inside, flatten(added)}}
 	}
 	return Edit{{inside, inside, d.layOut(strings.ReplaceAll("\n"+added, "\n", "\n\t")+"\n", indent)}}
 }
 
+// layOut gives the line feeds and tabs in text the line breaks and indentation of the file.
 func (d *Document) layOut(text, indent string) string {
 	var step string
 	if members := d.Root.Members(); len(members) > 0 {
-		step, _ = d.indent(members[0].lead)
+		step, _ = d.indent(members[0].memberStart)
 	}
 	return strings.NewReplacer("\n", d.newline()+indent, "\t", cmp.Or(step, "  ")).Replace(text)
 }
 
+// flatten puts text that was laid out with line feeds and tabs on one line.
 func flatten(text string) string {
 	return strings.NewReplacer(",\n", ", ", "\n", "", "\t", "").Replace(text)
 }
@@ -93,9 +97,9 @@ func (d *Document) Remove(parent, child *Node) Edit {
 		}
 		return Edit{{child.start, end, ""}}
 	}
-	if !child.inline {
-		start := lineStart(d.text, child.lead)
-		if _, alone := d.indent(child.lead); !alone || start == 0 {
+	if !child.inBrackets {
+		start := lineStart(d.text, child.memberStart)
+		if _, alone := d.indent(child.memberStart); !alone || start == 0 {
 			return nil
 		}
 		return Edit{{len(bytes.TrimSuffix(d.text[:start-1], []byte("\r"))), child.end, ""}}
@@ -103,15 +107,12 @@ func (d *Document) Remove(parent, child *Node) Edit {
 	if parent.Len() == 1 && parent.bracketed && d.isPadded(parent) {
 		return Edit{{parent.start + 1, parent.end - 1, ""}}
 	}
-	comma := skipBack(d.bare, child.lead) - 1
+	comma := skipBack(d.plain, child.memberStart) - 1
 	switch {
 	case d.at(comma) != ',':
 		return d.cut(child)
-	case comma+1 == skipBack(d.text, child.lead):
+	case comma+1 == skipBack(d.text, child.memberStart):
 		return Edit{{comma, child.end, ""}}
 	}
-	return Edit{{comma, comma + 1, ""}, {child.lead, child.end, ""}} // a comment lies between
+	return Edit{{comma, comma + 1, ""}, {child.memberStart, child.end, ""}} // a comment lies between
 }
-
-// Len returns how many items or members n has, duplicates included.
-func (n *Node) Len() int { return len(n.childrenOf(n.Kind())) }

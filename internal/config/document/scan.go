@@ -60,7 +60,9 @@ func quoteEnd(text []byte, i int) int {
 			break
 		}
 		inside := text[i+1 : i+1+length]
-		if i += 1 + length; (length-len(bytes.TrimRight(inside, `\`)))%2 == 0 {
+		backslashes := length - len(bytes.TrimRight(inside, `\`))
+		i += 1 + length
+		if backslashes%2 == 0 { // an odd number escapes the quote
 			return i + 1
 		}
 	}

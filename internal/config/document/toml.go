@@ -10,7 +10,8 @@ import (
 
 func (d *Document) parseTOML() *SyntaxError {
 	// Only the decoder knows TOML's rules on defining a key twice; only the parser knows offsets.
-	if err := toml.Unmarshal(d.text, &struct{}{}); err != nil {
+	err := toml.Unmarshal(d.text, &struct{}{})
+	if err != nil {
 		line := 1
 		if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ = located.Position()
@@ -20,14 +21,16 @@ func (d *Document) parseTOML() *SyntaxError {
 	d.Root = &Node{kind: Map, fixed: true}
 	table := d.Root
 	var parser unstable.Parser
-	for parser.Reset(d.text); parser.NextExpression(); {
+	parser.Reset(d.text)
+	for parser.NextExpression() {
 		switch expression := parser.Expression(); expression.Kind {
 		case unstable.KeyValue:
 			d.tomlPair(table, expression, false)
 		case unstable.ArrayTable:
 			list := tomlTable(d.Root, tomlKeys(expression))
-			table = &Node{kind: Map, fixed: true, lead: list.lead}
-			list.kind, list.children = List, append(list.children, table)
+			table = &Node{kind: Map, fixed: true, memberStart: list.memberStart}
+			list.kind = List
+			list.children = append(list.children, table)
 		default:
 			table = tomlTable(d.Root, tomlKeys(expression))
 		}
@@ -49,7 +52,7 @@ func tomlTable(table *Node, keys []*unstable.Node) *Node {
 		table = latest(table)
 		child := table.Get(string(key.Data))
 		if child == nil {
-			child = &Node{Name: string(key.Data), kind: Map, fixed: true, lead: int(key.Raw.Offset)}
+			child = &Node{Name: string(key.Data), kind: Map, fixed: true, memberStart: int(key.Raw.Offset)}
 			table.children = append(table.children, child)
 		}
 		table = child
@@ -66,41 +69,55 @@ func latest(n *Node) *Node {
 }
 
 // tomlPair adds a key and its value to table, and returns where they end.
-func (d *Document) tomlPair(table *Node, pair *unstable.Node, inline bool) int {
+func (d *Document) tomlPair(table *Node, pair *unstable.Node, inBrackets bool) int {
 	keys := tomlKeys(pair)
 	last := keys[len(keys)-1]
 	n := d.tomlValue(pair.Value(), d.skip(int(last.Raw.Offset+last.Raw.Length), " \t="))
-	n.Name, n.lead, n.key, n.inline = string(last.Data), int(keys[0].Raw.Offset), int(last.Raw.Offset), inline
+	n.Name = string(last.Data)
+	n.memberStart = int(keys[0].Raw.Offset)
+	n.keyStart = int(last.Raw.Offset)
+	n.inBrackets = inBrackets
 	table = tomlTable(table, keys[:len(keys)-1])
 	table.children = append(table.children, n)
 	return n.end
 }
 
-// tomlValue converts the value at start. The parser gives no extent for containers, so it is followed here.
+// tomlValue converts the value at start.
 func (d *Document) tomlValue(value *unstable.Node, start int) *Node {
-	n := &Node{kind: Scalar, lead: start, key: start, start: start}
+	n := nodeAt(start)
 	switch value.Kind {
 	case unstable.Array:
 		n.kind = List
+		d.tomlChildren(n, value)
 	case unstable.InlineTable:
 		n.kind = Map
+		d.tomlChildren(n, value)
 	case unstable.String:
-		n.kind, n.text, n.end = String, string(value.Data), start+int(value.Raw.Length)
-		return n
+		n.kind = String
+		n.text = string(value.Data)
+		n.end = start + int(value.Raw.Length)
 	default:
-		n.text, n.end = string(value.Data), start+len(value.Data)
-		return n
+		n.kind = Scalar
+		n.text = string(value.Data)
+		n.end = start + len(value.Data)
 	}
-	next := d.skipComments(start+1, space)
-	for it := value.Children(); it.Next(); next = d.skipComments(next, space+",") {
-		if n.kind == Map {
-			next = d.tomlPair(n, it.Node(), true)
-			continue
-		}
-		item := d.tomlValue(it.Node(), next)
-		item.inline, next = true, item.end
-		n.children = append(n.children, item)
-	}
-	n.bracketed, n.end = true, next+1
 	return n
+}
+
+// tomlChildren fills in a container. The parser does not say where one ends, so that is found by following its children.
+func (d *Document) tomlChildren(n *Node, container *unstable.Node) {
+	next := d.skipComments(n.start+1, space)
+	for children := container.Children(); children.Next(); {
+		if n.kind == Map {
+			next = d.tomlPair(n, children.Node(), true)
+		} else {
+			item := d.tomlValue(children.Node(), next)
+			item.inBrackets = true
+			n.children = append(n.children, item)
+			next = item.end
+		}
+		next = d.skipComments(next, space+",")
+	}
+	n.bracketed = true
+	n.end = next + 1
 }
