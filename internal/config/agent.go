@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/preheat-mcp/preheat/internal/config/document"
+	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 // AgentServers reads an agent's or a skill's definition and returns, sorted, the servers that it needs.
@@ -17,45 +18,28 @@ import (
 // which is what an agent that inherits or uses a wildcard gets. An agent inside opencode's config
 // is given as FILE#NAME.
 func AgentServers(path string, configured []string) (need []string, inline []Entry, err error) {
-	if path, err = filepath.Abs(expandHome(path)); err != nil {
+	path, err = filepath.Abs(expandHome(path))
+	if err != nil {
 		return nil, nil, err
 	}
-	var member string
-	if i := strings.LastIndex(path, "#"); i >= 0 && strings.HasPrefix(filepath.Ext(path[:i]), ".json") {
-		path, member = path[:i], path[i+1:]
-	}
+	path, member := cutAgentName(path)
 	doc, err := readAgent(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	root := doc.Root
 	if agents := root.Get("agent"); member != "" || agents.Kind() == document.Map {
-		if root = agents.Get(member); root == nil {
+		root = agents.Get(member)
+		if root == nil {
 			return nil, nil, fmt.Errorf("%s: give one of its agents as FILE#NAME", path)
 		}
 	}
 	if root.Kind() != document.Map {
 		return nil, nil, fmt.Errorf("%s: this is no agent definition: it has no front matter or keys", path)
 	}
+
 	file := &File{Path: path, Client: &unknown, Guessed: true, Scope: Elsewhere, Document: doc, settings: newSettings()}
-	own := root.First("mcpServers", "mcp_servers", "mcp-servers")
-	file.addEntries(own, Elsewhere, "")
-	file.Entries = slices.DeleteFunc(file.Entries, func(e Entry) bool { return e.Name == "" || e.Node.Len() == 0 })
-	for _, item := range own.Items() { // a name, or a map from a name to an entry
-		if item.Kind() == document.String {
-			need = append(need, item.Text())
-		} else if item.Get("name") == nil {
-			file.addEntries(item, Elsewhere, "")
-		}
-	}
-	for _, item := range append(own.Members(), own.Items()...) { // even if all it holds is a name or a switch
-		if name := cmp.Or(item.Name, item.Get("name").Text()); name != "" && !item.Get("enabled").Is(false) {
-			need = append(need, name)
-		}
-	}
-	for _, e := range file.Entries {
-		need = append(need, e.Name)
-	}
+	need = file.addAgentServers(root.First("mcpServers", "mcp_servers", "mcp-servers"))
 	a := agent{root, slices.Concat(configured, need)}
 	need = append(need, a.named()...)
 	if member != "" || a.inherits(path) {
@@ -65,7 +49,40 @@ func AgentServers(path string, configured []string) (need []string, inline []Ent
 		return a.denies(name) || slices.ContainsFunc(file.Entries, func(e Entry) bool { return e.Name == name && e.Disabled })
 	})
 	slices.Sort(need)
-	return slices.Compact(need), slices.DeleteFunc(file.Entries, func(e Entry) bool { return !slices.Contains(need, e.Name) }), nil
+	need = slices.Compact(need)
+	inline = slices.DeleteFunc(file.Entries, func(e Entry) bool { return !slices.Contains(need, e.Name) })
+	return need, inline, nil
+}
+
+// cutAgentName splits FILE#NAME. Only a JSON file can hold several agents, so a # in any other path is part of it.
+func cutAgentName(path string) (file, name string) {
+	i := strings.LastIndex(path, "#")
+	if i < 0 || !strings.HasPrefix(filepath.Ext(path[:i]), ".json") {
+		return path, ""
+	}
+	return path[:i], path[i+1:]
+}
+
+// addAgentServers adds the entries that an agent defines itself, and returns the names of all servers that it lists.
+func (f *File) addAgentServers(servers *document.Node) (names []string) {
+	f.addEntries(servers, Elsewhere, "")
+	f.Entries = slices.DeleteFunc(f.Entries, func(e Entry) bool { return e.Name == "" || e.Node.Len() == 0 })
+	for _, item := range servers.Items() { // an item may also be a name, or a map from a name to an entry
+		if item.Kind() == document.String {
+			names = append(names, item.Text())
+		} else if item.Get("name") == nil {
+			f.addEntries(item, Elsewhere, "")
+		}
+	}
+	for _, item := range append(servers.Members(), servers.Items()...) { // it counts even if it holds only a name or a switch
+		if name := cmp.Or(item.Name, item.Get("name").Text()); name != "" && !item.Get("enabled").Is(false) {
+			names = append(names, name)
+		}
+	}
+	for _, e := range f.Entries {
+		names = append(names, e.Name)
+	}
+	return names
 }
 
 // readAgent parses a definition. Of a Markdown file only the front matter counts.
@@ -73,57 +90,15 @@ func readAgent(path string) (*document.Document, error) {
 	if !strings.EqualFold(filepath.Ext(path), ".md") {
 		return ReadDocument(path, document.YAML)
 	}
-	raw, err := ReadBytes(path)
+	markdown, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
-	var doc *document.Document
-	if raw, err = document.Decode(raw); err == nil {
-		doc, err = document.Parse(frontMatter(raw), document.YAML)
-	}
+	doc, err := document.Parse(frontMatter(markdown), document.YAML)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return doc, nil
-}
-
-// frontMatter returns the YAML at the top of a Markdown file, each line where it was. It keeps only the keys
-// that bear on servers: in the others, clients accept prose that YAML does not, as in "argument-hint: [a] [b]".
-func frontMatter(markdown []byte) []byte {
-	var matter strings.Builder
-	opened, keep := false, true
-	for line := range strings.Lines(string(markdown)) {
-		trimmed := strings.TrimSpace(line)
-		key, value, _ := strings.Cut(trimmed, ":")
-		switch {
-		case trimmed == "":
-		case trimmed == "---" && line[0] == '-':
-			if opened {
-				return []byte(matter.String())
-			}
-			opened = true
-		case !opened:
-			return nil
-		case strings.ContainsAny(line[:1], " \t#-[]{}"): // it goes on with the last key
-			if !keep {
-				line = "\n"
-			}
-		default:
-			if keep = bearsOnServers(strings.Trim(key, `"' `)); !keep {
-				line = "other:\n"
-			} else if strings.TrimSpace(value) == "*" {
-				line = key + ": '*'\n"
-			}
-		}
-		matter.WriteString(line)
-	}
-	return nil
-}
-
-func bearsOnServers(key string) bool {
-	key = strings.ToLower(key)
-	return strings.Contains(key, "mcp") && !strings.Contains(key, " ") ||
-		slices.Contains([]string{"tools", "allowed-tools", "disallowedtools", "permission"}, key)
 }
 
 // An agent is a definition, with the names of all servers that it could mean.
@@ -197,7 +172,7 @@ func (a agent) longestOwner(tool, prefix, separator string) []string {
 	var owner []string
 	for _, server := range a.known {
 		fits := func(name string) bool { return strings.HasPrefix(tool+separator, prefix+name+separator) }
-		if (fits(server) || fits(cleanName(server))) && (owner == nil || len(server) > len(owner[0])) {
+		if (fits(server) || fits(text.Identifier(server))) && (owner == nil || len(server) > len(owner[0])) {
 			owner = []string{server}
 		}
 	}
@@ -213,7 +188,7 @@ func orElse(found []string, fallback string) []string {
 
 // denies reports whether the agent is refused all of a server's tools.
 func (a agent) denies(server string) bool {
-	name := cleanName(server)
+	name := text.Identifier(server)
 	for _, tool := range words(a.Get("disallowedTools")) {
 		if tool == "mcp__*" || strings.TrimSuffix(tool, "__*") == "mcp__"+name {
 			return true
@@ -222,23 +197,14 @@ func (a agent) denies(server string) bool {
 	var denied bool // opencode has globs, of which the last that matches counts
 	for _, rule := range append(a.Get("tools").Members(), a.Get("permission").Members()...) {
 		refuses := rule.Is(false) || rule.Text() == "deny"
-		if whole, _ := path.Match(rule.Name, name+"_\x00"); whole {
+		coversAll, _ := path.Match(rule.Name, name+"_\x00") // only a star can match this character
+		if coversAll {
 			denied = refuses
 		} else if strings.HasPrefix(rule.Name, name+"_") && !refuses {
 			denied = false
 		}
 	}
 	return denied
-}
-
-// cleanName returns a server's name as it appears in the names of its tools.
-func cleanName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '-' || r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
-			return r
-		}
-		return '_'
-	}, name)
 }
 
 // words reads a list, or a string whose items are set apart by commas or spaces. It drops the
