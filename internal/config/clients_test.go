@@ -1,275 +1,182 @@
 package config
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
-// scratchHome moves every place that is searched into a new folder, and works in a project there.
-func scratchHome(t *testing.T) (home string) {
-	home, _ = filepath.EvalSymlinks(t.TempDir())
-	for _, name := range []string{"HOME", "USERPROFILE"} {
-		t.Setenv(name, home)
-	}
-	t.Setenv("APPDATA", filepath.Join(home, "AppData"))
-	for _, name := range []string{
-		"XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME",
-		"OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "CLINE_DIR", "CLINE_DATA_DIR", "CLINE_MCP_SETTINGS_PATH", "GEMINI_SANDBOX",
-		"CLAUDE_PROJECT_DIR", "CONTINUE_GLOBAL_DIR", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT",
+const codexTrustsProject = "[projects.'<PROJECT>']\ntrust_level = 'trusted'\n"
+
+func TestCodexMergesAnEntryKeyByKey(t *testing.T) {
+	d := newDesk(t)
+	const user = "[mcp_servers.db]\ncommand = 'db'\nargs = ['user']\nenv = {A = '1', B = '1'}\n"
+	d.put(".codex/config.toml", user)
+	project := d.put("project/.codex/config.toml", "[mcp_servers.db]\nargs = ['shop']\nenv.B = '2'\n[mcp_servers.typo]\nargs = []\n")
+	profile := d.put(".codex/work.config.toml", "mcp_servers.db.args = ['work']")
+	testkit.Equal(t, "in an untrusted project", summary(d.session("codex")), "db stdio db|user")
+
+	d.put(".codex/config.toml", user+codexTrustsProject)
+	entries := d.session("codex")
+	testkit.Equal(t, "in a trusted one", summary(entries), "db stdio db|shop")
+	testkit.Equal(t, "variables", d.variable(entries[0], "A")+d.variable(entries[0], "B"), "12")
+
+	const typo = "typo broken at 4: it has no command and no url"
+	testkit.Equal(t, "what install may edit", summary(Entries(Find(d.client("codex"), true))), "db stdio db|user; "+typo)
+	testkit.Equal(t, "the project's file, by name", summary(Effective(Entries([]*File{mustRead(t, project, "")}))), typo+"; db stdio db|shop")
+	testkit.Equal(t, "a profile, by name", summary(Effective(Entries([]*File{mustRead(t, profile, "")}))), "db stdio db|work")
+}
+
+func TestALauncherIsSeenThroughWithTheArgumentsOfAnyLayer(t *testing.T) {
+	d := newDesk(t)
+	mark := LauncherMark([]string{"/bin/preheat", "run", "--name", "db", "--start", "lazy", "--", "my db"})
+	launcher := d.put("launch", "#!/bin/sh\n# "+mark+"\nexit 1\n")
+	d.put(".codex/config.toml", "[mcp_servers.db]\ncommand = '"+launcher+"'\nargs = ['user']\n"+codexTrustsProject)
+	d.put("project/.codex/config.toml", "mcp_servers.db.args = ['shop']")
+	e := d.session("codex")[0]
+	spec := mustServe(t, e)
+	testkit.Equal(t, "the launcher", e.Shim.Launcher+" "+e.Shim.Binary, launcher+" /bin/preheat")
+	testkit.Equal(t, "the server", strings.Join(spec.Command, "|")+" "+string(spec.Start), "my db|shop lazy")
+
+	_, isLauncher := ReadLauncher(d.put("other", "#!/bin/sh\n# preheat-launcher 1 nonsense\n"))
+	testkit.Equal(t, "a script with a damaged mark is a launcher", isLauncher, false)
+}
+
+func TestCodexsPlugins(t *testing.T) {
+	d := newDesk(t)
+	d.put(".codex/config.toml", `mcp_optional_startup_grace_ms = 7000
+		[mcp_servers.replaced]
+		command = 'mine'
+		[plugins."off@team"]
+		enabled = false
+		[plugins."kit@team".mcp_servers]
+		a = {command = 'ignored', disabled_tools = ['drop']}
+		quiet.enabled = false`)
+	d.put(".codex/plugins/cache/team/off/1/.mcp.json", `{"off": {"command": "off"}}`)
+	d.put(".codex/plugins/cache/team/kit/1.9.0/.mcp.json", `{"old": {"command": "old"}}`)
+	const kit = ".codex/plugins/cache/team/kit/1.10.0/"
+	d.put(kit+".codex-plugin/plugin.json", `{"mcpServers": "./servers.json"}`)
+	d.put(kit+".mcp.json", `{"unnamed": {"command": "unnamed"}}`)
+	d.put(kit+"servers.json", `{"mcpServers": {"a": {"command": "./a", "cwd": "."}, "quiet": {"command": "q"}, "replaced": {"command": "r", "args": ["x"]}}}`)
+
+	entries := d.session("codex")
+	testkit.Equal(t, "servers", summary(entries), "replaced stdio mine; a stdio ./a")
+	spec := mustServe(t, entries[1])
+	testkit.Equal(t, "its folder", spec.Dir, filepath.Join(d.home, kit))
+	testkit.Equal(t, "a tool that the user has switched off is offered", spec.Permits("drop"), false)
+	wait, _ := entries[1].File.TurnWait()
+	testkit.Equal(t, "how long it is waited for", wait, 7*second)
+}
+
+func TestCodexsOwnKeys(t *testing.T) {
+	d := newDesk(t)
+	t.Setenv("TOKEN", "t0")
+	d.put(".codex/config.toml", `[mcp_servers]
+		a = {command = 'a', required = true, env_vars = [{name = 'TOKEN', source = 'local'}]}
+		b = {command = 'b', required = true, startup_readiness = 'catalog', environment_id = 'cloud'}`)
+	entries := d.session("codex")
+	testkit.Equal(t, "a variable that a table names", d.variable(entries[0], "TOKEN"), "t0")
+	testkit.Equal(t, "required", entries[0].Required, true)
+	testkit.Equal(t, "required, if a cached list will do", entries[1].Required, false)
+	testkit.Equal(t, "confined", entries[0].Confined(), "")
+	testkit.Has(t, entries[1].Confined(), "another environment")
+}
+
+func TestGeminisExtensionsAndEnvFile(t *testing.T) {
+	d := newDesk(t)
+	t.Setenv("SET", "shell")
+	d.put(".gemini/.env", "KEY=home\nSET=file\n")
+	d.put("project/.env", "KEY=project\n")
+	d.put(".gemini/settings.json", `{"mcpServers": {"a": {"excludeTools": ["drop"]}}}`)
+	d.put(".gemini/extensions/kit/gemini-extension.json",
+		`{"name": "kit", "mcpServers": {"a": {"command": "${extensionPath}${/}a", "args": ["$KEY", "$SET"], "excludeTools": ["wipe"]}}}`)
+	d.put(".gemini/extensions/off/gemini-extension.json", `{"name": "off", "mcpServers": {"off": {"command": "off"}}}`)
+	d.put(".gemini/extensions/extension-enablement.json", `{"off": {"overrides": ["!*/project/*"]}}`)
+	d.put(".gemini/extensions/linked/.gemini-extension-install.json", `{"type": "link", "source": "<HOME>/dev"}`)
+	d.put("dev/gemini-extension.json", `{"name": "linked", "mcpServers": {"dev": {"command": "dev"}}}`)
+
+	entries := d.session("gemini-cli")
+	testkit.Equal(t, "servers", names(entries), "a dev")
+	spec := mustServe(t, entries[0])
+	testkit.Equal(t, "the command", strings.Join(spec.Command, " "), filepath.Join(d.home, ".gemini/extensions/kit/a")+" home shell")
+	testkit.Equal(t, "tools", permitted(spec, "query", "drop", "wipe"), "query")
+
+	d.put(".gemini/trustedFolders.json", `{"<HOME>": "DO_NOT_TRUST", "<PROJECT>/sub": "TRUST_PARENT"}`)
+	testkit.Equal(t, "in a trusted project", d.variable(d.session("gemini-cli")[0], "KEY"), "project")
+}
+
+func TestWhatMustKeepItsOwnCommand(t *testing.T) {
+	d := newDesk(t)
+	const gemini = `, "mcpServers": {"a": {"command": "a"}}}`
+	for _, c := range []struct{ path, text, sandbox, want string }{
+		{".gemini/settings.json", `{"tools": {"sandbox": {"command": "docker"}}` + gemini, "", "sandbox"},
+		{".gemini/settings.json", `{"tools": {"sandbox": {"enabled": false}}` + gemini, "", ""},
+		{".gemini/settings.json", `{"tools": {}` + gemini, "podman", "sandbox"},
+		{".gemini/settings.json", `{"tools": {"sandbox": true}` + gemini, "0", ""},
+		{".config/goose/config.yaml", "extensions: {a: {cmd: /bin/npx}}", "", "malware"},
+		{".config/goose/config.yaml", "extensions: {a: {cmd: preheat, args: [run, --, uvx, a]}}", "", "malware"},
+		{".config/goose/config.yaml", "extensions: {a: {cmd: node}}", "", ""},
+		{".opencode/opencode.json", `{"mcp": {"a": {"command": ["opencode", "x"]}}}`, "", "Bun"},
 	} {
-		t.Setenv(name, "")
-	}
-	t.Chdir(filepath.Dir(put(t, filepath.Join(home, "project", ".git"), "")))
-	return home
-}
-
-func put(t *testing.T, path, content string) string {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-func mustRead(t *testing.T, path, id string) *File {
-	t.Helper()
-	client, _ := ByID(id)
-	file, err := Read(path, client)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return file
-}
-
-func summary(entries []Entry) string {
-	var lines []string
-	for _, e := range entries {
-		line := fmt.Sprintf("%s %s %s%s", e.Name, e.Transport, strings.Join(e.Argv, "|"), e.URL)
-		if e.Disabled {
-			line += " off"
-		}
-		if e.Err != nil {
-			line = fmt.Sprintf("%s broken at %d: %v", e.Name, e.Line(), e.Cause())
-		}
-		lines = append(lines, line)
-	}
-	return strings.Join(lines, "; ")
-}
-
-var samples = []struct{ client, name, text, want string }{
-	{"claude-code", "a.json", `{"mcpServers": {"mail": {"command": "mail-mcp"}},
-		"projects": {"/p": {"mcpServers": {"ci": {"type": "sse", "url": "http://ci"}}, "disabledMcpServers": ["ci"]}}}`,
-		"mail stdio mail-mcp; ci sse http://ci off"},
-	{"claude-desktop", "a.json", `{"preferences": {}, "mcpServers": {"Büro": {"command": "C:\\b.cmd", "args": ["--port", 80, true, ""]}}}`,
-		`Büro stdio C:\b.cmd|--port|80|true|`},
-	{"codex", "a.toml", "[mcp_servers]\nmail = {command = 'm', enabled = false}\nci.url = 'http://ci'\n[mcp_servers.'a.b']\ncommand = 'x'\nargs = [\n'y', # z\n]\n",
-		"mail stdio m off; ci http http://ci; a.b stdio x|y"},
-	{"gemini-cli", "a.json", "{\"mcp\": {\"allowed\": [\"a\", \"b\"], \"excluded\": [\"b\"]}, // policy\n" +
-		`"mcpServers": {"a": {"command": "old", "httpUrl": "http://a"}, "b": {"command": "b"}, "c": {"command": "c"}}}`,
-		"a http http://a; b stdio b off; c stdio c off"},
-	{"antigravity", "a.json", `{"mcpServers": {"a": {"command": "1"}, "b": {"command": "b", "enabled": false, "timeoutSeconds": 9}, "a": {"command": "2"}}}`,
-		"b stdio b; a stdio 2"},
-	{"vscode", "a.json", "{\"servers\": {\n// \"old\": {\"command\": \"x\"},\n\"new\": {\"command\": \"y\", \"args\": [\"z\",],},},}", "new stdio y|z"},
-	{"vscode", "a.json", `{"mcp": {"servers": {"a": {"command": "a"}}}}`, "a stdio a"},
-	{"copilot-cli", "a.json", `{"mcpServers":{"a":{"type":"local","command":"a","args":null,"tools":["*"]}}}`, "a stdio a"},
-	{"windsurf", "a.json", `{"mcpServers": {"a": {"serverUrl": "http://a", "disabled": "true"}}}`, "a http http://a off"},
-	{"zed", "a.json", `{"context_servers": {"ext": {"settings": {}}, "old": {"command": {"path": "p", "args": ["q"]}}}}`, "old stdio p|q"},
-	{"opencode", "a.jsonc", `{"mcp": {"servers": {"type": "local", "command": ["a", "b"]}, "switch": {"enabled": false}}}`, "servers stdio a|b"},
-	{"cline", "a.json", `{"mcpServers": {"a": {"transport": {"type": "stdio", "command": "a"}, "disabled": true}, "b": {"url": "http://b"}}}`,
-		"a stdio a off; b sse http://b"},
-	{"roo", "a.json", `{"mcpServers": {"a": {"type": "streamable-http", "url": "http://a", "alwaysAllow": []}}}`, "a http http://a"},
-	{"goose", "a.yaml", "extensions:\n  dev: {type: builtin}\n  a:\n    cmd: a\n    args:\n    - 010\n    enabled: false\n  b:\n    type: streamable_http\n    uri: http://b\n",
-		"a stdio a|010 off; b http http://b"},
-	{"codex", "a.bak", "[mcp_servers.a]\ncommand = 'a'", "a stdio a"},
-	{"goose", "a.bak", "extensions:\n  a: {cmd: a}", "a stdio a"},
-	{"continue", "a.yaml", "mcpServers:\n  - uses: x/y\n  - name: A b\n    command: a\n", "A b stdio a"},
-	{"unknown", "a.json", `{"mcpServers": {"a": {"comand": "a"}, "b": {"command": {}}, "c": {"disabled": true}, "// d": "a note"}}`,
-		"a broken at 1: it has no command and no url; b broken at 1: it has no command and no url"},
-	{"unknown", "a.json", "{\"mcpServers\": {\n\"a\": 3,\n\"b\": {\"args\": []},\n\"c\": {\"command\": \"c\", \"args\": \"-y\"},\n\"d\": {\"command\": \"d\"}}}",
-		"a broken at 2: it must be an object with a command or a url; b broken at 3: it has no command and no url; c broken at 4: args must be a list; d stdio d"},
-}
-
-func TestEachShapeIsRecognisedAndReadHoweverItIsSaved(t *testing.T) {
-	scratchHome(t)
-	savers := map[string]func(string) string{
-		"as it is": func(s string) string { return s },
-		"BOM":      func(s string) string { return "\ufeff" + s },
-		"CRLF":     func(s string) string { return strings.ReplaceAll(s+"\n", "\n", "\r\n") },
-		"UTF-16": func(s string) string {
-			s, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(s)
-			return s
-		},
-	}
-	for _, c := range samples {
-		for way, save := range savers {
-			file := mustRead(t, put(t, c.name, save(c.text)), "")
-			if got := summary(file.Entries); got != c.want || file.Client.ID != c.client || !file.Guessed {
-				t.Errorf("%s, %s: read by %s as\n%s\nwant\n%s", c.client, way, file.Client.ID, got, c.want)
-			}
+		t.Setenv("GEMINI_SANDBOX", c.sandbox)
+		got := mustRead(t, d.put(c.path, c.text), "").Entries[0].Confined()
+		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", c.text, got, c.want)
 		}
 	}
+	testkit.Equal(t, "opencode as Bun", d.variable(d.session("opencode")[0], "BUN_BE_BUN"), "1")
 }
 
-func TestAFileThatCannotBeReadIsNamedWithItsCause(t *testing.T) {
-	scratchHome(t)
-	if err := os.Truncate(put(t, "huge.json", ""), MaxFile+1); err != nil {
-		t.Fatal(err)
-	}
-	for _, c := range [][2]string{
-		{put(t, "broken.json", "{\n{"), "broken.json: line 2: "},
-		{put(t, "broken.bak", "{a: 1}"), "broken.bak: line 1: "},
-		{put(t, "list.json", "[]"), "list.json: this is no MCP config"},
-		{put(t, "text.json", `{"mcpServers": "x"}`), "text.json: line 1: mcpServers must hold"},
-		{put(t, "typo.json", `{"MCPServers": {"a": {}}}`), `line 1: servers belong under "mcpServers", so "MCPServers" is not read`},
-		{put(t, "flat.json", `{"a": {"command": "x"}}`), `so "a" is not read`},
-		{put(t, ".vscode/mcp.json", `{"mcpServers": {"a": {}}}`), `belong under "servers"`},
-		{"huge.json", "huge.json: it is larger than the limit of 64 MiB"},
-		{"absent.json", "absent.json: "},
+func TestOpencodeReadsAllItsFiles(t *testing.T) {
+	d := newDesk(t)
+	t.Setenv("OPENCODE_CONFIG_DIR", filepath.Join(d.home, "custom"))
+	for name, path := range map[string]string{
+		"a": "custom/opencode.json", "b": ".opencode/opencode.json", "c": ".config/opencode/config.json", "d": "project/.opencode/opencode.json",
 	} {
-		if _, err := Read(c[0], nil); err == nil || !strings.Contains(err.Error(), c[1]) {
-			t.Errorf("got %v, want %q", err, c[1])
-		}
+		d.put(path, `{"mcp": {"`+name+`": {"type": "local", "command": ["x"]}}}`)
 	}
+	testkit.Equal(t, "servers", names(d.session("opencode")), "a b c d")
 }
 
-func TestEveryPlaceInTheTableIsSearchedAndRecognised(t *testing.T) {
-	scratchHome(t)
-	here, _ := os.Getwd()
-	for i := range table {
-		client := &table[i]
-		var want []string
-		for _, file := range client.userFiles() {
-			path := file.Path
-			want = append(want, put(t, path, ""))
-			if file := mustRead(t, path, ""); file.Client != client || file.Scope != User || file.Guessed {
-				t.Errorf("%s is taken for %s's, in scope %v", path, file.Client.ID, file.Scope)
-			}
-		}
-		users := len(want)
-		for _, pattern := range client.project {
-			want = append(want, put(t, filepath.Join(here, strings.ReplaceAll(pattern, "*", "x")), ""))
-		}
-		for project, want := range map[bool][]string{false: want[:users], true: want} {
-			var got []string
-			for _, file := range Find(client, project) {
-				got = append(got, file.Path)
-			}
-			if !slices.Equal(got, want) || users == 0 {
-				t.Errorf("%s, project %v: found %q, want %q", client.ID, project, got, want)
-			}
-		}
-	}
+func TestCopilotsSettingsSwitchServersOff(t *testing.T) {
+	d := newDesk(t)
+	d.put(".copilot/mcp-config.json", `{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}`)
+	d.put(".copilot/settings.json", `{"disabledMcpServers": ["a"]}`)
+	testkit.Equal(t, "servers", names(d.session("copilot-cli")), "b")
 }
 
-func TestVariablesMoveTheUsersFiles(t *testing.T) {
-	home := scratchHome(t)
-	for variable, name := range map[string]string{
-		"CLAUDE_CONFIG_DIR": ".claude.json", "CODEX_HOME": "config.toml", "GEMINI_CLI_HOME": ".gemini/settings.json", "COPILOT_HOME": "mcp-config.json",
+func TestTheFirstOfClinesVariablesThatIsSetMovesItsFile(t *testing.T) {
+	d := newDesk(t)
+	for _, c := range [][3]string{
+		{"CLINE_DIR", "a", "a/data/settings/cline_mcp_settings.json"},
+		{"CLINE_DATA_DIR", "b", "b/settings/cline_mcp_settings.json"},
+		{"CLINE_MCP_SETTINGS_PATH", "c.json", "c.json"},
 	} {
-		t.Setenv(variable, filepath.Join(home, "[moved]", variable))
-		path := put(t, filepath.Join(os.Getenv(variable), name), "")
-		if !slices.ContainsFunc(Find(nil, false), func(f *File) bool { return f.Path == path }) {
-			t.Errorf("%s was not followed", variable)
-		}
+		t.Setenv(c[0], filepath.Join(d.home, c[1]))
+		d.put(c[2], `{"mcpServers": {"`+c[0]+`": {"command": "x"}}}`)
+		entries := d.session("cline")
+		testkit.Equal(t, "servers", names(entries), c[0])
+		testkit.Equal(t, "the start timeout", entries[0].StartTimeout(), 3*second)
 	}
 }
 
-func TestTheNarrowestScopeCountsWhereItApplies(t *testing.T) {
-	home := scratchHome(t)
-	here, _ := os.Getwd()
-	put(t, filepath.Join(home, ".claude.json"), fmt.Sprintf(`{
-		"mcpServers": {"a": {"command": "user"}, "b": {"command": "user"}, "c": {"command": "user"}, "off": {"command": "user"}},
-		"projects": {
-			%q: {"mcpServers": {"a": {"command": "local"}}, "disabledMcpServers": ["off"], "disabledMcpjsonServers": ["refused"]},
-			"/other": {"mcpServers": {"c": {"command": "other"}}}}}`, filepath.ToSlash(here)))
-	put(t, ".mcp.json", `{"mcpServers": {"a": {"command": "project"}, "b": {"command": "project"}, "refused": {"command": "project"}}}`)
-	t.Chdir(filepath.Dir(put(t, filepath.Join(here, "deep", "file"), "")))
-	for project, want := range map[bool]string{
-		false: "a stdio local; b stdio user; c stdio user",
-		true:  "a stdio local; b stdio project; c stdio user",
-	} {
-		var entries []Entry
-		for _, file := range Find(nil, project) {
-			entries = append(entries, file.Entries...)
-		}
-		if got := summary(Effective(entries)); got != want {
-			t.Errorf("project %v: got %s, want %s", project, got, want)
-		}
-	}
+func TestClaudeDesktopFromTheStoreIsFound(t *testing.T) {
+	d := newDesk(t)
+	t.Setenv("LOCALAPPDATA", d.home)
+	d.put("Packages/Claude_x1/LocalCache/Roaming/Claude/claude_desktop_config.json", `{"mcpServers": {"a": {"command": "a"}}}`)
+	testkit.Equal(t, "servers", names(d.session("claude-desktop")), "a")
 }
 
-func TestGeminisOwnSwitchesCount(t *testing.T) {
-	home := scratchHome(t)
-	put(t, filepath.Join(home, ".gemini/mcp-server-enablement.json"), `{"mail": {"enabled": false}}`)
-	path := put(t, filepath.Join(home, ".gemini/settings.json"), `{"mcpServers": {"Mail": {"command": "m"}}}`)
-	if got := summary(mustRead(t, path, "").Entries); got != "Mail stdio m off" {
-		t.Errorf("got %s", got)
-	}
-}
-
-func TestTimeoutsAreReadInEachClientsUnit(t *testing.T) {
-	scratchHome(t)
-	t.Setenv("MCP_TIMEOUT", "7000")
-	const usual = `{"mcpServers": {"a": {"command": "a", "timeout": "5000"}}}`
-	for _, c := range []struct {
-		client, name, text string
-		start, call        time.Duration
-	}{
-		{"claude-code", "a.json", usual, 7 * second, 5 * second},
-		{"gemini-cli", "a.json", usual, 5 * second, 5 * second},
-		{"cline", "a.json", usual, 5000 * second, 5000 * second},
-		{"", "a.json", usual, 0, 0},
-		{"", "a.toml", "[mcp_servers.a]\ncommand = 'a'\nstartup_timeout_ms = 1_500", 1500 * ms, 300 * second},
-		{"", "a.toml", "[mcp_servers.a]\ncommand = 'a'\nstartup_timeout_ms = 1\nstartup_timeout_sec = 2.5", 2500 * ms, 300 * second},
-		{"", "opencode.json", `{"mcp": {"servers": {"a": {"command": ["a"], "timeout": {"startup": 900}}}}}`, 900 * ms, 60 * second},
-	} {
-		e := mustRead(t, put(t, c.name, c.text), c.client).Entries[0]
-		if e.StartTimeout() != c.start || e.CallTimeout() != c.call {
-			t.Errorf("%s %s: got %v and %v, want %v and %v", c.client, c.text, e.StartTimeout(), e.CallTimeout(), c.start, c.call)
-		}
-	}
-}
-
-func TestALookAlikeIsNotTakenForPreheat(t *testing.T) {
+func TestOnlyVSCodesUserFilesSync(t *testing.T) {
+	d := newDesk(t)
 	for path, want := range map[string]bool{
-		"/bin/preheat": true, `C:\bin\Preheat.EXE`: true, "preheat-mcp@latest": true, "preheat_v1.2.0_linux_amd64": true,
-		"preheat-oven-mcp": false, "preheat.py": false, "preheater": false, "/src/preheat-recipes": false, "": false,
+		d.client("vscode").userFiles()[0].Path:                 true,
+		filepath.Join(d.home, "Code/User/profiles/1/mcp.json"): true,
+		filepath.Join(d.project, ".vscode/mcp.json"):           false,
+		filepath.Join(d.home, ".cursor/mcp.json"):              false,
 	} {
-		if IsPreheat(path) != want {
-			t.Errorf("IsPreheat(%q) is not %v", path, want)
-		}
-	}
-}
-
-func TestAStrongerFileCanSwitchAnEntry(t *testing.T) {
-	home := scratchHome(t)
-	put(t, filepath.Join(home, ".config/opencode/opencode.json"),
-		`{"mcp": {"a": {"command": ["a"]}, "b": {"command": ["b"], "enabled": false}, "c": {"command": ["c"]}}}`)
-	put(t, filepath.Join(home, ".config/opencode/opencode.jsonc"), `{"mcp": {"c": {"enabled": false}}}`)
-	put(t, "opencode.json", `{"mcp": {"a": {"enabled": false}, "b": {"enabled": true}}}`)
-	put(t, filepath.Join(home, ".codex/config.toml"), "mcp_servers.d.command = 'd'")
-	put(t, ".codex/config.toml", "mcp_servers.d.enabled = false")
-	for project, want := range map[bool]string{false: "d stdio d; a stdio a", true: "b stdio b"} {
-		var entries []Entry
-		for _, file := range Find(nil, project) {
-			entries = append(entries, file.Reread().Entries...)
-		}
-		if got := summary(Effective(entries)); got != want {
-			t.Errorf("project %v: got %s, want %s", project, got, want)
-		}
-		// What holds in one project only must not keep install from an entry.
-		if got := summary(entries); got != "d stdio d; a stdio a; b stdio b off; c stdio c off" {
-			t.Errorf("project %v: everywhere, got %s", project, got)
-		}
+		testkit.Equal(t, path, mustRead(t, put(t, path, "{}"), "").Synced(), want)
 	}
 }
