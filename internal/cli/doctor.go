@@ -13,7 +13,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect/doctor"
 	"github.com/preheat-mcp/preheat/internal/inspect/report"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // A target is what doctor and profile look at: config files, or one server from the command line.
@@ -43,7 +42,8 @@ func (t *target) single(command []string) (bool, error) {
 		if err != nil {
 			return false, badInput(err)
 		}
-		t.server, command = wrapped, wrapped.Command
+		t.server = wrapped
+		command = wrapped.Command
 	}
 	return true, finishHere(&t.server, command)
 }
@@ -52,12 +52,15 @@ func (t *target) single(command []string) (bool, error) {
 func (a *app) dropSpares(ctx context.Context, entries []config.Entry) {
 	var dropping sync.WaitGroup
 	for _, e := range entries {
+		spec, err := e.Server()
+		if err != nil {
+			continue
+		}
+		spec, _ = spec.WithOverrides(a.home())
 		keeper := a.keeper()
-		if s, err := e.Server(); err == nil && keeper.Keeps(s) {
-			if s.Home != "" {
-				keeper.Home = state.Find(s.Home)
-			}
-			dropping.Go(func() { keeper.Clear(ctx, s, "the server is being checked or measured") })
+		keeper.Home = spec.StateDir(keeper.Home)
+		if keeper.Keeps(spec) {
+			dropping.Go(func() { keeper.Clear(ctx, spec, "the server is being checked or measured") })
 		}
 	}
 	dropping.Wait()
@@ -77,7 +80,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor [flags] [-- COMMAND [ARG...]]",
 		Short: "Check that your MCP configuration is what you think it is",
 		Long: `Doctor starts the real servers side by side and lists their tools. It names what a client would trip over,
-with the evidence and the next step. It calls no tool and changes no file. It exits with 1 if it finds an error.`,
+with the evidence and the next step, and ends with how many servers are covered. It calls no tool and changes no file.
+It exits with 1 if it finds an error.`,
 		Example: `  preheat doctor
   preheat doctor -c .mcp.json --json
   preheat doctor -- npx -y @modelcontextprotocol/server-memory`,
@@ -93,30 +97,13 @@ func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) err
 	if o.timeout < time.Millisecond {
 		return badInput(errNoTime)
 	}
-	single, err := o.single(command)
-	var files []*config.File
-	if err == nil && !single {
-		files, err = o.files()
-	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	found, err := a.examine(ctx, o, command)
 	if err != nil {
 		return err
 	}
-	ctx, stop := interruptible(ctx)
-	defer stop()
-	host, end := a.host(), time.Now().Add(o.timeout)
-	var entries []config.Entry
-	for _, file := range files {
-		entries = append(entries, file.Entries...)
-	}
-	a.dropSpares(ctx, config.Effective(entries))
-	options := doctor.Options{Direct: host.Direct, IsWarm: host.IsWarm, Limit: time.Until(end), Progress: a.progress()}
-	var found doctor.Report
-	if single {
-		found = doctor.ExamineOne(ctx, o.server, options)
-	} else {
-		found = doctor.Examine(ctx, files, options)
-	}
-	if options.Progress(""); o.json {
+	if o.json {
 		err = printJSON(a.stdout, found)
 	} else {
 		report.Findings(a.stdout, found, columns(a.stdout))
@@ -125,4 +112,28 @@ func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) err
 		return errUnwell
 	}
 	return err
+}
+
+func (a *app) examine(ctx context.Context, o doctorOptions, command []string) (doctor.Report, error) {
+	end := time.Now().Add(o.timeout)
+	single, err := o.single(command)
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	host := a.host()
+	options := doctor.Options{Home: a.home(), Direct: host.Direct, IsWarm: host.IsWarm, Limit: o.timeout, Progress: a.progress()}
+	defer options.Progress("")
+	if single {
+		return doctor.ExamineOne(ctx, o.server, options), nil
+	}
+	files, err := o.filesAndPlugins()
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	covered := a.coverage(o.selection)
+	a.dropSpares(ctx, config.Effective(config.Entries(files)))
+	options.Limit = time.Until(end)
+	found := doctor.Examine(ctx, files, options)
+	found.Coverage = &covered
+	return found, nil
 }

@@ -22,14 +22,23 @@ func (s *selection) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.project, "project", false, "include the config files of the project in the working folder")
 }
 
+// only returns the client that --client names, or nil.
+func (s selection) only() (*config.Client, error) {
+	if s.client == "" {
+		return nil, nil //nolint:nilnil // no client stands for all
+	}
+	client, err := config.ByID(s.client)
+	if err != nil {
+		return nil, badInput(err)
+	}
+	return client, nil
+}
+
 // files reads the selected files. One that was named must be readable; one that was found is there with its Err.
 func (s selection) files() ([]*config.File, error) {
-	var client *config.Client
-	if s.client != "" {
-		var err error
-		if client, err = config.ByID(s.client); err != nil {
-			return nil, badInput(err)
-		}
+	client, err := s.only()
+	if err != nil {
+		return nil, err
 	}
 	if len(s.configs) == 0 {
 		return config.Find(client, s.project), nil
@@ -47,18 +56,30 @@ func (s selection) files() ([]*config.File, error) {
 	return files, nil
 }
 
+// filesAndPlugins is [selection.files] with the files of the clients' plugins, unless files were named.
+func (s selection) filesAndPlugins() ([]*config.File, error) {
+	files, err := s.files()
+	if err != nil || len(s.configs) > 0 {
+		return files, err
+	}
+	client, err := s.only()
+	return append(files, config.Plugins(client)...), err
+}
+
 // entries returns all that the selected files hold, disabled and broken entries too.
 // It warns about a file that it found and cannot read.
 func (a *app) entries(sel selection) ([]config.Entry, error) {
 	files, err := sel.files()
-	var entries []config.Entry
+	return a.entriesOf(files), err
+}
+
+func (a *app) entriesOf(files []*config.File) []config.Entry {
 	for _, file := range files {
 		if file.Err != nil {
 			a.warnf("%v", file.Err)
 		}
-		entries = append(entries, file.Entries...)
 	}
-	return entries, err
+	return config.Entries(files)
 }
 
 // servers returns the selected servers that are switched on and apply in the working folder.

@@ -37,6 +37,7 @@ type Client struct {
 	DefersTools bool   // it sends a tool's definition only once the model asks for it
 
 	ShellPrefix string // the variable that names a program through which it starts every stdio server
+	RemoteCache string // the variable that turns on its own cache of remote servers' catalogues
 	Merges      bool   // entries of one name in its files merge key by key
 
 	// Where its files are.

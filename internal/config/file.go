@@ -106,6 +106,9 @@ func (f *File) TurnWait() (wait time.Duration, set bool) {
 		return 0, false
 	}
 	value := f.merged(true, func(layer *File) *document.Node { return layer.root().Get(limit.Key) })
+	if f.Scope == Plugin {
+		value = f.settings.at(f.Client.user[0]).Get(limit.Key)
+	}
 	if value == nil {
 		return limit.Default, false
 	}

@@ -11,7 +11,7 @@ func frontMatter(markdown string) []byte {
 	var matter strings.Builder
 	opened := false
 	keep := true // the lines of the last key
-	for line := range strings.Lines(markdown) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(markdown)) {
 		trimmed := strings.TrimSpace(line)
 		key, value, _ := strings.Cut(trimmed, ":")
 		switch {

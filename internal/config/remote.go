@@ -30,6 +30,16 @@ func addRemote(spec *server.Spec, e Entry, x *expander) {
 	}
 }
 
+// CachedByClient reports whether the entry's client keeps its catalogue by itself, and whether it could
+// but has not been told either way.
+func (e Entry) CachedByClient() (on, unset bool) {
+	if e.Client.RemoteCache == "" || e.Transport != HTTP && e.Transport != SSE {
+		return false, false
+	}
+	value, set := newExpander(e).lookup(e.Client.RemoteCache)
+	return value == "1" || strings.EqualFold(value, "true"), !set
+}
+
 func headersOf(e Entry, x *expander) []server.Header {
 	var headers []server.Header
 	written := cmp.Or(e.launch().First("headers", "http_headers"), e.keys.Get("requestOptions", "headers"))

@@ -52,6 +52,21 @@ func (t Timeout) of(e Entry) time.Duration {
 	return cmp.Or(limit, t.Default)
 }
 
+// UnreadableTimeouts returns the entry's keys that should hold a limit, and hold something other than a number.
+func (e Entry) UnreadableTimeouts() []Timeout {
+	start, call := e.TimeoutKeys()
+	var unreadable []Timeout
+	for _, limit := range []Timeout{start, call} {
+		value := e.keys.Get(limit.Key)
+		_, err := strconv.ParseFloat(value.Text(), 64)
+		isNew := len(unreadable) == 0 || unreadable[0].Key != limit.Key
+		if value.Kind() == document.String && err != nil && isNew {
+			unreadable = append(unreadable, limit)
+		}
+	}
+	return unreadable
+}
+
 // duration reads a count of units, and returns 0 for anything but a positive number.
 func duration(number string, unit time.Duration) time.Duration {
 	n, err := strconv.ParseFloat(strings.ReplaceAll(number, "_", ""), 64)

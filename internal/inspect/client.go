@@ -1,11 +1,7 @@
-// Start with [Dial], then [Client.Open]. Every wait ends with its context or with the server.
 package inspect
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -13,140 +9,72 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// discoverPatience is how long silence may follow server/discover before initialize is sent too.
-const discoverPatience = 5 * time.Second
-
-// A Client talks to one server. It answers ping, and roots/list with no roots.
-// Once it is open, it is safe for concurrent use.
+// A Client is a small MCP client for one server. Get one from [Dial], and then call [Client.Open].
+// Once it is open, it is safe for concurrent use. Every wait ends with its context or with the server.
 type Client struct {
-	dial    transport.Dialer
-	opening handshake.Request
-	conn    *conn
+	dial      transport.Dialer
+	handshake handshake.Request
+	conn      *conn
 }
 
-// A Refusal is a server's JSON-RPC error.
+// A Refusal is a server's JSON-RPC error. Its text quotes the server, and so is neither redacted nor safe for a terminal.
 type Refusal struct { //nolint:errname // a refusal is an answer as often as it is a fault
-	Method string
-	Code   int64
-	Text   string // as the server wrote it: neither redacted nor safe for a terminal
-	Data   jsonrpc.Value
+	Code  int64
+	Data  jsonrpc.Value
+	cause error
 }
 
-func (r *Refusal) Error() string {
-	return fmt.Sprintf("refused %s with error %d: %s", r.Method, r.Code, r.Text)
+func newRefusal(reply jsonrpc.Message, cause error) *Refusal {
+	return &Refusal{Code: reply.Code(), Data: reply.Body.Get("data"), cause: cause}
 }
 
-// Opening returns preheat's own opening in an era.
-func Opening(era mcp.Era) handshake.Request {
-	return inEra(era, jsonrpc.EmptyObject, mcp.OwnInfo())
+func (r *Refusal) Error() string { return r.cause.Error() }
+
+// OwnHandshake returns the request with which preheat introduces itself in an era.
+func OwnHandshake(era mcp.Era) handshake.Request {
+	return handshake.NewRequest(mcp.LatestLegacy, jsonrpc.EmptyObject, mcp.OwnInfo()).In(era)
 }
 
-func inEra(era mcp.Era, capabilities, info jsonrpc.Value) handshake.Request {
-	if era == mcp.Modern {
-		return handshake.NewRequest(mcp.LatestModern, capabilities, info)
-	}
-	return handshake.NewRequest(mcp.LatestLegacy, capabilities, info)
-}
+// Opening is [OwnHandshake].
+func Opening(era mcp.Era) handshake.Request { return OwnHandshake(era) }
 
-// Dial starts or reaches a server and sends it nothing yet. The caller must Close the client.
-func Dial(ctx context.Context, dial transport.Dialer, opening handshake.Request) (*Client, error) {
-	c := &Client{dial: dial, opening: opening}
-	if err := c.connect(ctx); err != nil {
+// Opening is [Client.Handshake].
+func (c *Client) Opening() handshake.Request { return c.handshake }
+
+// Dial starts or reaches a server and sends it nothing yet. The caller must close the client.
+func Dial(ctx context.Context, dial transport.Dialer, request handshake.Request) (*Client, error) {
+	c := &Client{dial: dial, handshake: request}
+	err := c.connect(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
 func (c *Client) connect(ctx context.Context) error {
-	l, err := c.dial(ctx, c.opening)
-	if err == nil {
-		c.conn = newConn(l)
+	link, err := c.dial(ctx, c.handshake)
+	if err != nil {
+		return err
 	}
-	return err
+	c.conn = newConn(link)
+	return nil
 }
 
-// Open does the handshake and returns the server's answer to it. If the server lacks the
-// opening's era, it tries the other; [Client.Opening] then tells which one holds.
-// Errors are worded to follow the server's name.
-func (c *Client) Open(ctx context.Context) (jsonrpc.Value, error) {
-	if c.opening.Era == mcp.Modern {
-		return c.openModern(ctx)
-	}
-	result, err := c.initialize(ctx)
-	if _, refused := errors.AsType[*Refusal](err); !refused {
-		return result, err
-	}
-	legacy := c.opening
-	c.switchTo(mcp.Modern)
-	// A legacy server may meet discover with silence, and its refusal is the better report.
-	ctx, cancel := context.WithTimeout(ctx, discoverPatience)
-	defer cancel()
-	if reply, failure := c.conn.exchange(ctx, mcp.Discover, c.opening.Params); failure == nil && handshake.IsModernAnswer(reply) {
-		return resultOf(mcp.Discover, reply)
-	}
-	c.opening = legacy
-	return nil, err
-}
-
-func (c *Client) openModern(ctx context.Context) (jsonrpc.Value, error) {
-	modern := c.opening
-	discover := c.conn.start(mcp.Discover, modern.Params)
-	patience, cancel := context.WithTimeout(ctx, discoverPatience)
-	defer cancel()
-	reply, err := c.conn.await(patience, discover)
-	switch {
-	case err == nil && handshake.IsModernAnswer(reply):
-		return resultOf(mcp.Discover, reply)
-	case ctx.Err() != nil, errors.Is(err, transport.ErrNeedsLogin):
-		return nil, err
-	}
-	c.switchTo(mcp.Legacy)
-	if c.conn.ended() { // some legacy servers exit on a request before initialize
-		c.Close()
-		if err := c.connect(ctx); err != nil {
-			return nil, err
-		}
-	}
-	result, err := c.initialize(ctx)
-	// The silence may have been a slow boot, and then discover was answered first.
-	if late, ok := discover.peek(); ok && handshake.IsModernAnswer(late) {
-		c.opening = modern
-		return resultOf(mcp.Discover, late)
-	}
-	return result, err
-}
-
-func (c *Client) switchTo(era mcp.Era) {
-	c.opening = inEra(era, c.opening.Capabilities(), c.opening.ClientInfo())
-}
-
-func (c *Client) initialize(ctx context.Context) (jsonrpc.Value, error) {
-	result, err := c.Request(ctx, mcp.Initialize, c.opening.Params)
-	if err == nil {
-		c.conn.push(jsonrpc.NewNotification(mcp.Initialized, nil))
-	}
-	return result, err
-}
-
-// Opening returns the opening that is in force.
-func (c *Client) Opening() handshake.Request { return c.opening }
+// Handshake returns the request that the server has accepted, or else the one that is to be sent.
+func (c *Client) Handshake() handshake.Request { return c.handshake }
 
 // Request sends a request and returns its result. An error reply is a [*Refusal].
 // In the modern era it adds the client's _meta keys to params, which may be nil.
 func (c *Client) Request(ctx context.Context, method string, params jsonrpc.Value) (jsonrpc.Value, error) {
-	for key, value := range c.opening.BareParams().Get(mcp.Meta).Members() {
+	for key, value := range c.handshake.BareParams().Get(mcp.Meta).Members() {
 		params = params.Set(value, mcp.Meta, key.Text())
 	}
-	reply, err := c.conn.exchange(ctx, method, params)
+	reply, err := c.conn.call(ctx, method, params)
 	if err != nil {
 		return nil, err
 	}
-	return resultOf(method, reply)
-}
-
-func resultOf(method string, reply jsonrpc.Message) (jsonrpc.Value, error) {
 	if reply.Kind == jsonrpc.Error {
-		return nil, &Refusal{method, reply.Code(), reply.Body.Get("message").Text(), reply.Body.Get("data")}
+		return nil, newRefusal(reply, handshake.Refusal(method, reply))
 	}
 	return reply.Body, nil
 }
@@ -154,7 +82,8 @@ func resultOf(method string, reply jsonrpc.Message) (jsonrpc.Value, error) {
 // List returns a result that holds every page of a list.
 func (c *Client) List(ctx context.Context, list mcp.List) (jsonrpc.Value, error) {
 	pages := mcp.Pages{List: list}
-	for params := jsonrpc.Value(nil); ; {
+	var params jsonrpc.Value
+	for {
 		page, err := c.Request(ctx, list.Method(), params)
 		if err != nil {
 			return nil, err
@@ -179,7 +108,4 @@ func (c *Client) Call(ctx context.Context, tool string, arguments jsonrpc.Value)
 }
 
 // Close ends the server and returns once it is gone.
-func (c *Client) Close() {
-	c.conn.link.Close()
-	<-c.conn.done
-}
+func (c *Client) Close() { c.conn.close() }

@@ -9,117 +9,106 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// A conn matches replies to requests over one life of a link. It is that link's receiver.
+// A conn is the client's end of one link. It matches replies to requests, and answers the server's own requests.
 type conn struct {
 	link transport.Link
 	done chan struct{} // closed when the link has ended
-	err  error         // why it did; read only after done is closed
+	err  error         // why it ended; read only after done is closed
 
-	mu     sync.Mutex
-	lastID int64
-	open   map[int64]*request
+	mu      sync.Mutex
+	pending jsonrpc.Pending[replyHandler]
 }
 
-// A request is settled once, with a reply or an error.
-type request struct {
-	id      int64
-	settled chan struct{}
-	reply   jsonrpc.Message
-	err     error
-}
+// A replyHandler is called once, with a request's reply or with the reason why none can come. It must not block.
+type replyHandler func(reply jsonrpc.Message, err error)
 
-func (r *request) peek() (jsonrpc.Message, bool) {
-	select {
-	case <-r.settled:
-		return r.reply, r.err == nil
-	default:
-		return jsonrpc.Message{}, false
-	}
-}
-
-func newConn(l transport.Link) *conn {
-	c := &conn{link: l, done: make(chan struct{}), open: map[int64]*request{}}
+func newConn(link transport.Link) *conn {
+	c := &conn{link: link, done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
-		c.err = l.Receive(c)
+		c.err = link.Receive(receiver{c})
 	}()
 	return c
 }
 
-func (c *conn) ended() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (c *conn) push(m jsonrpc.Message) {
+func (c *conn) sendToServer(m jsonrpc.Message) {
 	c.link.Send(m)
 	c.link.Flush()
 }
 
-func (c *conn) start(method string, params jsonrpc.Value) *request {
+// request sends a request, and returns its id. If the link ends first, handle is not called.
+func (c *conn) request(method string, params jsonrpc.Value, handle replyHandler) jsonrpc.Value {
 	c.mu.Lock()
-	c.lastID++
-	r := &request{id: c.lastID, settled: make(chan struct{})}
-	c.open[r.id] = r
+	id := c.pending.Add(handle)
 	c.mu.Unlock()
-	c.push(jsonrpc.NewRequest(jsonrpc.Int(r.id), method, params))
-	return r
+	c.sendToServer(jsonrpc.NewRequest(id, method, params))
+	return id
 }
 
-func (c *conn) await(ctx context.Context, r *request) (jsonrpc.Message, error) {
+// call sends a request and waits for its reply. If ctx ends first, the request is cancelled.
+func (c *conn) call(ctx context.Context, method string, params jsonrpc.Value) (jsonrpc.Message, error) {
+	var reply jsonrpc.Message
+	var failure error
+	settled := make(chan struct{})
+	id := c.request(method, params, func(m jsonrpc.Message, err error) {
+		reply = m
+		failure = err
+		close(settled)
+	})
 	select {
-	case <-r.settled:
+	case <-settled:
 	case <-c.done:
-		c.settle(jsonrpc.Int(r.id), jsonrpc.Message{}, c.err)
+		c.settle(id, jsonrpc.Message{}, c.err)
 	case <-ctx.Done():
-		return jsonrpc.Message{}, context.Cause(ctx)
+		wasWaiting := c.settle(id, jsonrpc.Message{}, context.Cause(ctx))
+		if wasWaiting {
+			c.sendToServer(mcp.Cancel(id, "no longer waited for"))
+		}
 	}
-	<-r.settled
-	return r.reply, r.err
+	<-settled
+	return reply, failure
 }
 
-// exchange sends a request and waits for its reply. One that is given up is cancelled.
-func (c *conn) exchange(ctx context.Context, method string, params jsonrpc.Value) (jsonrpc.Message, error) {
-	r := c.start(method, params)
-	reply, err := c.await(ctx, r)
-	if id := jsonrpc.Int(r.id); err != nil && c.settle(id, jsonrpc.Message{}, err) && method != mcp.Initialize {
-		c.push(mcp.Cancel(id, "no longer waited for"))
-	}
-	return reply, err
-}
-
-// settle reports whether the request was still open.
+// settle hands a request its outcome, and reports whether it was still waiting for one.
 func (c *conn) settle(id jsonrpc.Value, reply jsonrpc.Message, err error) bool {
-	number := id.Serial()
 	c.mu.Lock()
-	r := c.open[number]
-	delete(c.open, number)
+	handle, waiting := c.pending.Take(id)
 	c.mu.Unlock()
-	if r != nil {
-		r.reply, r.err = reply, err
-		close(r.settled)
+	if waiting {
+		handle(reply, err)
 	}
-	return r != nil
+	return waiting
 }
 
-func (c *conn) Send(m jsonrpc.Message) {
+// close ends the link, and returns once the server is gone.
+func (c *conn) close() {
+	c.link.Close()
+	<-c.done
+}
+
+// A receiver takes what the server sends over a conn.
+type receiver struct{ *conn }
+
+func (r receiver) Send(m jsonrpc.Message) {
 	switch {
 	case m.IsReply():
-		c.settle(m.ID, m.Clone(), nil)
-	case m.Kind != jsonrpc.Request:
-	case m.Method == mcp.Ping:
-		c.push(jsonrpc.NewResult(m.ID, jsonrpc.EmptyObject))
-	case m.Method == mcp.ListRoots:
-		c.push(jsonrpc.NewResult(m.ID, jsonrpc.Object(jsonrpc.F("roots", jsonrpc.Array()))))
-	default:
-		c.push(mcp.NoSuchMethod(m.ID))
+		r.settle(m.ID, m.Clone(), nil)
+	case m.Kind == jsonrpc.Request:
+		r.sendToServer(answer(m))
 	}
 }
 
-func (c *conn) Flush() {}
+func (receiver) Flush() {}
 
-func (c *conn) Failed(f jsonrpc.Failure) { c.settle(f.ID, jsonrpc.Message{}, f.Err) }
+func (r receiver) Failed(f jsonrpc.Failure) { r.settle(f.ID, jsonrpc.Message{}, f.Err) }
+
+// answer replies to a server's request as a client with no roots and no other capability does.
+func answer(request jsonrpc.Message) jsonrpc.Message {
+	switch request.Method {
+	case mcp.Ping:
+		return jsonrpc.NewResult(request.ID, jsonrpc.EmptyObject)
+	case mcp.ListRoots:
+		return jsonrpc.NewResult(request.ID, jsonrpc.Object(jsonrpc.F("roots", jsonrpc.Array())))
+	}
+	return mcp.NoSuchMethod(request.ID)
+}

@@ -17,7 +17,8 @@ const (
 // SuggestMode returns the start mode that suits a local server with this start time and memory,
 // and a sentence on what it gains and costs.
 func SuggestMode(ready time.Duration, memory int64) (mode server.StartMode, why string) {
-	wait, size := text.Duration(ready), text.Bytes(memory)
+	wait := text.Duration(ready)
+	size := text.Bytes(memory)
 	switch {
 	case ready >= hiddenStart:
 		why = fmt.Sprintf("--start spare would save an early call up to %s, and keep %s in use between sessions", wait, size)
@@ -28,5 +29,5 @@ func SuggestMode(ready time.Duration, memory int64) (mode server.StartMode, why 
 	case memory >= largeServer:
 		return server.Lazy, fmt.Sprintf("--start lazy would save %s in each session that never calls it, and make the first call wait %s", size, wait)
 	}
-	return server.Fresh, fmt.Sprintf("--start fresh, the default, suits it: it is ready in %s and costs %s a session", wait, size)
+	return server.Fresh, fmt.Sprintf("--start fresh suits it: it is ready in %s and costs %s a session", wait, size)
 }

@@ -1,80 +1,77 @@
 package inspect
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-// keptLines is how much of each stream is kept as evidence.
-const keptLines = 6
-
-// An output keeps what a server prints besides messages.
+// An output keeps what a server prints besides messages. Noise is such text on stdout.
 type output struct {
-	mu         sync.Mutex
-	stderr     []string // the last lines
-	noise      []string // the last lines
-	firstNoise string
-	noiseLines int
+	mu           sync.Mutex
+	stderr       server.Tail
+	noise        server.Tail
+	firstNoise   string
+	noiseLines   int
+	endedInBrace bool // the last line of noise was the end of indented JSON, which a tail leaves out
 }
 
 func (o *output) Stderr(line []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.stderr = keepLast(o.stderr, string(line))
+	o.stderr.Add(line)
 }
 
 func (o *output) Noise(line []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.noiseLines++; o.noiseLines == 1 {
+	if o.noiseLines == 0 {
 		o.firstNoise = string(line)
 	}
-	o.noise = keepLast(o.noise, string(line))
+	o.noiseLines++
+	o.noise.Add(line)
+	o.endedInBrace = string(bytes.TrimSpace(line)) == "}"
 }
 
-// keepLast adds a line and drops the oldest, unless that one names the error which a stack trace would push out.
-func keepLast(lines []string, line string) []string {
-	if strings.TrimSpace(line) == "" || len(lines) > 0 && line == lines[len(lines)-1] {
-		return lines
-	}
-	if lines = append(lines, line); len(lines) <= keptLines {
-		return lines
-	}
-	if namesError(lines[0]) && !slices.ContainsFunc(lines[1:], namesError) {
-		return slices.Delete(lines, 1, 2)
-	}
-	return slices.Delete(lines, 0, 1)
-}
-
-func namesError(line string) bool {
-	for _, sign := range []string{"Error:", "Error [", "error:", "Exception:", "ENOTEMPTY", "panic:"} {
-		if strings.Contains(line, sign) {
-			return true
-		}
-	}
-	return false
-}
-
-// LastWords returns the last lines that the server printed, each behind the name of its stream.
-func (t *Trial) LastWords() (lines []string) {
-	o := &t.output
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, line := range o.noise {
+// LastOutput returns the last lines that the server printed, each behind the name of its stream.
+func (t *Trial) LastOutput() []string {
+	t.output.mu.Lock()
+	defer t.output.mu.Unlock()
+	var lines []string
+	for _, line := range t.output.noise.Lines() {
 		lines = append(lines, "stdout: "+strings.TrimSpace(t.Clean(line)))
 	}
-	for _, line := range o.stderr {
+	for _, line := range t.output.stderr.Lines() {
 		lines = append(lines, "stderr: "+strings.TrimSpace(t.Clean(line)))
 	}
 	return lines
 }
 
-// Noise returns how many lines on stdout were not messages, and the first of them,
-// which is empty if it held nothing but terminal escapes.
-func (t *Trial) Noise() (lines int, first string) {
-	o := &t.output
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.noiseLines, strings.TrimSpace(t.Clean(o.firstNoise))
+// LastWords is [Trial.LastOutput].
+func (t *Trial) LastWords() []string { return t.LastOutput() }
+
+// Noise is what a server printed on stdout besides messages.
+type Noise struct {
+	Lines int
+	First string // empty if that line held nothing but terminal escapes
+	// Misframed means that its end looks like a reply in the wrong form: indented JSON, a header, or JSON-RPC 1.0.
+	Misframed bool
+}
+
+// Noise returns the server's noise so far.
+func (t *Trial) Noise() Noise {
+	t.output.mu.Lock()
+	defer t.output.mu.Unlock()
+	looksLikeReply := func(line string) bool {
+		// The transport gives only a description of a broken message, since it may hold a result.
+		return strings.HasPrefix(line, "Content-Length:") || strings.Contains(line, "look like a message")
+	}
+	return Noise{
+		Lines:     t.output.noiseLines,
+		First:     strings.TrimSpace(t.Clean(t.output.firstNoise)),
+		Misframed: t.output.endedInBrace || slices.ContainsFunc(t.output.noise.Lines(), looksLikeReply),
+	}
 }

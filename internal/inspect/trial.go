@@ -1,6 +1,6 @@
 // Package inspect starts a real server once and watches it, with a small MCP client of its own.
 //
-// Start with [New]. A trial never reads or writes a catalogue, and the text it hands out is
+// Start with [NewTrial]. A trial never reads or writes a catalogue, and the text it hands out is
 // redacted and safe to show.
 package inspect
 
@@ -11,14 +11,13 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/config"
-	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
-	"github.com/preheat-mcp/preheat/internal/transport"
-
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
@@ -30,12 +29,12 @@ func IsCached(s server.Spec) bool {
 	return config.IsGateway(s.Command) || config.Runs(s.Command, "run")
 }
 
-// A Trial is one life of a server. One goroutine takes it through Connect, List and Call;
+// A Trial is one run of a server. One goroutine takes it through Connect, List and Call;
 // any other may look at it or Close it meanwhile.
 type Trial struct {
-	// Answer is the server's reply to the opening, once Connect has succeeded.
+	// Answer is the server's result of the handshake, once Connect has succeeded.
 	Answer jsonrpc.Value
-	// LastMethod, if set before Connect, names the request behind which the server's input is closed.
+	// LastMethod, if set before Connect, names the request after which the server's input is closed.
 	LastMethod string
 
 	dial    transport.Dialer
@@ -55,45 +54,49 @@ func NewTrial(direct Direct, s server.Spec) *Trial {
 	return t
 }
 
-// Connect starts the server and returns the time from the spawn to the answer to its opening.
+// Connect starts the server and returns the time from the spawn to the end of its handshake.
 func (t *Trial) Connect(ctx context.Context) (took time.Duration, err error) {
 	began := time.Now()
-	if t.client, err = Dial(ctx, t.keepLink, Opening(mcp.Legacy)); err == nil {
+	t.client, err = Dial(ctx, t.dialAndKeep, OwnHandshake(mcp.Legacy))
+	if err == nil {
 		t.Answer, err = t.client.Open(ctx)
 	}
 	return time.Since(began), err
 }
 
-func (t *Trial) keepLink(ctx context.Context, opening handshake.Request) (transport.Link, error) {
-	l, err := t.dial(ctx, opening)
+// dialAndKeep notes the link, so that another goroutine can look at the server or end it.
+func (t *Trial) dialAndKeep(ctx context.Context, request handshake.Request) (transport.Link, error) {
+	link, err := t.dial(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.link = l; t.closed {
-		go l.Close()
+	t.link = link
+	if t.closed {
+		go link.Close()
 	}
 	if t.LastMethod != "" {
-		return curtailed{l, t.LastMethod}, nil
+		return inputCloser{link, t.LastMethod}, nil
 	}
-	return l, nil
+	return link, nil
 }
 
-// A curtailed link closes its input behind a request for the last method.
-type curtailed struct {
+// An inputCloser is a link that closes the server's input after a request for one method.
+type inputCloser struct {
 	transport.Link
-	last string
+	after string
 }
 
-func (c curtailed) Send(m jsonrpc.Message) {
-	if c.Link.Send(m); m.Method == c.last {
+func (c inputCloser) Send(m jsonrpc.Message) {
+	c.Link.Send(m)
+	if m.Method == c.after {
 		c.CloseInput()
 	}
 }
 
 // Era returns the era in which the server answered.
-func (t *Trial) Era() mcp.Era { return t.client.Opening().Era }
+func (t *Trial) Era() mcp.Era { return t.client.Handshake().Era }
 
 // List returns the result of tools/list, all pages in one. A server that declares no tools may refuse it.
 func (t *Trial) List(ctx context.Context) (result jsonrpc.Value, took time.Duration, err error) {
@@ -121,8 +124,8 @@ func (t *Trial) current() transport.Link {
 
 // Vitals looks at the server now.
 func (t *Trial) Vitals() transport.Vitals {
-	if l := t.current(); l != nil {
-		return l.Vitals()
+	if link := t.current(); link != nil {
+		return link.Vitals()
 	}
 	return transport.Vitals{}
 }
@@ -135,8 +138,8 @@ func (t *Trial) Close() {
 	t.mu.Lock()
 	t.closed = true
 	t.mu.Unlock()
-	if l := t.current(); l != nil {
-		l.Close()
+	if link := t.current(); link != nil {
+		link.Close()
 	}
 }
 

@@ -63,8 +63,8 @@ func (d diagnosis) only(server string, codes ...string) {
 func TestHealthyServersAreOnlyListed(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
-	u.configure(claude, u.mock("old", "--record", record.Path, "--tools", "7", "--page-size", "2"), u.mock("new", "--era", "modern"), u.remote("web", goodOpening),
-		with(u.mock("off", "--exit", "1"), "disabled", "true"))
+	u.configure(claude, u.mock("old", "--record", record.Path, "--tools", "7", "--page-size", "2"), u.mock("new", "--era", "modern"), u.remote("web", goodOpening))
+	u.configure(cursor, with(u.mock("off", "--exit", "1"), "disabled", "true"))
 	u.configure(".mcp.json", u.mock("stranger", "--record", record.Path))
 	d := u.doctor()
 	for _, server := range []string{"old", "new", "web", "off"} {
@@ -115,6 +115,12 @@ func TestAnEditorsInputIsNoFault(t *testing.T) {
 	u := newUser(t)
 	u.configure(cursor, with(u.mock("asking"), "env", `{"TOKEN":"${input:token}"}`))
 	u.doctor().finds("asking not-checked info", "${input:token}")
+}
+
+func TestATimeoutThatIsNoNumberIsNamed(t *testing.T) {
+	u := newUser(t)
+	u.configure(gemini, with(u.mock("a"), "timeout", `"30s"`))
+	u.doctor().finds("a bad-config warning", "timeout that is not a number")
 }
 
 func TestCausesOfSilence(t *testing.T) {
@@ -172,13 +178,17 @@ func TestRemoteServers(t *testing.T) {
 	status := func(code int) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 	}
-	locked := u.serving("locked", status(http.StatusUnauthorized))
-	u.configure("servers.json", locked, u.serving("down", status(http.StatusBadGateway)),
+	locked := u.serving("locked", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.WriteHeader(http.StatusUnauthorized)
+	})
+	u.configure("servers.json", locked, u.serving("keyed", status(http.StatusUnauthorized)), u.serving("down", status(http.StatusBadGateway)),
 		with(u.serving("expired", status(http.StatusUnauthorized)), "headers", `{"Authorization":"Bearer yesterdays-token"}`),
 		u.remote("refusing", ""), u.remote("empty", "null"), u.remote("invented", `{"protocolVersion":"1.0","serverInfo":{"name":"x"}}`),
 		u.remote("undeclared", `{"protocolVersion":"2025-06-18","capabilities":{}}`))
 	d := u.doctor("-c", "servers.json")
 	d.finds("locked needs-login error", "preheat login")
+	d.finds("keyed needs-login error", "offers no login", "credentials on line")
 	d.finds("expired needs-login error", "401")
 	d.finds("down unreachable error", "502")
 	d.finds("empty bad-handshake error", "not an object")
@@ -277,7 +287,7 @@ func TestOneCommandNeverRunsTwiceAtOnce(t *testing.T) {
 	// A second copy finds the lock taken, and fails.
 	argv := append([]string{testkit.Program(t, "sh"), "-c", `mkdir lock || exit 9; "$@"; rmdir lock`, "sh"},
 		testkit.Mock(t, "x", "--init", "50ms", "--record", record.Path)...)
-	u.configure(claude, with(entry("a", argv...), "env", `{"MODE":"a"}`), with(entry("b", argv...), "env", `{"MODE":"b"}`))
+	u.configure(windsurf, with(entry("a", argv...), "env", `{"MODE":"a"}`), with(entry("b", argv...), "env", `{"MODE":"b"}`))
 	u.configure(gemini, with(entry("a", argv...), "env", `{"MODE":"a"}`))
 	d := u.doctor()
 	d.only("a")

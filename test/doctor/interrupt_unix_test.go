@@ -15,7 +15,8 @@ import (
 func (u *user) interrupt(moment func() bool, args ...string) testkit.Outcome {
 	var stdout, stderr bytes.Buffer
 	cmd := u.command(args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Start(); err != nil {
 		u.Fatal(err)
 	}

@@ -42,7 +42,8 @@ func newUser(t *testing.T) *user {
 
 func (u *user) command(args ...string) *exec.Cmd {
 	cmd := testkit.Command(u.T, u.state, args...)
-	cmd.Dir, cmd.Env = u.dir, append([]string{state.Variable + "=" + string(u.state)}, u.env...)
+	cmd.Dir = u.dir
+	cmd.Env = append([]string{state.Variable + "=" + string(u.state)}, u.env...)
 	return cmd
 }
 
@@ -115,8 +116,8 @@ func with(server jsonrpc.Field, key, value string) jsonrpc.Field {
 
 const goodOpening = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"web","version":"1"}}`
 
-// remote returns a server on the loopback that answers initialize with opening, and has one tool.
-func (u *user) remote(name, opening string) jsonrpc.Field {
+// remote returns a server on the loopback that answers initialize with this result, and has one tool.
+func (u *user) remote(name, handshake string) jsonrpc.Field {
 	return u.serving(name, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		m, err := jsonrpc.Parse(body)
@@ -125,11 +126,12 @@ func (u *user) remote(name, opening string) jsonrpc.Field {
 			return
 		}
 		result, known := map[string]string{
-			mcp.Initialize:     opening,
+			mcp.Initialize:     handshake,
 			mcp.Tools.Method(): `{"tools":[{"name":"` + name + `_fetch","inputSchema":{"type":"object"}}]}`,
 			mcp.CallTool:       `{"content":[]}`,
 		}[m.Method]
-		switch w.Header().Set("Content-Type", "application/json"); {
+		w.Header().Set("Content-Type", "application/json")
+		switch {
 		case m.Kind != jsonrpc.Request:
 			w.WriteHeader(http.StatusAccepted)
 		case known && result != "":

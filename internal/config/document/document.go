@@ -83,6 +83,8 @@ func (d *Document) hint(line int) string {
 		return "; replace the no-break space with a plain one"
 	case strings.ContainsAny(near, "“”"):
 		return "; replace the curly quotes with straight ones"
+	case d.Syntax == TOML && d.newline() == "\r":
+		return "; end the lines with line feeds, not carriage returns alone"
 	case d.Syntax == YAML && strings.Contains(near, "\n\t"):
 		return "; indent with spaces, not tabs"
 	}
@@ -96,7 +98,7 @@ func Decode(raw []byte) ([]byte, error) {
 		return text, nil
 	}
 	at := max(bytes.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError }), 0)
-	return nil, &SyntaxError{lineAt(text, at), "the text is not UTF-8; save the file as UTF-8"}
+	return nil, &SyntaxError{lineAt(text, at), "the text is not UTF-8, or holds a NUL character; save the file as UTF-8"}
 }
 
 // convert changes the encoding of text. It makes no copy of plain UTF-8, since a file may be large.

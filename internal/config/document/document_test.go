@@ -84,6 +84,7 @@ func TestErrorsGiveLineAndCause(t *testing.T) {
 		{TOML, "a = 1\nb = oops", 2, ""},
 		{JSON, "```json\n{}\n```", 1, "code fence"},
 		{JSON, "{\n“a”: 1}", 2, "curly quotes"},
+		{TOML, "a = 1\rb = 2\r", 1, "carriage returns"},
 		{TOML, "a =\u00a01", 1, "no-break space"},
 		{YAML, "a:\n\tb: 1", 2, "not tabs"},
 		{YAML, "a:\n  - b: 1\n  - c: 1\n    d: {}\n   e: []\n", 5, "'-'"},

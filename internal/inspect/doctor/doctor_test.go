@@ -78,6 +78,7 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 		want    string
 	}{
 		"side by side":       {[]string{"a=300ms", "b=900ms", "c=600ms"}, 900 * time.Millisecond, ""},
+		"sixteen at once":    {numbered(17, "=900ms"), 1800 * time.Millisecond, ""},
 		"one lane":           {[]string{"a=300ms", "a=600ms"}, 900 * time.Millisecond, ""},
 		"stuck":              {[]string{"a=1h", "b=16s"}, 0, "a=1h stuck error, b=16s slow warning, "},
 		"late, not buffered": {[]string{"a=19s"}, 19001 * time.Millisecond, "a=19s stuck error, "},
@@ -90,14 +91,14 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var patients []*patient
+				var targets []*target
 				for i, s := range c.servers {
 					command, boot, _ := strings.Cut(s, "=")
-					server := server.Spec{Command: []string{command}, Env: []string{"BOOT=" + boot}, Dir: fmt.Sprint(i)}
-					patients = append(patients, &patient{name: s, client: new(config.Client), server: server, startable: true})
+					spec := server.Spec{Command: []string{command}, Env: []string{"BOOT=" + boot}, Dir: fmt.Sprint(i)}
+					targets = append(targets, &target{name: s, client: new(config.Client), spec: spec, startable: true})
 				}
 				began := time.Now()
-				report := examine(t.Context(), patients, Options{Limit: 20 * time.Second, Progress: func(string) {}, Direct: dialFake})
+				report := examine(t.Context(), targets, Options{Limit: 20 * time.Second, Progress: func(string) {}, Direct: dialFake})
 				if took := time.Since(began); took >= 20*time.Second || c.took != 0 && took != c.took {
 					t.Errorf("took %v, want %v", took, c.took)
 				}
@@ -110,6 +111,14 @@ func TestAnExaminationTakesTheSlowestServersTimeAtMostTheLimit(t *testing.T) {
 			})
 		})
 	}
+}
+
+func numbered(count int, suffix string) []string {
+	var servers []string
+	for i := range count {
+		servers = append(servers, fmt.Sprint(i, suffix))
+	}
+	return servers
 }
 
 func dialFake(s server.Spec, _ transport.Output) transport.Dialer {

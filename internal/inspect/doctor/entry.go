@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -9,57 +11,82 @@ import (
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 // checkEntry looks at what is written, and reports whether it yields a server to start.
-func (p *patient) checkEntry(unresolved error) bool {
+func (t *target) checkEntry(unresolved error) bool {
+	blocked := t.entry.Blocked()
 	switch {
-	case p.entry.Err != nil:
-		p.add(BadConfig, Error, "cannot be used: %v", p.entry.Cause()).fix("mend the entry %s", p.place())
+	case t.entry.Err != nil:
+		t.add(BadConfig, Error, "cannot be used: %v", t.entry.Cause()).fix("mend the entry %s", t.place())
+	case blocked != "":
+		t.add(Blocked, Error, "is not allowed by %s, and was not started: %s", t.clientName(), blocked).
+			fix("remove the entry %s, or ask whoever keeps those rules", t.place())
 	case unresolved == nil:
-		p.checkShim()
+		t.checkShim()
+		t.checkTimeoutKeys()
 		return true
-	case len(p.entry.Unset()) > 0:
-		p.reportUnset(Error, nil)
+	case errors.Is(unresolved, config.ErrWebSocket):
+		t.add(NotChecked, Info, "was not reached: %v", errors.Unwrap(unresolved)).fix("check it in %s", t.clientName())
+	case len(t.entry.Unset()) > 0:
+		t.reportUnset(Error, nil)
 	case errors.Is(unresolved, config.ErrNeedsEditor):
-		p.add(NotChecked, Info, "was not started: %v", errors.Unwrap(unresolved)).fix("check it with the value filled in: preheat doctor -- COMMAND")
+		t.add(NotChecked, Info, "was not started: %v", errors.Unwrap(unresolved)).fix("check it with the value filled in: preheat doctor -- COMMAND")
 	default:
-		p.add(BadConfig, Error, "cannot be used: %v", errors.Unwrap(unresolved)).fix("mend the entry %s", p.place())
+		t.add(BadConfig, Error, "cannot be used: %v", errors.Unwrap(unresolved)).fix("mend the entry %s", t.place())
 	}
 	return false
 }
 
 // unset returns the variables that the entry names in vain.
-func (p *patient) unset() []string {
-	if p.entry == nil {
+func (t *target) unset() []string {
+	if t.entry == nil {
 		return nil
 	}
-	return p.entry.Unset()
+	return t.entry.Unset()
 }
 
-func (p *patient) reportUnset(severity Severity, evidence []string) {
-	names := strings.Join(p.unset(), ", ")
-	p.add(UnsetVariable, severity, "uses what is not set here: %s", names).quoting(evidence).
-		fix("set %s where %s is started, or change line %d of %s", names, p.clientName(), p.entry.Line(), config.Abbreviate(p.entry.File.Path))
+func (t *target) reportUnset(severity Severity, evidence []string) {
+	names := strings.Join(t.unset(), ", ")
+	t.add(UnsetVariable, severity, "uses what is not set here: %s", names).quoting(evidence).
+		fix("set %s where %s is started, or change line %d of %s", names, t.clientName(), t.entry.Line(), config.Abbreviate(t.entry.File.Path))
+}
+
+func (t *target) checkTimeoutKeys() {
+	for _, limit := range t.entry.UnreadableTimeouts() {
+		t.add(BadConfig, Warning, "has a %s that is not a number, so %s cannot use it", limit.Key, t.clientName()).
+			fix("write it as a number with no unit %s", t.place())
+	}
 }
 
 // checkShim looks for the preheat that a wrapped entry, or a gateway's, names.
-func (p *patient) checkShim() {
-	if command, _ := config.Subcommand(p.entry.Argv); command != "run" && command != "serve" || strings.ContainsAny(p.entry.Argv[0], "${") {
+func (t *target) checkShim() {
+	var program string
+	command, _ := config.Subcommand(t.entry.Argv)
+	if t.entry.Shim != nil {
+		program = t.entry.Shim.Binary
+	} else if command == "serve" {
+		program = t.entry.Argv[0]
+	}
+	if program == "" || strings.ContainsAny(program, "${") || !isFolder(t.spec.Dir) { // the start names a missing folder
 		return
 	}
-	shim := p.server
-	if shim.Command = p.entry.Argv[:1]; !isFolder(shim.Dir) {
-		return // checkCommand names that
-	}
-	if argv, err := proc.Resolve(shim); err != nil {
-		p.add(ShimMissing, Error, "is wrapped with %s, which has gone, so %s cannot start it", shim.Command[0], p.clientName()).
-			fix("%s, to point it at this preheat; or %s", p.command("install"), p.command("uninstall"))
-	} else if !slices.Equal(p.server.Command, p.entry.Argv) {
-		p.checkDesktopPath(shim, argv[0])
+	shim := t.spec
+	shim.Command = []string{program}
+	argv, err := proc.Resolve(shim)
+	reinstall := fmt.Sprintf("%s, to point it at this preheat; or %s", t.command("install"), t.command("uninstall"))
+	switch {
+	case t.coverage.Reason == coverage.BinaryGone && (err == nil || t.entry.Shim.Launcher != ""):
+		t.add(ShimMissing, Warning, "runs direct, because the preheat that it was wrapped with has gone").fix("%s", reinstall)
+	case err != nil:
+		t.add(ShimMissing, Error, "is wrapped with %s, which has gone, so %s cannot start it", program, t.clientName()).fix("%s", reinstall)
+	case t.entry.Shim != nil:
+		t.checkDesktopPath(shim, argv[0])
 	}
 }
 
@@ -69,21 +96,22 @@ func isFolder(path string) bool {
 }
 
 // checkCommand reports whether the server is worth starting.
-func (p *patient) checkCommand() bool {
-	if p.server.URL != "" {
+func (t *target) checkCommand() bool {
+	if t.spec.URL != "" {
 		return true
 	}
-	if launcher := inspect.LauncherOf(p.server.Command); launcher.Empty() {
-		p.add(NoPackage, Error, "runs %s with no package, so no server starts", launcher.Name).fix("add the server's package to its arguments")
+	if line := launcher.Read(t.spec.Command); line.Empty() {
+		t.add(NoPackage, Error, "runs %s with no package, so no server starts", line.Name).fix("add the server's package to its arguments")
 		return false
 	}
-	if inspect.IsCached(p.server) {
-		p.add(NotChecked, Info, "runs preheat, whose answers may come from its cache").
+	if inspect.IsCached(t.spec) {
+		t.add(NotChecked, Info, "runs preheat, whose answers may come from its cache").
 			fix("check what is behind it: preheat doctor -c FILE, or preheat doctor -- COMMAND")
 		return false
 	}
-	if argv, err := proc.Resolve(p.server); err == nil { // otherwise the start says what is wrong
-		p.checkDesktopPath(p.server, argv[0])
+	argv, err := proc.Resolve(t.spec)
+	if err == nil { // otherwise the start says what is wrong
+		t.checkDesktopPath(t.spec, argv[0])
 	}
 	return true
 }
@@ -96,50 +124,43 @@ func desktopPath() string {
 	return "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 }
 
-func (p *patient) checkDesktopPath(s server.Spec, found string) {
-	if !p.client.Desktop || runtime.GOOS == "windows" || p.entry.SetsVariable("PATH") {
+func (t *target) checkDesktopPath(s server.Spec, found string) {
+	if !t.client.Desktop || runtime.GOOS == "windows" || t.entry.SetsVariable("PATH") {
 		return
 	}
 	s.Env = append(slices.Clip(s.Env), "PATH="+desktopPath())
-	if _, err := proc.Resolve(s); err != nil {
-		p.add(NotFound, Warning, "runs %s, which is in this shell's PATH but not in the one that %s may get from the desktop (%s)",
-			filepath.Base(found), p.clientName(), desktopPath()).
+	_, err := proc.Resolve(s)
+	if err != nil {
+		t.add(NotFound, Warning, "runs %s, which is in this shell's PATH but not in the one that %s may get from the desktop (%s)",
+			filepath.Base(found), t.clientName(), desktopPath()).
 			fix("give its full path, %s, and add %s to PATH in its env", found, filepath.Dir(found))
 	}
 }
 
 // checkDuplicates finds the entries that this one hides.
-func (p *patient) checkDuplicates(all []config.Entry) {
+func (t *target) checkDuplicates(all []config.Entry) {
 	for _, other := range all {
-		if other.Name != p.name || other.Client != p.client || other.Node == p.entry.Node || len(config.Effective([]config.Entry{other})) == 0 {
+		isRival := other.Client == t.client && other.Name == t.entry.Name && other.ClientName() == t.name && other.Node != t.entry.Node
+		// Entries that merge are meant to lie over one another, and so is the user's over a plugin's.
+		if !isRival || t.client.Merges && other.Scope != config.Elsewhere || other.Scope == config.Plugin {
 			continue
 		}
-		p.add(Duplicate, Warning, "is defined twice: line %d of %s (%s scope) hides line %d of %s (%s scope)",
-			p.entry.Line(), config.Abbreviate(p.entry.File.Path), p.entry.Scope, other.Line(), config.Abbreviate(other.File.Path), other.Scope).
+		if len(config.Effective([]config.Entry{other})) == 0 {
+			continue
+		}
+		t.add(Duplicate, Warning, "is defined twice: line %d of %s (%s scope) hides line %d of %s (%s scope)",
+			t.entry.Line(), config.Abbreviate(t.entry.File.Path), t.entry.Scope, other.Line(), config.Abbreviate(other.File.Path), other.Scope).
 			fix("remove or rename one of them")
 	}
 }
 
-func (p *patient) checkWrapping() {
+func (t *target) checkCoverage() {
 	switch {
-	case p.entry == nil, slices.ContainsFunc(p.findings, func(f Finding) bool { return f.Code == ShimMissing }):
-	case p.wrapped() && !p.warm && !p.server.Required:
-		p.add(NotWarm, Warning, "is wrapped but has no catalogue for this folder, so its next start is as slow as a direct one").fix("%s", p.command("warm"))
-	case !p.wrapped() && p.server.URL == "":
-		p.add(NotWrapped, Info, "is not behind preheat").fix("%s", p.command("install"))
-	}
-}
-
-func (p *patient) suggestMode() {
-	if p.seen.memory == 0 || p.server.Start != "" && p.server.Start != server.Fresh {
-		return
-	}
-	mode, why := inspect.SuggestMode(p.seen.took, p.seen.memory)
-	switch {
-	case mode == server.Fresh:
-	case p.wrapped() || p.entry == nil:
-		p.add(StartMode, Info, "%s", why).fix("give its preheat run --start %s", mode)
-	default:
-		p.add(StartMode, Info, "%s", why).fix("%s, then give its preheat run --start %s", p.command("install"), mode)
+	case t.entry == nil, slices.ContainsFunc(t.findings, func(f Finding) bool { return f.Code == ShimMissing }):
+	case t.fronted() && !t.warm && !t.spec.Required:
+		t.add(NotWarm, Warning, "is behind preheat but has no catalogue for this folder, so its next start is as slow as a direct one").
+			fix("%s", t.command("warm"))
+	case t.coverage.Way == coverage.NotCovered && t.spec.URL == "":
+		t.add(NotWrapped, Info, "is not behind preheat: %s", t.coverage.Reason).fix("%s", cmp.Or(t.coverage.Fix, "leave it as it is"))
 	}
 }

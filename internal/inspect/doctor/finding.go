@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -36,6 +37,9 @@ const (
 	ShimMissing    Code = "shim-missing"
 	StartMode      Code = "start-mode"
 	NotChecked     Code = "not-checked"
+	Blocked        Code = "blocked"
+	UsesUpWait     Code = "uses-up-wait"
+	OutdatedCopy   Code = "outdated-copy"
 )
 
 // A Severity says how much a finding matters.
@@ -52,7 +56,7 @@ func (s Severity) rank() int { return slices.Index([]Severity{Info, Warning, Err
 
 // A Finding is one thing that is not as the user may think. Its text is redacted and safe to show.
 type Finding struct {
-	Server   string   `json:"server"` // empty if it is about a whole file
+	Server   string   `json:"server"` // empty if it is about no one server
 	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"` // the summary, and then the evidence
@@ -70,7 +74,9 @@ type Report struct {
 	Servers     []Server  `json:"servers"`
 	Interrupted bool      `json:"interrupted"`
 
-	Unreadable []Finding `json:"-"` // those among Findings that are about a whole file
+	Coverage *coverage.Summary `json:"coverage,omitzero"` // nil for a server from the command line
+
+	General []Finding `json:"-"` // those among Findings that are about no one server
 }
 
 // A Server is one entry that was examined.
@@ -105,12 +111,14 @@ const mostOfOneCode = 10
 // digest orders one server's findings, and folds those of one code that are past the limit into the last.
 func digest(findings []Finding) (kept []Finding) {
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.Severity.rank(), a.Severity.rank()) })
-	total, seen := map[Code]int{}, map[Code]int{}
+	total := map[Code]int{}
+	seen := map[Code]int{}
 	for _, f := range findings {
 		total[f.Code]++
 	}
 	for _, f := range findings {
-		if seen[f.Code]++; seen[f.Code] > mostOfOneCode {
+		seen[f.Code]++
+		if seen[f.Code] > mostOfOneCode {
 			continue
 		}
 		if more := total[f.Code] - mostOfOneCode; seen[f.Code] == mostOfOneCode && more > 0 {

@@ -3,11 +3,12 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -18,8 +19,10 @@ import (
 )
 
 const (
-	// farewell is kept back from the limit, to try an unanswered server again and to end it.
-	farewell = 3 * time.Second
+	// mostAtOnce bounds the servers that are started side by side.
+	mostAtOnce = 16
+	// shutdownReserve is kept back from the limit, to try an unanswered server again and to end it.
+	shutdownReserve = 3 * time.Second
 	// flushWait is how soon after its input closes an answer must come to have sat in a buffer.
 	flushWait = time.Second
 )
@@ -29,126 +32,152 @@ type outcome uint8
 
 const (
 	untried  outcome = iota // the time was up, or the user ended the run
-	listed                  // it answered the opening and tools/list
-	failed                  // see err
+	listed                  // it answered the handshake and tools/list
+	failed                  // it exited or refused, as err says
 	silent                  // it neither answered nor showed signs of work
-	busy                    // it was still at work
+	busy                    // it had not answered, and was still at work
 	late                    // it answered just as its input was closed, which may be chance
-	buffered                // likewise, and far sooner when its input was closed sooner
+	buffered                // it did so twice, and far sooner when its input was closed sooner
 )
 
 // An observation is what one start of a server showed.
 type observation struct {
-	server server.Spec
+	spec server.Spec
 
 	outcome outcome
 	took    time.Duration
-	rushed  bool   // it had to share its time with others in its lane
+	rushed  bool   // it had to wait for other servers, and so got less than half of the time
 	awaited string // the request that failed or got no answer
 	err     error
 
 	era        mcp.Era
-	answer     jsonrpc.Value
+	answer     jsonrpc.Value // the result of the handshake
 	tools      jsonrpc.Value // the result of tools/list
 	memory     int64
-	noiseLines int
-	noise      string
-	lastWords  []string
+	noise      inspect.Noise
+	lastOutput []string
 }
 
-// observeAll starts each distinct server once. Lanes run side by side.
-func observeAll(ctx context.Context, patients []*patient, o Options) {
-	distinct, lanes := map[string]*observation{}, map[string][]*observation{}
-	for _, p := range patients {
-		if !p.startable {
-			continue
-		}
-		s := p.asStarted()
-		key := inspect.Key(s)
-		if distinct[key] == nil {
-			distinct[key] = &observation{server: s}
-			lanes[inspect.Lane(s)] = append(lanes[inspect.Lane(s)], distinct[key])
-		}
-		p.seen = distinct[key]
-	}
-
-	finished := showProgress(slices.Collect(maps.Values(distinct)), o.Progress)
+// observeAll starts each distinct server once. Those in one [inspect.Lane] go one at a time, and lanes run side by side.
+func observeAll(ctx context.Context, targets []*target, o Options) {
+	lanes := planLanes(targets)
+	progress := newProgress(slices.Concat(lanes...), o.Progress)
 	end := time.Now().Add(o.Limit - o.Limit/50) // the report takes a moment too
-	patience := o.Limit - min(max(farewell, o.Limit/8), o.Limit/3)
-	lastAnswer := time.Now().Add(patience)
-	var running sync.WaitGroup
+	fullTime := o.Limit - min(max(shutdownReserve, o.Limit/8), o.Limit/3)
+	lastAnswer := time.Now().Add(fullTime)
+	var running errgroup.Group
+	running.SetLimit(mostAtOnce)
 	for _, lane := range lanes {
-		running.Go(func() {
-			for i, seen := range lane {
-				turn := time.Until(lastAnswer)
-				if turn <= 0 || ctx.Err() != nil {
-					return
+		running.Go(func() error {
+			for i, start := range lane {
+				timeout := time.Until(lastAnswer)
+				if timeout <= 0 || ctx.Err() != nil {
+					break
 				}
 				if i < len(lane)-1 { // one that hangs must leave some time to those behind it
-					turn -= turn / 3
+					timeout -= timeout / 3
 				}
-				seen.rushed = turn < patience/2
-				seen.watch(ctx, o.Direct, turn, end)
-				finished(seen)
+				start.rushed = timeout < fullTime/2
+				start.watch(ctx, o.Direct, timeout, end)
+				progress.finish(start)
 			}
+			return nil
 		})
 	}
-	running.Wait()
+	_ = running.Wait() // a lane has no error to give
 }
 
-// asStarted returns the server as its client starts it. Only behind the shim is Python told not to buffer.
-func (p *patient) asStarted() server.Spec {
-	s := p.server
-	if !p.wrapped() {
-		s.Env = append([]string{"PYTHONUNBUFFERED="}, s.Env...) // the user's own value comes later, and wins
-	}
-	return s
-}
-
-func showProgress(left []*observation, show func(string)) (finished func(*observation)) {
-	var mu sync.Mutex
-	total := len(left)
-	slices.SortFunc(left, func(a, b *observation) int { return strings.Compare(a.server.Name, b.server.Name) })
-	finished = func(done *observation) {
-		mu.Lock()
-		defer mu.Unlock()
-		left = slices.DeleteFunc(left, func(seen *observation) bool { return seen == done })
-		var names []string
-		for _, seen := range left {
-			names = append(names, seen.server.Name)
+// planLanes gives each target that can be started an observation, which it shares with those that run the same server.
+func planLanes(targets []*target) [][]*observation {
+	var lanes [][]*observation
+	laneIndex := map[string]int{}
+	distinct := map[string]*observation{}
+	for _, t := range targets {
+		if !t.startable {
+			continue
 		}
-		show(fmt.Sprintf("checked %d of %s: %s", total-len(left), text.Count(total, "server"), strings.Join(names, ", ")))
+		spec := t.asStarted()
+		t.start = distinct[inspect.Key(spec)]
+		if t.start != nil {
+			continue
+		}
+		t.start = &observation{spec: spec}
+		distinct[inspect.Key(spec)] = t.start
+		i, known := laneIndex[inspect.Lane(spec)]
+		if !known {
+			i = len(lanes)
+			laneIndex[inspect.Lane(spec)] = i
+			lanes = append(lanes, nil)
+		}
+		lanes[i] = append(lanes[i], t.start)
 	}
-	finished(nil)
-	return finished
+	return lanes
 }
 
-// A step is the end of the opening, or of tools/list.
+// asStarted returns the server as its client starts it. Only behind preheat is npx skipped, and Python told not to buffer.
+func (t *target) asStarted() server.Spec {
+	spec := t.spec
+	if !t.fronted() {
+		spec.Launcher = server.KeepLauncher
+		spec.Env = append([]string{"PYTHONUNBUFFERED="}, spec.Env...) // the user's own value comes later, and wins
+	}
+	return spec
+}
+
+// A progress shows which servers are still being checked.
+type progress struct {
+	show  func(line string)
+	total int
+
+	mu   sync.Mutex
+	left []*observation
+}
+
+func newProgress(all []*observation, show func(string)) *progress {
+	slices.SortFunc(all, func(a, b *observation) int { return strings.Compare(a.spec.Name, b.spec.Name) })
+	p := &progress{show: show, total: len(all), left: all}
+	p.finish(nil)
+	return p
+}
+
+func (p *progress) finish(done *observation) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.left = slices.DeleteFunc(p.left, func(o *observation) bool { return o == done })
+	var names []string
+	for _, o := range p.left {
+		names = append(names, o.spec.Name)
+	}
+	p.show(fmt.Sprintf("checked %d of %s: %s", p.total-len(p.left), text.Count(p.total, "server"), strings.Join(names, ", ")))
+}
+
+// A step is the end of the handshake, or of tools/list.
 type step struct {
 	result jsonrpc.Value
 	err    error
 }
 
-// ask takes a trial through the opening and tools/list.
-func ask(ctx context.Context, t *inspect.Trial) <-chan step {
+// connectAndList takes a trial through the handshake and tools/list, in the background.
+func connectAndList(ctx context.Context, trial *inspect.Trial) <-chan step {
 	steps := make(chan step, 2)
 	go func() {
-		_, err := t.Connect(ctx)
-		if steps <- (step{t.Answer, err}); err == nil {
-			tools, _, err := t.List(ctx)
+		_, err := trial.Connect(ctx)
+		steps <- step{trial.Answer, err}
+		if err == nil {
+			tools, _, err := trial.List(ctx)
 			steps <- step{tools, err}
 		}
 	}()
 	return steps
 }
 
-// dismiss begins to close a trial. Its result waits until the server is gone, but not past end,
-// after which the server's guardian finishes the job.
-func dismiss(t *inspect.Trial, end time.Time) (wait func()) {
+// beginClosing starts to close a trial. The function that it returns waits until the server is gone,
+// but not past end, after which the server's guardian finishes the job.
+func beginClosing(trial *inspect.Trial, end time.Time) (wait func()) {
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
-		t.Close()
+		trial.Close()
 	}()
 	return func() {
 		select {
@@ -158,61 +187,73 @@ func dismiss(t *inspect.Trial, end time.Time) (wait func()) {
 	}
 }
 
-// watch starts the server, gives it so long to list its tools, and ends it.
-func (seen *observation) watch(ctx context.Context, direct inspect.Direct, patience time.Duration, end time.Time) {
+// watch starts the server, gives it until timeout to list its tools, and ends it.
+func (o *observation) watch(ctx context.Context, direct inspect.Direct, timeout time.Duration, end time.Time) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	t, began := inspect.NewTrial(direct, seen.server), time.Now()
-	steps := ask(ctx, t)
-	seen.await(ctx, t, steps, patience)
-	seen.took = time.Since(began)
-	seen.noiseLines, seen.noise = t.Noise()
-	if seen.lastWords = t.LastWords(); seen.outcome == listed {
-		seen.era, seen.memory = t.Era(), t.Memory()
+	trial := inspect.NewTrial(direct, o.spec)
+	began := time.Now()
+	steps := connectAndList(ctx, trial)
+	o.await(ctx, trial, steps, timeout)
+	o.took = time.Since(began)
+	o.noise = trial.Noise()
+	o.lastOutput = trial.LastOutput()
+	if o.outcome == listed {
+		o.era = trial.Era()
+		o.memory = trial.Memory()
 	}
 
-	wait := dismiss(t, end) // this closes stdin first, which makes a server that buffers its output flush it
-	unanswered := (seen.outcome == silent || seen.outcome == busy) && seen.server.URL == ""
-	if unanswered && answers(steps, min(flushWait, time.Until(end))) {
-		seen.outcome = late
+	waitUntilGone := beginClosing(trial, end) // this closes stdin first, which makes a server that buffers its output flush it
+	unanswered := (o.outcome == silent || o.outcome == busy) && o.spec.URL == ""
+	if unanswered && succeedsWithin(steps, min(flushWait, time.Until(end))) {
+		o.outcome = late
 	}
-	if wait(); seen.outcome == late && time.Now().Before(end) && seen.answersAtEOF(ctx, direct, patience/2, end) {
-		seen.outcome = buffered
+	waitUntilGone()
+	if o.outcome == late && time.Now().Before(end) && o.answersAtEOF(ctx, direct, timeout/2, end) {
+		o.outcome = buffered
 	}
 }
 
-// answersAtEOF starts the server again, and closes its input right behind the awaited request.
+// answersAtEOF starts the server again, and closes its input right after the awaited request.
 // A buffered answer then comes at once, and a slow one as late as before.
-func (seen *observation) answersAtEOF(ctx context.Context, direct inspect.Direct, patience time.Duration, end time.Time) bool {
-	t := inspect.NewTrial(direct, seen.server)
-	t.LastMethod = seen.awaited
-	defer func() { dismiss(t, end)() }()
-	steps, limit := ask(ctx, t), time.Now().Add(min(patience, time.Until(end)))
-	return answers(steps, time.Until(limit)) && (seen.awaited == mcp.Initialize || answers(steps, time.Until(limit)))
+func (o *observation) answersAtEOF(ctx context.Context, direct inspect.Direct, timeout time.Duration, end time.Time) bool {
+	trial := inspect.NewTrial(direct, o.spec)
+	trial.LastMethod = o.awaited
+	steps := connectAndList(ctx, trial)
+	deadline := time.Now().Add(min(timeout, time.Until(end)))
+	answered := succeedsWithin(steps, time.Until(deadline))
+	if answered && o.awaited != mcp.Initialize {
+		answered = succeedsWithin(steps, time.Until(deadline))
+	}
+	waitUntilGone := beginClosing(trial, end)
+	waitUntilGone()
+	return answered
 }
 
-// answers reports whether the next step succeeds in time.
-func answers(steps <-chan step, within time.Duration) bool {
+// succeedsWithin reports whether the next step succeeds in time.
+func succeedsWithin(steps <-chan step, timeout time.Duration) bool {
 	select {
 	case s := <-steps:
 		return s.err == nil
-	case <-time.After(within):
+	case <-time.After(timeout):
 		return false
 	}
 }
 
-func (seen *observation) await(ctx context.Context, t *inspect.Trial, steps <-chan step, patience time.Duration) {
-	// Every start begins with some work, so only the later part tells slow from stuck.
-	halfway, timeUp := time.After(patience/2), time.After(patience)
+func (o *observation) await(ctx context.Context, trial *inspect.Trial, steps <-chan step, timeout time.Duration) {
+	// Every start begins with some work, so only the second half tells slow from stuck.
+	halfway := time.After(timeout / 2)
+	timeUp := time.After(timeout)
 	var before transport.Vitals
-	for seen.awaited = mcp.Initialize; ; {
+	o.awaited = mcp.Initialize
+	for {
 		select {
 		case <-halfway:
-			before = t.Vitals()
+			before = trial.Vitals()
 		case <-timeUp:
-			seen.outcome = silent
-			if now := t.Vitals(); now.LastOutput.After(before.LastOutput) || now.CPU-before.CPU > patience/100 {
-				seen.outcome = busy
+			o.outcome = silent
+			if now := trial.Vitals(); now.LastOutput.After(before.LastOutput) || now.CPU-before.CPU > timeout/100 {
+				o.outcome = busy
 			}
 			return
 		case s := <-steps:
@@ -220,12 +261,15 @@ func (seen *observation) await(ctx context.Context, t *inspect.Trial, steps <-ch
 			case s.err != nil && ctx.Err() != nil:
 				return
 			case s.err != nil:
-				seen.outcome, seen.err = failed, s.err
+				o.outcome = failed
+				o.err = s.err
 				return
-			case seen.answer == nil:
-				seen.answer, seen.awaited = s.result, mcp.Tools.Method()
+			case o.answer == nil:
+				o.answer = s.result
+				o.awaited = mcp.Tools.Method()
 			default:
-				seen.outcome, seen.tools = listed, s.result
+				o.outcome = listed
+				o.tools = s.result
 				return
 			}
 		}

@@ -19,17 +19,19 @@ type flaw struct {
 	what     string   // with the keyword and its place
 }
 
-func (p *patient) checkSchemas() {
-	for _, tool := range p.tools() {
-		name, input, output := nameOf(tool), tool.Get("inputSchema"), tool.Get("outputSchema")
+func (t *target) checkSchemas() {
+	for _, tool := range t.tools() {
+		name := nameOf(tool)
+		input := tool.Get("inputSchema")
+		output := tool.Get("outputSchema")
 		if name == "" {
 			continue // checkNames has said so
 		}
 		flaws := inputFlaws(input)
 		if !input.Present() {
-			flaws = []flaw{{p.repairable(), "inputSchema is missing"}}
+			flaws = []flaw{{t.repairable(), "inputSchema is missing"}}
 		}
-		if output.Present() && p.seen.era == mcp.Legacy && !output.Get("type").Is("object") {
+		if output.Present() && t.start.era == mcp.Legacy && !output.Get("type").Is("object") {
 			flaws = append(flaws, flaw{Error, `the type of outputSchema is not "object"`})
 		}
 		flaws = append(flaws, fieldFlaws(tool)...)
@@ -38,7 +40,7 @@ func (p *patient) checkSchemas() {
 			if f.severity == Warning {
 				effect = "which some clients and models refuse"
 			}
-			p.add(BadSchema, f.severity, "has tool %q, where %s, %s", name, f.what, effect).fix("have the server mend the schema, %s", hide(name))
+			t.add(BadSchema, f.severity, "has tool %q, where %s, %s", name, f.what, effect).fix("have the server mend the schema, %s", hide(name))
 		}
 	}
 }
@@ -134,9 +136,9 @@ func (w *schemaWalk) checkType(schema, value jsonrpc.Value, place string) {
 	if value.IsArray() {
 		types = slices.Collect(value.Items())
 	}
-	for _, t := range types {
-		if !slices.Contains([]string{"object", "array", "string", "number", "integer", "boolean", "null"}, t.Text()) {
-			w.flaw(Error, "%s is %s and no JSON type", place, t)
+	for _, name := range types {
+		if !slices.Contains([]string{"object", "array", "string", "number", "integer", "boolean", "null"}, name.Text()) {
+			w.flaw(Error, "%s is %s and no JSON type", place, name)
 		}
 	}
 	if value.Is("array") && schema.Get("items") == nil && schema.Get("prefixItems") == nil {

@@ -19,7 +19,10 @@ const longestName = 24
 // Findings prints what doctor found: a line for a server that works, and the cause and the fix
 // for one that does not. Lines are wrapped at width, unless that is zero.
 func Findings(w io.Writer, r doctor.Report, width int) {
-	for _, f := range r.Unreadable {
+	if r.Coverage != nil {
+		defer Coverage(w, *r.Coverage, width)
+	}
+	for _, f := range r.General {
 		hang(w, width, verdict(f.Severity)+"  ", 6, f.Summary)
 		hang(w, width, "      ", 6, "fix: "+f.Fix, color.FgCyan)
 		fmt.Fprintln(w)
@@ -33,9 +36,10 @@ func Findings(w io.Writer, r doctor.Report, width int) {
 	byFile := map[string][]doctor.Server{}
 	for _, s := range r.Servers {
 		names = max(names, utf8.RuneCountInString(fit(s.Name, longestName)))
-		if byFile[s.File] = append(byFile[s.File], s); len(byFile[s.File]) == 1 {
+		if byFile[s.File] == nil {
 			files = append(files, s.File)
 		}
+		byFile[s.File] = append(byFile[s.File], s)
 	}
 	for _, file := range files {
 		if file != "" {
@@ -60,7 +64,8 @@ func verdict(s doctor.Severity) string {
 }
 
 func printServer(w io.Writer, s doctor.Server, names, width int) {
-	indent, mark := names+10, verdict(s.Worst())
+	indent := names + len("  fail    ")
+	mark := verdict(s.Worst())
 	if s.ReadyMS == 0 && s.Worst() == doctor.Info {
 		mark = paint("skip", color.Faint)
 	}
@@ -74,7 +79,7 @@ func printServer(w io.Writer, s doctor.Server, names, width int) {
 	}
 	for _, f := range s.Findings {
 		switch {
-		case f.Code == doctor.NotWrapped: // the tally says it once for all
+		case f.Code == doctor.NotWrapped: // the coverage says it once for all
 		case f.Severity == doctor.Info:
 			line(fmt.Sprintf("note: %s [%s]", f.Message, f.Code), color.Faint)
 		default:
@@ -88,7 +93,7 @@ func printServer(w io.Writer, s doctor.Server, names, width int) {
 }
 
 func printTally(w io.Writer, r doctor.Report) {
-	var ok, skipped, warnings, failed, unwrapped int
+	var ok, skipped, warnings, failed int
 	for _, s := range r.Servers {
 		switch {
 		case s.Worst() == doctor.Error:
@@ -109,15 +114,6 @@ func printTally(w io.Writer, r doctor.Report) {
 		fmt.Fprint(w, " (interrupted)")
 	}
 	fmt.Fprintln(w)
-	var fix string
-	for _, f := range r.Findings {
-		if f.Code == doctor.NotWrapped {
-			unwrapped, fix = unwrapped+1, f.Fix
-		}
-	}
-	if unwrapped > 0 {
-		fmt.Fprintf(w, "Not behind preheat: %s. To change that: %s\n", text.Count(unwrapped, "working server"), fix)
-	}
 }
 
 // hang prints s behind lead, which is indent columns wide, and wraps it at spaces to stay within width.
@@ -135,7 +131,8 @@ func hang(w io.Writer, width int, lead string, indent int, s string, style ...co
 			line = word
 		case width > indent+20 && indent+2+utf8.RuneCountInString(line+word) >= width:
 			flush()
-			lead, line = strings.Repeat(" ", indent+2), word
+			lead = strings.Repeat(" ", indent+2)
+			line = word
 		default:
 			line += " " + word
 		}
