@@ -28,7 +28,7 @@ func openProbe(t *testing.T, era mcp.Era, flags ...string) (*inspect.Client, err
 	server := server.Spec{Name: "m", Command: testkit.Mock(t, "m", flags...), Env: os.Environ()}
 	c, err := inspect.Dial(t.Context(), func(context.Context, handshake.Request) (transport.Link, error) {
 		return proc.Start(server, ignored{})
-	}, inspect.Opening(era))
+	}, inspect.OwnHandshake(era))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func TestProbeFindsTheServersEra(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			equal(t, "the era", c.Opening().Era, test.has)
+			equal(t, "the era", c.Handshake().Era, test.has)
 			list, err := c.List(t.Context(), mcp.Tools)
 			equal(t, "listing", err, nil)
 			equal(t, "tools on all pages", len(slices.Collect(list.Get("tools").Items())), 3)
@@ -73,12 +73,12 @@ func TestProbeReportsWhyThereIsNoResult(t *testing.T) {
 	t.Parallel()
 	_, err := openProbe(t, mcp.Legacy, "--exit=3")
 	if exit, ok := errors.AsType[*transport.ExitError](err); !ok || exit.Status != 3 {
-		t.Errorf("opening a server that exits: %v, want status 3", err)
+		t.Errorf("the handshake with a server that exits: %v, want status 3", err)
 	}
 
 	record := testkit.NewRecord(t)
 	c, err := openProbe(t, mcp.Legacy, "--record", record.Path)
-	equal(t, "opening", err, nil)
+	equal(t, "the handshake", err, nil)
 	_, err = c.Call(t.Context(), "other", nil)
 	if refusal, ok := errors.AsType[*inspect.Refusal](err); !ok || refusal.Code != jsonrpc.CodeInvalidParams {
 		t.Errorf("calling an unknown tool: %v, want a refusal", err)
