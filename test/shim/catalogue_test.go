@@ -66,7 +66,7 @@ func TestServerThatExitsOnDiscoverOrIgnoresIt(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			e := gated(t, "--fault", fault)
 			c := e.start()
-			probe := c.Post(mcp.Discover, string(testkit.Opening(mcp.LatestModern).Params))
+			probe := c.Post(mcp.Discover, string(testkit.Handshake(mcp.LatestModern).Params))
 			c.Initialize() // as a client does that has waited long enough
 			testkit.Equal(t, "refusal", c.Reply(probe).Code(), jsonrpc.CodeMethodNotFound)
 			testkit.Has(t, c.Call("s_query", `{"echo":"works"}`), "works")
@@ -90,7 +90,7 @@ func TestClientThatFallsBackIsNotKeptWaitingByItsProbe(t *testing.T) {
 
 func TestOnlyAVersionThatTheServerGaveIsPromised(t *testing.T) {
 	e := gated(t).warm()
-	older := string(testkit.Opening("2025-03-26").Params)
+	older := string(testkit.Handshake("2025-03-26").Params)
 	testkit.Has(t, e.start().Result(mcp.Initialize, older), `"protocolVersion":"2025-03-26"`)
 
 	// Codex is known to take the newer one, so it need not wait.
@@ -112,7 +112,8 @@ func TestUpgradeIsAnnouncedAndStaleCallsAreNotSent(t *testing.T) {
 		{"name":"changed","inputSchema":{"type":"object","properties":{"description":{"type":"string"}}}},
 		{"name":"riskier","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}},
 		{"name":"reworded","description":"old","inputSchema":{"type":"object","title":"old","required":["a","b"]}}]`)
-	e.warm().shut()
+	e.live()
+	e.shut()
 	upgrade(`[
 		{"name":"changed","inputSchema":{"type":"object","properties":{"description":{"type":"number"}}}},
 		{"name":"riskier","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":false}},
@@ -279,7 +280,7 @@ func TestManyShimsShareOneHome(t *testing.T) {
 		clients = append(clients, e.start())
 	}
 	for _, c := range clients {
-		c.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
+		c.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params))
 		c.Notify(mcp.Initialized, "{}")
 	}
 	for _, c := range clients {

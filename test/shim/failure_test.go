@@ -53,7 +53,7 @@ func TestRequiredServerFailsAsItWouldDirect(t *testing.T) {
 	e := mock(t).behind(`[ -e broken ] || exec "$@"; echo no database >&2; exit 7`).warm()
 	write(t, e.dir+"/broken", "")
 	c := e.start("--required")
-	c.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
+	c.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params))
 	testkit.Equal(t, "status", c.Wait(), 7)
 	testkit.Equal(t, "answers", len(c.Unread()), 0)
 	testkit.Has(t, c.Stderr(), "no database")
@@ -182,7 +182,7 @@ func TestSessionEndsBehindAWedgedServerAndAnUnreadReply(t *testing.T) {
 	defer stdout.Close()
 	cmd := e.cmd("run")
 	cmd.Stdout = stdout
-	cmd.Stdin = strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes()) + "\n" +
+	cmd.Stdin = strings.NewReader(string(testkit.Handshake(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes()) + "\n" +
 		call("2", `{"size":500000}`) + "\n" + call("3", `{"hang":true}`) + "\n")
 	if err := cmd.Run(); err != nil {
 		t.Error(err)

@@ -63,7 +63,7 @@ func TestSlowCallBlocksNoOtherAndCanBeCancelled(t *testing.T) {
 func TestServersOwnRequests(t *testing.T) {
 	e := mock(t, "--fault", "roots")
 	c := e.start()
-	opening := c.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy, "roots", "sampling", "elicitation").Params))
+	opening := c.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy, "roots", "sampling", "elicitation").Params))
 	c.Answer(c.Expect(mcp.ListRoots), `{"roots":[]}`)
 	c.Reply(opening)
 	for _, method := range []string{mcp.Sample, mcp.Elicit, "vendor/question"} {
@@ -139,7 +139,7 @@ func TestUnreadableReplyFailsItsRequest(t *testing.T) {
 
 func TestPipedScriptGetsAllItsAnswers(t *testing.T) {
 	cmd := mock(t, "--boot", "2500ms").cmd("run")
-	cmd.Stdin = strings.NewReader(string(testkit.Opening(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes()) + "\n" +
+	cmd.Stdin = strings.NewReader(string(testkit.Handshake(mcp.LatestLegacy).Message(jsonrpc.Int(1)).Bytes()) + "\n" +
 		`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n" + call("2", `{"echo":"last"}`))
 	outcome := testkit.RunCommand(t, cmd)
 	testkit.Has(t, outcome.Stdout, "serverInfo", "last")

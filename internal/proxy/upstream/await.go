@@ -32,7 +32,8 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *server.Mi
 	var failedStarts int
 	u.do(func() {
 		failedStarts = u.supervisor.failedStarts
-		if !u.Checking || u.health.state() == server.Idle {
+		worthAStart := !u.Checking && u.supervisor.policy.PauseLeft(time.Now()) < deadline
+		if worthAStart || u.health.state() == server.Idle {
 			u.supervisor.ensureStarted()
 		}
 	})

@@ -92,6 +92,9 @@ func (ls *lists) take(c *call, m jsonrpc.Message, kind mcp.List) bool {
 		if ls.process.confirming && !l.confirmed {
 			ls.fetch(kind)
 		}
+		if !l.known.Known() && ls.terms.declares(kind) && ls.health.state() == server.Idle {
+			ls.events.listNeedsServer() // or the empty list would never be corrected
+		}
 	case ls.process.confirming:
 		ls.fetch(kind)
 	default:
@@ -117,9 +120,14 @@ func asksForWholeList(m jsonrpc.Message) bool {
 }
 
 // canServeAhead reports whether the client is to get a list before the server is ready.
-// One that is not cached is served empty rather than hold up a client whose tools are.
 func (ls *lists) canServeAhead(kind mcp.List) bool {
-	return ls.byKind[kind].known.Known() || ls.terms.standingIn || kind != mcp.Tools && ls.catalogued() && !ls.terms.live
+	if ls.known(kind).Known() || ls.terms.standingIn {
+		return true
+	}
+	// A list that is not cached is served empty rather than hold up a client whose tools are,
+	// but only if it can be corrected.
+	correctable := !ls.terms.client.IgnoresListChanges || !ls.terms.declares(kind)
+	return kind != mcp.Tools && correctable && ls.catalogued() && !ls.terms.live
 }
 
 // catalogued reports whether a client can be served without the server.

@@ -226,7 +226,15 @@ func (ls *lists) fetchFailed(f *fetch, reply jsonrpc.Message) {
 		ls.health.incident(l.problem)
 		ls.health.publish()
 	}
-	if l.served.Known() && !l.confirmed {
+	switch {
+	case !l.served.Known() || l.confirmed:
+	case f.kind != mcp.Tools && !l.known.Known() && !ls.role.Member:
+		// The client has an empty list of our making. When it asks again, it gets the server's error.
+		l.served = catalog.Answer{}
+		if len(f.waiters) == 0 {
+			ls.announce(f.kind)
+		}
+	default:
 		ls.refetchLater(f.kind) // the client has ours, and will not ask again by itself
 	}
 }

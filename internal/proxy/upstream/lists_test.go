@@ -77,3 +77,23 @@ func TestCancelledListIsNotAnswered(t *testing.T) {
 		testkit.Equal(t, "answered", c.answered(list), false)
 	})
 }
+
+func TestEmptyListOfOurMakingDoesNotHideTheServersError(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *fakeServer) {
+		s.spec.Start = server.Lazy
+		s.script = func(m jsonrpc.Message) []jsonrpc.Message {
+			if m.Method == mcp.Resources.Method() {
+				return []jsonrpc.Message{jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, "the database is down", nil)}
+			}
+			return nil
+		}
+		s.learned("any")
+		c := s.open("any", "{}")
+		testkit.Equal(t, "list from disk", string(c.request(mcp.Resources.Method(), "{}").Body), `{"resources":[]}`)
+		c.expect(mcp.Resources.Changed())
+		testkit.Has(t, c.request(mcp.Resources.Method(), "{}").Body, "the database is down")
+
+		s.learned(keeper.Name) // this client would never hear of the correction
+		testkit.Has(t, s.open(keeper.Name, "{}").request(mcp.Resources.Method(), "{}").Body, "the database is down")
+	})
+}
