@@ -10,66 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
-
-	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
-	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
-
-// An invocation is a line that is understood, with all that npm would know before it looks for the package.
-type invocation struct {
-	server   server.Spec
-	line     Line
-	request  request
-	dir      string // the working folder, past all links
-	env      variables
-	npm      npm
-	project  project
-	settings *settings
-	store    store
-}
-
-// errNotSkipped means that there is no launcher to skip, or that the user wants it kept.
-var errNotSkipped = errors.New("the command runs as it is written")
-
-func newInvocation(s server.Spec, home state.Dir) (*invocation, error) {
-	line := Read(s.Command)
-	if s.Launcher == server.KeepLauncher || line.Name != "npx" && line.Name != "npm" {
-		return nil, errNotSkipped
-	}
-	wanted, ok := parseRequest(line.Package)
-	if !line.understood || !ok {
-		return nil, errors.New("its flags or its package are of a kind that only npm can follow")
-	}
-	dir, err := filepath.Abs(s.Dir)
-	if err != nil {
-		return nil, err
-	}
-	v := &invocation{server: s, line: line, request: wanted, env: proc.Environment(s)}
-	v.dir, err = filepath.EvalSymlinks(dir)
-	if err != nil {
-		return nil, err
-	}
-	v.npm, err = findNpm(s, line)
-	if err != nil {
-		return nil, err
-	}
-	v.project, err = findProject(v.dir)
-	if err != nil {
-		return nil, err
-	}
-	v.settings, err = loadSettings(v.npm, line, v.dir, v.project.root, v.env)
-	if err != nil {
-		return nil, err
-	}
-	v.store = store{home: home, key: server.Digest(wanted.written, v.settings.registry(wanted.name))}
-	return v, nil
-}
 
 // An installation is one copy of a package on disk.
 type installation struct {
 	manifest manifest // absent if the program was found by its name alone
+	dir      string   // the folder of the manifest
 	bin      string   // the program's name
 	binDir   string   // the folder to put first on the PATH, if any
 
@@ -85,8 +33,8 @@ type installation struct {
 var errNotInstalled = errors.New("the package is not installed yet")
 
 // locate returns the copy that npx would run, as far as that can be known without the registry.
-// Of the copies that npx would fetch, it takes the newest that usable approves.
-func (v *invocation) locate(usable func(installation) bool) (installation, error) {
+// Of the copies that npx would fetch, it takes the one that pick returns.
+func (v *invocation) locate(pick picker) (installation, error) {
 	// As in npm, --prefix makes the two one, and then nothing counts as global.
 	hasGlobal := v.line.bin == "" && v.project.root != v.settings.get("prefix")
 	if word := v.request.written; v.line.bin == "" {
@@ -114,8 +62,7 @@ func (v *invocation) locate(usable func(installation) bool) (installation, error
 	if len(fetched) == 0 {
 		return installation{}, errNotInstalled
 	}
-	// With none approved there is no older version to stay with, and the newest is as good as any.
-	return fetched[max(0, slices.IndexFunc(fetched, usable))], nil
+	return pick(fetched), nil
 }
 
 // byBinName returns a program that is found by its name, with the package that its link leads into.
@@ -128,11 +75,13 @@ func (v *invocation) byBinName(binDir string) installation {
 	for folder := range foldersUp(filepath.Dir(file)) {
 		if owner := readManifest(folder); owner.hasBin(found.bin) {
 			found.manifest = owner
+			found.dir = folder
 			break
 		}
 	}
 	if !found.manifest.Present() { // the program is a script that stands in for a link
-		found.manifest = readInstalled(filepath.Dir(filepath.Dir(binDir)), found.bin)
+		found.dir = filepath.Join(filepath.Dir(binDir), found.bin)
+		found.manifest = readManifest(found.dir)
 	}
 	return found
 }
@@ -144,6 +93,7 @@ func (v *invocation) installedIn(root, binDir string) installation {
 	}
 	return installation{
 		manifest: installed,
+		dir:      filepath.Join(root, "node_modules", v.request.name),
 		bin:      cmp.Or(v.line.bin, installed.defaultBin()),
 		binDir:   binDir,
 		follows:  v.request.selector == byTag,
@@ -179,7 +129,7 @@ func (v *invocation) fetched() []installation {
 	cached := v.fetchedInto(v.settings.get("cache"))
 	// Some servers keep data beside their code, so a version that npx fetches later does not replace the same one here.
 	duplicate := len(copies) > 0 && copies[0].manifest.version() == cached.manifest.version() && cached.since.After(copies[0].since)
-	if cached.manifest.Present() && !duplicate && v.isFromThisRegistry(cached) {
+	if cached.manifest.Present() && !duplicate && !v.isFromAnotherRegistry(cached) {
 		copies = append(copies, cached)
 	}
 	slices.SortFunc(copies, newestFirst)
@@ -223,15 +173,15 @@ func (v *invocation) takesUpdates() bool {
 	}
 }
 
-// isFromThisRegistry reports whether the copy in npx's cache is the package that is meant.
+// isFromAnotherRegistry reports whether the copy in npx's cache may not be the package that is meant.
 // Registries share that folder, and the same name may be a stranger's package in another one.
-func (v *invocation) isFromThisRegistry(cached installation) bool {
-	root := filepath.Dir(filepath.Dir(cached.binDir))
-	source := readJSON(lockfile(root)).Get("packages", "node_modules/"+v.request.name, "resolved").Text()
-	if source == "" || !cached.follows { // then npx does not look at the source either
-		return true
+func (v *invocation) isFromAnotherRegistry(cached installation) bool {
+	if !cached.follows { // then npx does not look at the source either
+		return false
 	}
-	return host(source) == host(v.settings.registry(v.request.name)) || host(source) == v.store.lastAnswer().ArchiveHost
+	lock := readJSON(lockfile(v.npxFolder(v.settings.get("cache"))))
+	source := host(lock.Get("packages", "node_modules/"+v.request.name, "resolved").Text())
+	return source != "" && source != host(v.settings.registry(v.request.name)) && source != v.store.lastAnswer().ArchiveHost
 }
 
 func host(address string) string {
@@ -242,14 +192,20 @@ func host(address string) string {
 	return parsed.Host
 }
 
-// identity names the program for catalogues and kept processes.
+// identity names the program for catalogues and kept processes. A package's version is enough,
+// unless the package is linked from a folder in which someone works on it.
 func (i installation) identity() string {
-	if i.manifest.Present() {
+	if !i.manifest.Present() {
+		return stamp(filepath.Join(i.binDir, i.bin))
+	}
+	source, err := filepath.EvalSymlinks(i.dir)
+	if err != nil || strings.Contains(filepath.ToSlash(source), "/node_modules/") {
 		return i.manifest.identity()
 	}
-	file := filepath.Join(i.binDir, i.bin)
-	return fmt.Sprint(file, " ", modified(file).UnixNano())
+	return i.manifest.identity() + " " + stamp(filepath.Join(source, i.manifest.binFile(i.bin)))
 }
+
+func stamp(file string) string { return fmt.Sprint(file, " ", modified(file).UnixNano()) }
 
 // modified returns the zero time for a file that does not exist.
 func modified(file string) time.Time {

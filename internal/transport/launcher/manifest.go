@@ -50,14 +50,17 @@ func (m manifest) bins() []bin {
 	return bins
 }
 
-func (m manifest) hasBin(name string) bool {
+// binFile returns the file of a program, relative to the package, or "".
+func (m manifest) binFile(name string) string {
 	for _, b := range m.bins() {
 		if b.name == name {
-			return true
+			return b.file
 		}
 	}
-	return false
+	return ""
 }
+
+func (m manifest) hasBin(name string) bool { return m.binFile(name) != "" }
 
 // defaultBin returns the program that npx runs when it is given only the package, or "" if it would fail.
 func (m manifest) defaultBin() string {

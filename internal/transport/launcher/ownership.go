@@ -39,6 +39,6 @@ func WouldDownloadUnasked(s server.Spec, home state.Dir) bool {
 	if err != nil {
 		return true // there is no telling what is on disk
 	}
-	_, err = v.locate(anyCopy)
+	_, err = v.locate(newest)
 	return errors.Is(err, errNotInstalled)
 }

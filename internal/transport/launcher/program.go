@@ -29,7 +29,10 @@ type Program struct {
 
 	mu       sync.Mutex
 	choice   *choice       // nil until it is needed
-	previous *proc.Process // the last start, if that skipped the launcher
+	previous *proc.Process // the last start
+	// failures counts the starts that failed without a word. After one, the command runs as it is written.
+	// If that fails too, the fault is the server's, and the installed program is as good and starts sooner.
+	failures int
 }
 
 // A choice is the outcome of looking for a server's installed program.
@@ -55,27 +58,18 @@ func (p *Program) choose() *choice {
 	if err != nil {
 		p.choice = &choice{err: err}
 	} else {
-		p.choice = v.choose(v.serves)
+		p.choice = v.choose(v.serving)
 	}
 	return p.choice
 }
 
-func (v *invocation) choose(usable func(installation) bool) *choice {
+func (v *invocation) choose(pick picker) *choice {
 	c := &choice{invocation: v}
-	c.found, c.err = v.locate(usable)
+	c.found, c.err = v.locate(pick)
 	if c.found.folder != "" {
 		c.unlock, _ = state.TrySharedLock(filepath.Join(c.found.folder, wholeFile)) // a read-only store loses no copy
 	}
 	return c
-}
-
-// serves reports whether a copy may serve this entry's new sessions.
-func (v *invocation) serves(found installation) bool {
-	return found.folder == "" || exists(v.servesFile(found))
-}
-
-func (v *invocation) servesFile(found installation) string {
-	return filepath.Join(found.folder, servesPrefix+v.server.ID())
 }
 
 // Identity names the package and the version that [Program.Start] runs, such as "pkg@1.2.3".
@@ -96,39 +90,43 @@ func (p *Program) Renew() {
 	defer p.mu.Unlock()
 	p.choice = nil // the running server may still need its copy, so the lock is left to the collector
 	p.previous = nil
+	p.failures = 0
 }
 
 // Start is [proc.Start] for the installed program. It runs the command as it is written if there is
-// no such program, if that cannot be started, or if it ended the last time without a word.
+// no such program, or if that has failed without a word: see [transport.ErrShortcutFailed].
 func (p *Program) Start(out transport.Output) (*proc.Process, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.previous != nil && p.previous.FailedSilently() {
+		p.failures++
+	}
 	process, err := p.startInstalled(out)
-	if p.onlyInstalled {
-		return process, err
+	if err != nil && !p.onlyInstalled {
+		if !errors.Is(err, errNotSkipped) {
+			out.Stderr(fmt.Appendf(nil, "preheat: %s is not skipped this time: %v", Read(p.server.Command).Name, err))
+		}
+		process, err = proc.Start(p.server, out)
 	}
 	p.previous = process
-	if err == nil {
-		return process, nil
-	}
-	if !errors.Is(err, errNotSkipped) {
-		note := fmt.Sprintf("preheat: the command runs as it is written, through %s: %v", Read(p.server.Command).Name, err)
-		out.Stderr([]byte(note))
-	}
-	return proc.Start(p.server, out)
+	return process, err
 }
 
 func (p *Program) startInstalled(out transport.Output) (*proc.Process, error) {
-	if p.previous != nil && !p.previous.Spoke() {
-		return nil, errors.New("the installed program ended without an answer")
-	}
 	c := p.choose()
 	if c.err != nil {
 		return nil, c.err
+	}
+	if p.failures == 1 && !p.onlyInstalled {
+		return nil, errors.New("the last start ended without an answer")
 	}
 	s, err := c.invocation.command(c.found)
 	if err != nil {
 		return nil, err
 	}
+	if p.onlyInstalled {
+		return proc.Start(s, out)
+	}
+	c.invocation.recordUse(c.found)
 	return proc.Start(s, out)
 }

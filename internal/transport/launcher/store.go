@@ -17,31 +17,46 @@ import (
 //	KEY/                one package, as it is written, from one registry
 //	  answer.json       what the registry last said
 //	  asked             dated to the last time that it was asked
+//	  used              dated to the last day on which a session ran the package
+//	  version-ENTRY     the version that an entry's new sessions run
 //	  tried-ENTRY       dated to an entry's last try of a new version
 //	  update.lock       held during an update
 //	  running           removed to end that update
 //	  compiled/         Node's compile cache
 //	  copy-RANDOM/      one version, laid out as npm's cache
 //	    whole           npm has finished; those who run the copy share a lock on this file
-//	    serves-ENTRY    the entry's new sessions run this version
+//	    proven          some entry has taken this version
 const storeFolder = "npx/1"
 
 const (
 	answerFile     = "answer.json"
 	askedFile      = "asked"
+	usedFile       = "used"
+	versionPrefix  = "version-"
 	triedPrefix    = "tried-"
 	updateLock     = "update.lock"
 	runningFile    = "running"
 	compiledFolder = "compiled"
 	copyPrefix     = "copy-"
 	wholeFile      = "whole"
-	servesPrefix   = "serves-"
+	provenFile     = "proven"
 )
 
 // A store holds the versions of one package that were installed beside the one in npx's cache.
 type store struct {
 	home state.Dir
 	key  string
+}
+
+// stores returns the store of each package.
+func stores(home state.Dir) (all []store) {
+	entries, _ := os.ReadDir(home.Path(storeFolder)) // a folder that does not exist is empty
+	for _, entry := range entries {
+		if entry.IsDir() {
+			all = append(all, store{home: home, key: entry.Name()})
+		}
+	}
+	return all
 }
 
 func (s store) folder() string          { return filepath.Join(storeFolder, s.key) }
@@ -71,18 +86,6 @@ func (s store) folders() []string {
 		}
 	}
 	return whole
-}
-
-// remove deletes a copy, unless a session has it.
-func (s store) remove(folder string) {
-	whole := filepath.Join(folder, wholeFile)
-	unlock, err := state.TryLock(whole)
-	if err != nil {
-		return
-	}
-	_ = os.Remove(whole) // Windows refuses this while it is locked, and removes it with the rest
-	unlock()
-	_ = os.RemoveAll(folder) // the next update takes up what is left
 }
 
 // An answer is what a registry said of a package.
