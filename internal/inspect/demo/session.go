@@ -180,7 +180,7 @@ func (p *peer) spawn(ctx context.Context, launch time.Time) (err error) {
 		}
 		p.pid = process.PID()
 		return process, nil
-	}, inspect.Opening(mcp.Legacy))
+	}, inspect.OwnHandshake(mcp.Legacy))
 	return err
 }
 
