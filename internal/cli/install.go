@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -97,6 +98,7 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 	}
 	err = a.write(plan)
 	a.warmInstalled(ctx, jobs)
+	a.printCoverage(o.selection)
 	return err
 }
 
@@ -128,10 +130,10 @@ func (a *app) showStarts(plan install.Plan) []warmJob {
 		job.server = start.Planned(job.server)
 		switch {
 		case start.Refusal == "" && !start.Changed && a.host().IsWarm(job.server):
-		case start.Refusal != "":
-			rows = append(rows, row{"skip", start.Label(), start.Refusal})
+		case start.Refusal != "" || job.places() == "":
+			rows = append(rows, row{"skip", start.Label(), cmp.Or(start.Refusal, job.skipped)})
 		default:
-			rows = append(rows, row{"start", start.Label(), whereItStarts(job)})
+			rows = append(rows, row{"start", start.Label(), job.places()})
 			jobs = append(jobs, job)
 		}
 	}
@@ -155,11 +157,4 @@ func (a *app) warmInstalled(ctx context.Context, jobs []warmJob) {
 		fmt.Fprintf(a.stdout, "\n%s could not be warmed, and will be tried again in each session. For more, run: preheat doctor\n",
 			text.Count(failed, "server"))
 	}
-}
-
-func whereItStarts(job warmJob) string {
-	if job.options.Anywhere {
-		return "in an empty folder"
-	}
-	return "in " + config.Abbreviate(job.server.Dir)
 }

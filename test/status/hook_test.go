@@ -7,8 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -70,14 +72,20 @@ func TestHookNamesWhatIsMissing(t *testing.T) {
 func TestTheNextPromptShowsAFailureOnceAndOnlyToThePerson(t *testing.T) {
 	t.Parallel()
 	h := testkit.Home(t)
-	runHook(t, h, os.Getpid(), "--deadline", "1ms")
+	c := shim(t, h, "db", nil)
+	c.Initialize()
+	c.Tools()
+	testkit.Equal(t, "the reply at the start", runHook(t, h, os.Getpid(), "--need", "db"), hookReply{})
 	testkit.Equal(t, "the reply while all is well", runHook(t, h, os.Getpid(), "--prompt"), hookReply{})
 
-	shim(t, h, "db", nil, "--exit", "3").Initialize()
-	awaitStatus(t, h, "the failure", func(r report) bool { return len(r.Failures) == 1 && r.Failures[0].State == "failed" })
+	c.Request("tools/call", testkit.CallParams("db_query", `{"crash": 3}`))
+	testkit.Eventually(t, "the recovery is on record", func() bool {
+		notices, _ := journal.Notices(h, time.Time{})
+		return len(notices) > 0 && strings.Contains(notices[len(notices)-1].Text, "and was")
+	})
 	testkit.Equal(t, "the reply to another client", runHook(t, h, os.Getppid(), "--prompt"), hookReply{})
 	reply := runHook(t, h, os.Getpid(), "--prompt")
-	mustMatch(t, reply.SystemMessage, `\Apreheat: db has failed: .*status 3.*\z`)
+	mustMatch(t, reply.SystemMessage, `\Apreheat: db failed, and was .*status 3.*\z`)
 	testkit.Equal(t, "the model's part", reply.HookSpecificOutput.AdditionalContext, "")
 	testkit.Equal(t, "the reply after that", runHook(t, h, os.Getpid(), "--prompt"), hookReply{})
 }
