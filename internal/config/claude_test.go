@@ -173,6 +173,20 @@ func TestClaudeCodesArgumentsChooseItsServers(t *testing.T) {
 	}
 }
 
+func TestOnlyAnApprovedProjectServerHidesTheUsers(t *testing.T) {
+	d := newDesk(t)
+	d.put(".claude.json", `{"mcpServers": {"a": {"command": "user"}}}`)
+	d.put("project/.mcp.json", `{"mcpServers": {"a": {"command": "project"}}}`)
+	for settings, want := range map[string]string{
+		`{}`: "user", `{"disabledMcpjsonServers": ["a"]}`: "user", `{"enableAllProjectMcpServers": true}`: "project",
+	} {
+		d.put(".claude/settings.json", settings)
+		testkit.Equal(t, settings, summary(d.session(ClaudeCode)), "a stdio "+want)
+		_, found := Match(d.client(ClaudeCode), d.project, nil, []string{want})
+		testkit.Equal(t, "it is matched", found, true)
+	}
+}
+
 func TestMatchTellsEntriesWithOneCommandApart(t *testing.T) {
 	d := newDesk(t)
 	t.Setenv("ZONE", "us")

@@ -57,9 +57,10 @@ type Client struct {
 	untypedURL urlRule
 
 	// How it starts a server.
-	variables dialect
-	passes    []string // the only variables that its servers inherit; all if empty
-	redirect  string   // where a sign-in returns, for an entry that names a client or a port but no address
+	variables    dialect
+	passes       []string // the only variables that its servers inherit; all if empty
+	hidesSecrets bool     // its servers do not inherit the secrets that it reads from files
+	redirect     string   // where a sign-in returns, for an entry that names a client or a port but no address
 
 	special behaviour // nil if it has none
 }

@@ -87,11 +87,11 @@ func TestCodexsOwnKeys(t *testing.T) {
 func TestGeminisExtensionsAndEnvFile(t *testing.T) {
 	d := newDesk(t)
 	t.Setenv("SET", "shell")
-	d.put(".gemini/.env", "KEY=home\nSET=file\n")
-	d.put("project/.env", "KEY=project\n")
+	d.put(".gemini/.env", "ZONE=home\nAPI_TOKEN=t0\nSET=file\n")
+	d.put("project/.env", "ZONE=project\n")
 	d.put(".gemini/settings.json", `{"mcpServers": {"a": {"excludeTools": ["drop"]}}}`)
 	d.put(".gemini/extensions/kit/gemini-extension.json",
-		`{"name": "kit", "mcpServers": {"a": {"command": "${extensionPath}${/}a", "args": ["$KEY", "$SET"], "excludeTools": ["wipe"]}}}`)
+		`{"name": "kit", "mcpServers": {"a": {"command": "${extensionPath}${/}a", "args": ["$ZONE", "$SET", "$API_TOKEN"], "excludeTools": ["wipe"]}}}`)
 	d.put(".gemini/extensions/off/gemini-extension.json", `{"name": "off", "mcpServers": {"off": {"command": "off"}}}`)
 	d.put(".gemini/extensions/extension-enablement.json", `{"off": {"overrides": ["!*/project/*"]}}`)
 	d.put(".gemini/extensions/linked/.gemini-extension-install.json", `{"type": "link", "source": "<HOME>/dev"}`)
@@ -100,11 +100,12 @@ func TestGeminisExtensionsAndEnvFile(t *testing.T) {
 	entries := d.session("gemini-cli")
 	testkit.Equal(t, "servers", names(entries), "a dev")
 	spec := mustServe(t, entries[0])
-	testkit.Equal(t, "the command", strings.Join(spec.Command, " "), filepath.Join(d.home, ".gemini/extensions/kit/a")+" home shell")
+	testkit.Equal(t, "the command", strings.Join(spec.Command, " "), filepath.Join(d.home, ".gemini/extensions/kit/a")+" home shell t0")
+	testkit.Equal(t, "a secret that the entry does not pass on", d.variable(entries[0], "API_TOKEN"), "unset")
 	testkit.Equal(t, "tools", permitted(spec, "query", "drop", "wipe"), "query")
 
 	d.put(".gemini/trustedFolders.json", `{"<HOME>": "DO_NOT_TRUST", "<PROJECT>/sub": "TRUST_PARENT"}`)
-	testkit.Equal(t, "in a trusted project", d.variable(d.session("gemini-cli")[0], "KEY"), "project")
+	testkit.Equal(t, "in a trusted project", d.variable(d.session("gemini-cli")[0], "ZONE"), "project")
 }
 
 func TestWhatMustKeepItsOwnCommand(t *testing.T) {

@@ -72,8 +72,8 @@ func (p Policy) Covers(e Entry) (reason string, named bool) {
 	return cmp.Or(p.opaque, p.excludes(e)), false
 }
 
-// Blocked says why the entry's client refuses to use it, or returns "". Nothing is known of a file that
-// is in none of the client's places, or whose project may be meant for another client.
+// Blocked says why the entry's client refuses to use it, or returns "". No rule applies to a file
+// whose client is only guessed.
 func (e Entry) Blocked() string {
 	if e.File.Guessed || e.Err != nil {
 		return ""
@@ -129,7 +129,7 @@ func CheckURL(name, address string) error {
 	if reason == "" {
 		return nil
 	}
-	return fmt.Errorf("Claude Code's rules do not allow the address of server %q: %s; ask whoever keeps those rules", name, reason)
+	return fmt.Errorf("server %q has an address that Claude Code does not allow: %s; ask whoever keeps those rules", name, reason)
 }
 
 func (p Policy) blocksURL(address string) string {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config/document"
+	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
@@ -81,7 +82,14 @@ func workingFolderOf(e Entry, x *expander) string {
 
 // environmentOf layers what the server inherits, what its client adds, its envFile and its env.
 func environmentOf(e Entry, x *expander) []string {
-	env := slices.Concat(inherited(e), x.env, e.Client.behaviour().serverEnvironment(e))
+	env := inherited(e)
+	for _, pair := range x.env {
+		name, _, _ := strings.Cut(pair, "=")
+		if !e.Client.hidesSecrets || !secret.IsName(name) {
+			env = append(env, pair)
+		}
+	}
+	env = append(env, e.Client.behaviour().serverEnvironment(e)...)
 	if file := e.launch().Get("envFile").Text(); file != "" {
 		variables, err := readEnvFile(absolute(x.expand(file), x.workDir))
 		x.fail(err)

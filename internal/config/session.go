@@ -34,6 +34,9 @@ func effective(entries []Entry, dir string, together bool) []Entry {
 			}
 			e = e.In(dir)
 		}
+		if e.Client.localScope && e.Scope == Project && e.Disabled {
+			continue // a project's server that the user has turned down hides no other
+		}
 		id := identity{client: e.Client, name: e.ClientName()}
 		if e.Scope == Elsewhere && !together {
 			id.file = e.File
@@ -103,14 +106,19 @@ func (e Entry) signature() string {
 // that its rules forbid or that wait for the user's approval. args are the client's own arguments, or nil.
 func Session(client *Client, dir string, args []string) []Entry {
 	flags := parseClaudeFlags(args)
-	return slices.DeleteFunc(candidates(client, dir, flags), func(e Entry) bool {
-		return e.Err != nil || e.Blocked() != "" || !flags.headless && awaitsApproval(e)
-	})
+	entries := load(client, dir, flags)
+	if !flags.headless {
+		entries = slices.DeleteFunc(entries, awaitsApproval)
+	}
+	return slices.DeleteFunc(effective(entries, dir, true), func(e Entry) bool { return e.Err != nil || e.Blocked() != "" })
 }
 
 // Match returns the entry for which a client that was started in dir with args would run argv.
 func Match(client *Client, dir string, args, argv []string) (e Entry, found bool) {
-	for _, candidate := range candidates(client, dir, parseClaudeFlags(args)) {
+	entries := load(client, dir, parseClaudeFlags(args))
+	// The client is running the command, so approvals and rules need no look, and a hidden entry may be the one.
+	hidden := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Scope == Local })
+	for _, candidate := range append(effective(entries, dir, true), hidden...) {
 		if candidate.Err != nil || len(candidate.Argv) != len(argv) {
 			continue
 		}
@@ -138,8 +146,8 @@ func variablesMatched(e Entry, x *expander) int {
 	return len(variables)
 }
 
-// candidates returns the entries that a client in dir loads, before it applies its rules.
-func candidates(client *Client, dir string, flags claudeFlags) []Entry {
+// load returns all entries in the files that a client in dir reads.
+func load(client *Client, dir string, flags claudeFlags) []Entry {
 	s := newSettings()
 	var files []*File
 	if !flags.strict {
@@ -158,5 +166,5 @@ func candidates(client *Client, dir string, flags claudeFlags) []Entry {
 	for i := range entries {
 		entries[i].workDir = dir
 	}
-	return effective(entries, dir, true)
+	return entries
 }

@@ -75,8 +75,8 @@ var table = []Client{
 		project: []string{".gemini/settings.json"},
 		names:   []string{"gemini-cli/settings.json", "GeminiCli/settings.json"},
 		marks:   []string{"mcp", "httpUrl", "trust"}, variables: braced | bare | keepsUnset, urlWins: true,
-		redirect: "http://localhost/oauth/callback",
-		special:  gemini{},
+		hidesSecrets: true, redirect: "http://localhost/oauth/callback",
+		special: gemini{},
 	},
 	{
 		ID: "antigravity", Name: "Antigravity",
