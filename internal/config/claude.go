@@ -25,13 +25,14 @@ type claude struct{ standard }
 // ClaudeSettings returns the path of the user's Claude Code settings, or "" if no home folder is known.
 func ClaudeSettings() string { return locateOne(claudeHome + "/settings.json") }
 
-// claudeProjectSettings returns the paths of a project's settings, the weaker first.
+// claudeProjectSettings returns the paths of the project settings that hold in dir, the weaker first.
+// The shared file is the working folder's own, while the user's local one also comes from the main checkout.
 func claudeProjectSettings(dir string) []string {
-	var paths []string
-	for _, folder := range slices.Compact([]string{RepositoryRoot(dir), dir}) {
-		paths = append(paths, filepath.Join(folder, ".claude", "settings.json"), filepath.Join(folder, ".claude", "settings.local.json"))
-	}
-	return paths
+	return slices.Compact([]string{
+		filepath.Join(dir, ".claude", "settings.json"),
+		filepath.Join(server.Project(dir), ".claude", "settings.local.json"),
+		filepath.Join(dir, ".claude", "settings.local.json"),
+	})
 }
 
 // setting returns the values that a key has in the settings that hold in dir, the weakest first. A project's

@@ -52,9 +52,27 @@ func wordsBeforeFlag(args []string) []string {
 	return args[:end]
 }
 
-// loads reports whether the entries of a scope are read. Plugins are mostly switched on in the user's settings.
+// loads reports whether the entries and settings of a scope are read. Those settings decide on plugins.
 func (f claudeFlags) loads(scope Scope) bool {
-	return f.sources == nil || slices.Contains(f.sources, max(scope, User).String())
+	return f.sources == nil || scope == Plugin || slices.Contains(f.sources, scope.String())
+}
+
+// settings returns a reader to which the settings that the flags leave out seem absent.
+func (f claudeFlags) settings(dir string) *settings {
+	s := newSettings()
+	if !f.loads(User) {
+		s.ignore(ClaudeSettings())
+	}
+	for _, path := range claudeProjectSettings(dir) {
+		scope := Project
+		if strings.HasSuffix(path, ".local.json") {
+			scope = Local
+		}
+		if !f.loads(scope) {
+			s.ignore(path)
+		}
+	}
+	return s
 }
 
 // claudeExtraFiles reads the servers that Claude Code's arguments and the organisation add to a session in dir.

@@ -92,6 +92,8 @@ func TestAWorktreeIsItsMainCheckoutToClaudeCode(t *testing.T) {
 	d := newDesk(t)
 	d.put("main/.git/worktrees/w/commondir", "../..")
 	d.put("project/.git", "gitdir: <HOME>/main/.git/worktrees/w")
+	d.put("main/.claude/settings.json", `{"env": {"SHARED": "1"}}`)
+	d.put("main/.claude/settings.local.json", `{"env": {"LOCAL": "1"}}`)
 	d.put("other/.git/HEAD", "")
 	d.put(".claude.json", `{"projects": {
 		"<HOME>": {"hasTrustDialogAccepted": true},
@@ -100,6 +102,8 @@ func TestAWorktreeIsItsMainCheckoutToClaudeCode(t *testing.T) {
 	entries := d.session(ClaudeCode)
 	testkit.Equal(t, "servers", names(entries), "local")
 	testkit.Equal(t, "its folder", mustServe(t, entries[0]).Dir, d.project)
+	testkit.Equal(t, "the checkout's local settings", d.variable(entries[0], "LOCAL"), "1")
+	testkit.Equal(t, "the checkout's shared settings", d.variable(entries[0], "SHARED"), "unset")
 
 	claude := d.client(ClaudeCode)
 	for dir, want := range map[string]bool{"project": true, "main/sub": true, "notes": true, "other": false} {
@@ -165,6 +169,7 @@ func TestClaudeCodesArgumentsChooseItsServers(t *testing.T) {
 		"":                             "user above",
 		"-p hello":                     "user unapproved above",
 		"--setting-sources=project -p": "unapproved above",
+		"--setting-sources project":    "",
 		"--plugin-dir ../kit":          "user above plugin:kit:dev",
 		`--mcp-config job.json {"mcpServers":{"inline":{"command":"i"}}} --strict-mcp-config`: "inline job",
 		"-- --bare": "user above",

@@ -148,7 +148,7 @@ func variablesMatched(e Entry, x *expander) int {
 
 // load returns all entries in the files that a client in dir reads.
 func load(client *Client, dir string, flags claudeFlags) []Entry {
-	s := newSettings()
+	s := flags.settings(dir)
 	var files []*File
 	if !flags.strict {
 		projectDir := dir

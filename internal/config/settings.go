@@ -55,3 +55,6 @@ func (s *settings) at(pattern string) *document.Node { return s.root(locateOne(p
 func (s *settings) remember(path string, doc *document.Document) {
 	s.files[path] = settingsFile{root: doc.Root}
 }
+
+// ignore makes a file seem absent.
+func (s *settings) ignore(path string) { s.files[path] = settingsFile{} }
