@@ -42,16 +42,19 @@ func (j warmJob) places() string {
 
 func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 	if len(command) > 0 || o.server.URL != "" {
-		job, err := a.commandJob(o, command)
+		job, err := commandJob(o, command)
 		return []warmJob{job}, err
 	}
-	entries, err := a.entries(o.selection)
+	files, err := o.selection.filesAndPlugins()
 	if err != nil {
 		return nil, err
 	}
 	var jobs []warmJob
-	for _, entry := range slices.DeleteFunc(config.Effective(entries), config.Entry.ServesItself) {
-		if o.server.Name != "" && o.server.Name != entry.Name {
+	for _, entry := range config.Effective(a.entriesOf(files)) {
+		isNamed := o.server.Name == "" || o.server.Name == entry.Name
+		// Only a client's shell prefix puts preheat before a plugin's server, and only before a local one.
+		isOutOfReach := entry.Scope == config.Plugin && (entry.Client.ShellPrefix == "" || entry.Transport != config.Stdio)
+		if !isNamed || isOutOfReach || entry.ServesItself() {
 			continue
 		}
 		job := warmJobFor(entry)
@@ -68,7 +71,7 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 }
 
 // commandJob warms a server that is given on the command line.
-func (a *app) commandJob(o warmOptions, command []string) (warmJob, error) {
+func commandJob(o warmOptions, command []string) (warmJob, error) {
 	if o.selection.configs != nil {
 		return warmJob{}, badInput(errors.New("give -c or a server of its own, not both"))
 	}
@@ -80,9 +83,8 @@ func (a *app) commandJob(o warmOptions, command []string) (warmJob, error) {
 		job.moveAnywhere()
 	}
 	// A client may give the server other variables than this terminal does, and its entry says which.
-	entries, _ := a.entries(selection{}) // A config that cannot be read is no reason not to warm.
 	job.options.Environments = map[string][]string{}
-	for _, entry := range entries {
+	for _, entry := range config.Entries(config.Find(nil, false)) {
 		configured, err := entry.Server()
 		if err == nil && entry.Anywhere() && configured.ID() == job.server.ID() {
 			job.options.Environments[entry.Client.ID] = configured.Env
@@ -105,7 +107,8 @@ func warmJobFor(entry config.Entry) warmJob {
 	if !entry.File.Guessed {
 		job.options.Client = entry.Client.ID
 	}
-	if entry.Anywhere() {
+	job.skipped = entry.Blocked()
+	if job.skipped == "" && entry.Anywhere() {
 		job.chooseFolders(entry)
 	}
 	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, job.server.StateDir(state.Find(""))) {

@@ -34,8 +34,6 @@ const (
 // WarmOptions say for whom, and for where, a catalogue is learned.
 type WarmOptions struct {
 	Folders Folders
-	// Anywhere is unused, and goes once install asks a job for its places.
-	Anywhere bool
 	// InFolder returns the server as its client would start it in a folder. If it is nil, only the folder changes.
 	InFolder func(dir string) server.Spec
 
