@@ -10,21 +10,21 @@ import (
 
 // An entry is one configured server, by name and command, with the processes kept for it.
 type entry struct {
-	keeper *keeper
+	keeper *daemon
 	name   string
 
 	// mu is held while a process is started or ended, so that a new one never meets the lock or
 	// the port of the one that it replaces. Methods in this file expect it.
-	mu       sync.Mutex
-	kept     []*kept
-	sessions int   // that run a process of their own, and are to be followed by a spare
-	spareDue bool  // one of them has ended well
-	turns    turns // tell whom that spare is for
-	stops    int   // how often the user has said stop
+	mu             sync.Mutex
+	kept           []*keptProcess
+	sessions       int            // that run a process of their own, and are to be followed by a spare
+	spareDue       bool           // one of them has ended well
+	sessionHistory sessionHistory // tell whom that spare is for
+	stops          int            // how often the user has said stop
 }
 
 // find returns the process that fits, and drops what stands in the way of a new one.
-func (e *entry) find(wanted batch) (found *kept) {
+func (e *entry) find(wanted snapshot) (found *keptProcess) {
 	for _, k := range slices.Clone(e.kept) {
 		misfit := k.misfit(wanted)
 		switch {
@@ -40,14 +40,14 @@ func (e *entry) find(wanted batch) (found *kept) {
 }
 
 // supersede drops a process as soon as no session uses it.
-func (e *entry) supersede(k *kept, why string) {
+func (e *entry) supersede(k *keptProcess, why string) {
 	if k.superseded = why; k.sessions == 0 {
 		e.drop(k, why)
 	}
 }
 
 // ensure returns a process that fits, which may have only just been started.
-func (e *entry) ensure(wanted batch) (*kept, error) {
+func (e *entry) ensure(wanted snapshot) (*keptProcess, error) {
 	if k := e.find(wanted); k != nil {
 		return k, nil
 	}
@@ -60,7 +60,7 @@ func (e *entry) ensure(wanted batch) (*kept, error) {
 }
 
 // expire drops a process unless a session comes for it in time.
-func (e *entry) expire(k *kept, after time.Duration) {
+func (e *entry) expire(k *keptProcess, after time.Duration) {
 	k.unusedUntil = time.Now().Add(after)
 	if k.expiry != nil {
 		k.expiry.Reset(after)
@@ -76,19 +76,19 @@ func (e *entry) expire(k *kept, after time.Duration) {
 }
 
 // drop ends a process, and returns once it is gone.
-func (e *entry) drop(k *kept, why string) {
+func (e *entry) drop(k *keptProcess, why string) {
 	k.stop(why)
 	e.forget(k)
 }
 
-func (e *entry) forget(k *kept) {
+func (e *entry) forget(k *keptProcess) {
 	k.expiry.Stop()
-	e.kept = slices.DeleteFunc(e.kept, func(other *kept) bool { return other == k })
+	e.kept = slices.DeleteFunc(e.kept, func(other *keptProcess) bool { return other == k })
 }
 
 // stop ends all kept processes, and calls off the spare that was to follow the running sessions.
 func (e *entry) stop(why string) (stopped []Stopped) {
-	e.stops, e.spareDue, e.turns = e.stops+1, false, nil
+	e.stops, e.spareDue, e.sessionHistory = e.stops+1, false, nil
 	var all sync.WaitGroup
 	for _, k := range e.kept {
 		if k.life.Err() == nil {

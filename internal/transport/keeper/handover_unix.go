@@ -17,8 +17,8 @@ import (
 const passesPipes = true
 
 // handOver passes a spare's pipes to a session, or tells it to start fresh. It returns the spare's pid.
-func (k *kept) handOver(c *conn) int {
-	p := k.primer
+func (k *keptProcess) handOver(c *conn) int {
+	p := k.spareHandshake
 	<-p.receiving
 	p.mu.Lock()
 	p.silent = true
@@ -39,7 +39,7 @@ func (k *kept) handOver(c *conn) int {
 	return pipes.PID
 }
 
-func (k *kept) handedOver() bool { return errors.Is(context.Cause(k.life), proc.ErrReleased) }
+func (k *keptProcess) handedOver() bool { return errors.Is(context.Cause(k.life), proc.ErrReleased) }
 
 // adopt takes over the process whose pipes have come over the connection.
 func (c *conn) adopt(s server.Spec, pid int, out transport.Output) (transport.Link, error) {

@@ -11,8 +11,8 @@ import (
 // A socket cannot carry pipes here, so a spare is always relayed.
 const passesPipes = false
 
-func (*kept) handOver(*conn) int { panic("a spare's pipes cannot be passed on Windows") }
-func (*kept) handedOver() bool   { return false }
+func (*keptProcess) handOver(*conn) int { panic("a spare's pipes cannot be passed on Windows") }
+func (*keptProcess) handedOver() bool   { return false }
 
 func (*conn) adopt(server.Spec, int, transport.Output) (transport.Link, error) {
 	return nil, errors.ErrUnsupported

@@ -16,13 +16,13 @@ import (
 )
 
 // A kept is one process in the keeper's hands. It has either a mux or a primer.
-type kept struct {
-	batch
-	process *proc.Process
-	journal *journal.Journal
-	mux     *mux.Mux
-	primer  *primer
-	started time.Time
+type keptProcess struct {
+	snapshot
+	process        *proc.Process
+	journal        *journal.Journal
+	mux            *mux.Mux
+	spareHandshake *spareHandshake
+	started        time.Time
 
 	refused bool            // a spare's answer was an error; read only after ready is closed
 	ready   chan struct{}   // closed once it has answered its opening
@@ -41,10 +41,10 @@ type kept struct {
 	lastSign time.Time          // when they last heard that it is alive
 }
 
-func start(e *entry, b batch) (*kept, error) {
+func start(e *entry, b snapshot) (*keptProcess, error) {
 	s := b.server()
-	k := &kept{
-		batch: b, journal: journal.Open(e.keeper.home, s, s.Secrets(), nil), started: time.Now(),
+	k := &keptProcess{
+		snapshot: b, journal: journal.Open(e.keeper.home, s, s.Secrets(), nil), started: time.Now(),
 		ready: make(chan struct{}), gone: make(chan struct{}), watchers: map[*conn]struct{}{},
 	}
 	var err error
@@ -62,14 +62,14 @@ func start(e *entry, b batch) (*kept, error) {
 		k.mux = mux.New(k.process)
 		receiver = sharedReceiver{k.mux, k}
 	} else {
-		k.primer = newPrimer(k)
-		receiver = k.primer
+		k.spareHandshake = newSpareHandshake(k)
+		receiver = k.spareHandshake
 	}
 	life, end := context.WithCancelCause(context.Background())
 	k.life = life
 	e.keeper.hold()
 	go func() {
-		defer e.keeper.letGo()
+		defer e.keeper.release()
 		k.run(receiver, end)
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -78,7 +78,7 @@ func start(e *entry, b batch) (*kept, error) {
 	return k, nil
 }
 
-func (k *kept) run(receiver transport.Receiver, end context.CancelCauseFunc) {
+func (k *keptProcess) run(receiver transport.Receiver, end context.CancelCauseFunc) {
 	defer close(k.gone)
 	defer k.journal.Close()
 	timeout := time.AfterFunc(k.StartTimeout, func() {
@@ -99,7 +99,7 @@ func (k *kept) run(receiver transport.Receiver, end context.CancelCauseFunc) {
 }
 
 // stop ends the process, and returns once it is gone.
-func (k *kept) stop(why string) {
+func (k *keptProcess) stop(why string) {
 	k.mu.Lock()
 	if k.reason == nil {
 		k.reason = errors.New(why)
@@ -109,7 +109,7 @@ func (k *kept) stop(why string) {
 	<-k.gone
 }
 
-func (k *kept) isReady() bool {
+func (k *keptProcess) isReady() bool {
 	select {
 	case <-k.ready:
 		return true
@@ -119,7 +119,7 @@ func (k *kept) isReady() bool {
 }
 
 // becomeReady is for the goroutine that reads the process.
-func (k *kept) becomeReady() {
+func (k *keptProcess) becomeReady() {
 	took := time.Since(k.started)
 	k.journal.Eventf("the %s process is ready in %s", k.Start, text.Duration(took))
 	k.journal.Publish(server.Status{State: server.Ready, PID: k.process.PID(), ReadyIn: took})
@@ -129,12 +129,12 @@ func (k *kept) becomeReady() {
 	close(k.ready)
 }
 
-func (k *kept) lastWords() note {
+func (k *keptProcess) lastWords() note {
 	return note{Kind: noteEnded, End: endingOf(context.Cause(k.life), k.journal.Tail())}
 }
 
 // watch tells a session of the process's signs of life and of its end, until the result is called.
-func (k *kept) watch(c *conn) (stop func()) {
+func (k *keptProcess) watch(c *conn) (stop func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.watchers[c] = struct{}{}
@@ -151,19 +151,19 @@ func (k *kept) watch(c *conn) (stop func()) {
 }
 
 // Stderr makes a kept the [transport.Output] of its process.
-func (k *kept) Stderr(line []byte) {
+func (k *keptProcess) Stderr(line []byte) {
 	k.journal.Stderr(line)
 	k.showLife()
 }
 
 // Noise is the other half of that.
-func (k *kept) Noise(line []byte) {
+func (k *keptProcess) Noise(line []byte) {
 	k.journal.Noise(line)
 	k.showLife()
 }
 
 // showLife lets sessions, which do not see the output, tell a slow start from a stuck one.
-func (k *kept) showLife() {
+func (k *keptProcess) showLife() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if !k.isReady() && time.Since(k.lastSign) > time.Second {

@@ -13,7 +13,7 @@ import (
 // Clear drops the processes of s that no session uses, so that one started past the keeper does
 // not meet their lock or port. Their log tells why.
 func (c Client) Clear(ctx context.Context, s server.Spec, why string) {
-	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newRecipe(s, handshake.Request{}), Why: why}); err == nil {
+	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newLaunchSpec(s, handshake.Request{}), Why: why}); err == nil {
 		_, _ = conn.await(ctx, dropWait) // it hangs up once that is done
 		conn.close()
 	}
@@ -27,7 +27,7 @@ func (c Client) Prepare(ctx context.Context, s server.Spec, openings ...handshak
 		openings = append([]handshake.Request{last}, openings...)
 	}
 	for _, opening := range openings {
-		conn, err := c.summon(ctx, request{Op: opPrepare, Recipe: newRecipe(s, opening)})
+		conn, err := c.requestOrStart(ctx, request{Op: opPrepare, Recipe: newLaunchSpec(s, opening)})
 		if err != nil {
 			return fmt.Errorf("could not be kept: %w", err)
 		}
@@ -48,7 +48,7 @@ func (c Client) Prepare(ctx context.Context, s server.Spec, openings ...handshak
 }
 
 // prepare serves opPrepare.
-func (e *entry) prepare(c *conn, wanted batch) {
+func (e *entry) prepare(c *conn, wanted snapshot) {
 	e.mu.Lock()
 	k, err := e.ensure(wanted)
 	if err == nil {
@@ -74,7 +74,7 @@ func (e *entry) prepare(c *conn, wanted batch) {
 	c.say(answer)
 }
 
-func (k *kept) awaitReady(ctx context.Context) note {
+func (k *keptProcess) awaitReady(ctx context.Context) note {
 	refused := make(chan struct{}, 1)
 	if k.mux != nil { // nobody else may have opened it
 		client := k.mux.Join(jsonrpc.SinkFunc(func(m jsonrpc.Message) {

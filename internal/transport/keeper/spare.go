@@ -10,11 +10,11 @@ import (
 const lingerLimit = 6 * time.Second
 
 // attend serves opTake and opAttend. It lasts as long as the session's process does.
-func (e *entry) attend(c *conn, wanted batch, take bool) {
+func (e *entry) attend(c *conn, wanted snapshot, take bool) {
 	e.mu.Lock()
 	e.sessions++
 	stops := e.stops
-	var spare *kept
+	var spare *keptProcess
 	if take {
 		if spare = e.find(wanted); spare != nil {
 			e.forget(spare)
@@ -22,7 +22,7 @@ func (e *entry) attend(c *conn, wanted batch, take bool) {
 	}
 	e.mu.Unlock()
 
-	next, pid := wanted.recipe, 0
+	next, pid := wanted.launchSpec, 0
 	heard := func(n note) {
 		switch n.Kind {
 		case noteRunning:
@@ -52,10 +52,10 @@ func (e *entry) attend(c *conn, wanted batch, take bool) {
 		if usual, ok := recall(e.keeper.home, next.server()); ok && next.Opening.Client() == ownName {
 			next.Opening = usual
 		}
-		e.spareDue, e.turns = true, e.turns.with(next)
+		e.spareDue, e.sessionHistory = true, e.sessionHistory.with(next)
 	}
 	if e.sessions == 0 && e.spareDue && !e.keeper.isRetired() {
-		_, _ = e.ensure(e.turns.next().now()) // the log tells of a failure, and so will the next session
+		_, _ = e.ensure(e.sessionHistory.next().now()) // the log tells of a failure, and so will the next session
 		e.spareDue = false
 	}
 }
@@ -69,9 +69,9 @@ func awaitGone(pid int) {
 }
 
 // relay gives a session the spare without its pipes, and ends it with the connection.
-func (k *kept) relay(c *conn, heard func(note)) {
+func (k *keptProcess) relay(c *conn, heard func(note)) {
 	k.journal.Keep(1)
-	k.primer.redirect(paced{c, c.out.Drain}, func(h *handover) {
+	k.spareHandshake.redirect(paced{c, c.out.Drain}, func(h *handover) {
 		c.say(note{Kind: noteDone, PID: k.process.PID(), Handover: h})
 	})
 	unwatch := k.watch(c)

@@ -15,10 +15,10 @@ func TestWhoseTurnIsNext(t *testing.T) {
 		"aabaabaa":     "-+--+-++",
 		"ababaaaa":     "---++-++",
 	} {
-		var past turns
+		var past sessionHistory
 		var got strings.Builder
 		for _, folder := range []byte(sessions) {
-			session, mark := recipe{Dir: []byte{folder}}, "-"
+			session, mark := launchSpec{Dir: []byte{folder}}, "-"
 			if len(past) > 0 && past.next().alike(session) {
 				mark = "+"
 			}
@@ -32,11 +32,11 @@ func TestWhoseTurnIsNext(t *testing.T) {
 }
 
 func TestNextTurnHasItsNewestEnvironment(t *testing.T) {
-	var past turns
-	for _, session := range strings.Fields(strings.Repeat("c0 ", maxTurns) + "a1 b1 b2 a1") {
-		past = past.with(recipe{Dir: []byte(session[:1]), Env: [][]byte{[]byte(session)}})
+	var past sessionHistory
+	for _, session := range strings.Fields(strings.Repeat("c0 ", maxHistory) + "a1 b1 b2 a1") {
+		past = past.with(launchSpec{Dir: []byte(session[:1]), Env: [][]byte{[]byte(session)}})
 	}
-	if got := string(past.next().Env[0]); got != "b2" || len(past) != maxTurns {
+	if got := string(past.next().Env[0]); got != "b2" || len(past) != maxHistory {
 		t.Errorf("got %s, of %d turns", got, len(past))
 	}
 }

@@ -66,15 +66,15 @@ func dialKeeper(socket string) (*conn, error) {
 }
 
 // call makes a request of the keeper at socket, and returns once it was heard.
-func call(ctx context.Context, socket string, r request, patience time.Duration) (*conn, error) {
+func call(ctx context.Context, socket string, r request, timeout time.Duration) (*conn, error) {
 	c, err := dialKeeper(socket)
 	if err != nil {
 		return nil, err
 	}
-	r.Version = talkVersion
+	r.Version = protocolVersion
 	c.out.Send(encode(r))
 	c.out.Flush()
-	answer, err := c.await(ctx, patience)
+	answer, err := c.await(ctx, timeout)
 	switch {
 	case err != nil:
 	case answer.Kind == noteHeard:
@@ -95,7 +95,7 @@ func (c Client) ask(ctx context.Context, r request) (*conn, error) {
 	if binary := stat(c.Executable); binary != nil {
 		r.Built = binary.ModTime()
 	}
-	conn, err := call(ctx, c.Home.Path(folder, socketName), r, c.patience(r.Op))
+	conn, err := call(ctx, c.Home.Path(folder, socketName), r, c.timeout(r.Op))
 	if errors.Is(err, errSilent) {
 		_ = c.Home.Write(folder, silentMark, nil) // without it the next session waits as long
 	}
@@ -103,7 +103,7 @@ func (c Client) ask(ctx context.Context, r request) (*conn, error) {
 }
 
 // patience is how long the keeper gets to acknowledge a request.
-func (c Client) patience(asked op) time.Duration {
+func (c Client) timeout(asked op) time.Duration {
 	switch {
 	case asked != opTake && asked != opJoin:
 		return hungAfter
@@ -114,7 +114,7 @@ func (c Client) patience(asked op) time.Duration {
 }
 
 // summon is [Client.ask], starting a keeper if there is none.
-func (c Client) summon(ctx context.Context, r request) (*conn, error) {
+func (c Client) requestOrStart(ctx context.Context, r request) (*conn, error) {
 	if conn, err := c.ask(ctx, r); !errors.Is(err, errNoKeeper) {
 		return conn, err
 	}
@@ -139,12 +139,12 @@ func (c Client) summon(ctx context.Context, r request) (*conn, error) {
 		} else if failure != nil || started == 3 {
 			return nil, cmp.Or(failure, err)
 		}
-		failure = c.spawn()
+		failure = c.startKeeper()
 	}
 }
 
 // spawn starts a keeper that has nothing of this session's: no terminal, pipe, folder or secret.
-func (c Client) spawn() error {
+func (c Client) startKeeper() error {
 	report, reporter, err := os.Pipe()
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 // shared joins the process that all sessions of the entry use.
 func (d dialer) shared(ctx context.Context, opening handshake.Request) (transport.Link, error) {
-	c, err := d.summon(ctx, request{Op: opJoin, Recipe: newRecipe(d.server, opening)})
+	c, err := d.requestOrStart(ctx, request{Op: opJoin, Recipe: newLaunchSpec(d.server, opening)})
 	if err == nil {
 		var grant note
 		if grant, err = c.await(ctx, dropWait); grant.PID != 0 {
@@ -38,7 +38,7 @@ type relay struct {
 	*conn
 	journal  *journal.Journal
 	pid      int
-	patience time.Duration // with the keeper, when the link is closed
+	timeout  time.Duration // with the keeper, when the link is closed
 	lastSign atomic.Pointer[time.Time]
 
 	claimed  atomic.Bool // someone has taken on reading the connection
@@ -47,8 +47,8 @@ type relay struct {
 	once     sync.Once
 }
 
-func (d dialer) relay(c *conn, pid int, patience time.Duration) *relay {
-	return &relay{conn: c, journal: d.journal, pid: pid, patience: patience, received: make(chan struct{})}
+func (d dialer) relay(c *conn, pid int, timeout time.Duration) *relay {
+	return &relay{conn: c, journal: d.journal, pid: pid, timeout: timeout, received: make(chan struct{})}
 }
 
 var (
@@ -93,13 +93,13 @@ func (*relay) CloseInput() {}
 func (r *relay) Close() {
 	r.once.Do(func() {
 		r.closed.Store(true)
-		r.finish(r.patience)
+		r.finish(r.timeout)
 		if r.claimed.CompareAndSwap(false, true) {
 			r.listen(nowhere(), func(note) {})
 		} else {
 			select {
 			case <-r.received:
-			case <-time.After(r.patience): // the receiver is held up by its client
+			case <-time.After(r.timeout): // the receiver is held up by its client
 			}
 		}
 		r.close()

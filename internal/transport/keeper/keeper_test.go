@@ -83,7 +83,7 @@ func TestRelayedSpare(t *testing.T) {
 }
 
 func TestKeeperOfAnotherVersion(t *testing.T) {
-	for version, want := range map[int]noteKind{talkVersion - 1: noteEnded, talkVersion + 1: noteRetired} {
+	for version, want := range map[int]noteKind{protocolVersion - 1: noteEnded, protocolVersion + 1: noteRetired} {
 		c, err := dialKeeper(serveHere(t).Home.Path(folder, socketName))
 		if err != nil {
 			t.Fatal(err)

@@ -30,7 +30,7 @@ type storedOpening struct {
 func openingFile(s server.Spec) string { return s.ID() + ".json" }
 
 // remember may fail in silence, which costs a prepared process its fit at worst.
-func remember(h state.Dir, r recipe) {
+func remember(h state.Dir, r launchSpec) {
 	if r.Opening.Client() == ownName {
 		return
 	}

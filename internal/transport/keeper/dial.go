@@ -15,7 +15,7 @@ import (
 
 // spare takes the kept process or starts a fresh one. Either way the keeper hears of its end.
 func (d dialer) spare(ctx context.Context, opening handshake.Request) (transport.Link, error) {
-	r := request{Op: opTake, Recipe: newRecipe(d.server, opening)}
+	r := request{Op: opTake, Recipe: newLaunchSpec(d.server, opening)}
 	c, err := d.ask(ctx, r)
 	var taken transport.Link
 	if err == nil {
@@ -46,7 +46,7 @@ func (d dialer) spare(ctx context.Context, opening handshake.Request) (transport
 	return attend(fresh, opening, func() *conn {
 		if r.Op = opAttend; absent {
 			var err error
-			if c, err = d.summon(context.WithoutCancel(ctx), r); err != nil {
+			if c, err = d.requestOrStart(context.WithoutCancel(ctx), r); err != nil {
 				d.doWithout(ctx, err)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 const restartWait = 500 * time.Millisecond
 
 // join serves opJoin: it relays between a session and the shared process until either ends.
-func (e *entry) join(c *conn, wanted batch) {
+func (e *entry) join(c *conn, wanted snapshot) {
 	e.mu.Lock()
 	k, err := e.ensure(wanted)
 	if err == nil {
@@ -30,7 +30,7 @@ func (e *entry) join(c *conn, wanted batch) {
 		k.journal.Eventf("cut off a session that had stopped reading, %d MiB behind", c.out.Backlog()>>20)
 		c.close()
 	})
-	client, unwatch := k.mux.Join(laggard{c, e.keeper.maxBacklog, cutOff}), k.watch(c)
+	client, unwatch := k.mux.Join(backlogLimiter{c, e.keeper.maxBacklog, cutOff}), k.watch(c)
 	var hung bool
 	c.listen(paced{client, k.process.Drain}, func(n note) { hung = hung || n.Kind == noteHung })
 	unwatch()
@@ -45,7 +45,7 @@ func (e *entry) join(c *conn, wanted batch) {
 		e.drop(k, "hung: it left a session's call and then tools/list unanswered, and was stopped")
 	case k.life.Err() != nil: // the session is about to restart it, and need not start a keeper too
 		e.keeper.hold()
-		time.AfterFunc(restartWait, e.keeper.letGo)
+		time.AfterFunc(restartWait, e.keeper.release)
 	case k.sessions > 0:
 	case k.superseded != "":
 		e.drop(k, k.superseded)
@@ -55,14 +55,14 @@ func (e *entry) join(c *conn, wanted batch) {
 		e.expire(k, wanted.Idle)
 	}
 	if k.mux.Opened() {
-		remember(e.keeper.home, wanted.recipe)
+		remember(e.keeper.home, wanted.launchSpec)
 	}
 }
 
 // A sharedReceiver notices when the server behind a mux has become ready.
 type sharedReceiver struct {
 	*mux.Mux
-	kept *kept
+	kept *keptProcess
 }
 
 func (r sharedReceiver) Flush() {
@@ -73,13 +73,13 @@ func (r sharedReceiver) Flush() {
 }
 
 // A laggard is a session that is never waited for.
-type laggard struct {
+type backlogLimiter struct {
 	*conn
 	limit  int
 	cutOff func()
 }
 
-func (l laggard) Flush() {
+func (l backlogLimiter) Flush() {
 	if l.conn.Flush(); l.out.Backlog() > l.limit {
 		l.cutOff()
 	}

@@ -19,8 +19,8 @@ import (
 // A connection serves one request. The request and the notes that follow are notifications of
 // ownMethod, so that a server's messages can be relayed between them.
 const (
-	ownMethod   = "preheat/keeper"
-	talkVersion = 1
+	ownMethod       = "preheat/keeper"
+	protocolVersion = 1
 )
 
 // A request opens a connection. The keeper answers noteHeard or noteRetired at once.
@@ -28,9 +28,9 @@ type request struct {
 	Version int
 	Built   time.Time // when the asker's binary was written
 	Op      op
-	Recipe  recipe `json:",omitzero"`
-	Name    string `json:",omitzero"` // for opStop
-	Why     string `json:",omitzero"` // for opClear
+	Recipe  launchSpec `json:",omitzero"`
+	Name    string     `json:",omitzero"` // for opStop
+	Why     string     `json:",omitzero"` // for opClear
 }
 
 type op string
@@ -115,9 +115,9 @@ func (c *conn) say(n note) {
 }
 
 // read takes the next line, which must be the other side's own word. A patience of 0 has no limit.
-func read[T request | note](ctx context.Context, c *conn, patience time.Duration) (v T, err error) {
-	if patience > 0 {
-		_ = c.socket.SetReadDeadline(time.Now().Add(patience))
+func read[T request | note](ctx context.Context, c *conn, timeout time.Duration) (v T, err error) {
+	if timeout > 0 {
+		_ = c.socket.SetReadDeadline(time.Now().Add(timeout))
 		defer func() { _ = c.socket.SetReadDeadline(time.Time{}) }()
 	}
 	defer context.AfterFunc(ctx, c.close)()
@@ -126,7 +126,7 @@ func read[T request | note](ctx context.Context, c *conn, patience time.Duration
 	case ctx.Err() != nil:
 		return v, ctx.Err()
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return v, fmt.Errorf("%w within %s", errSilent, text.Duration(patience))
+		return v, fmt.Errorf("%w within %s", errSilent, text.Duration(timeout))
 	case err != nil:
 		return v, errNoKeeper
 	}
@@ -137,8 +137,8 @@ func read[T request | note](ctx context.Context, c *conn, patience time.Duration
 	return v, err
 }
 
-func (c *conn) await(ctx context.Context, patience time.Duration) (note, error) {
-	return read[note](ctx, c, patience)
+func (c *conn) await(ctx context.Context, timeout time.Duration) (note, error) {
+	return read[note](ctx, c, timeout)
 }
 
 // listen delivers what comes until the connection ends: notes to heard, and messages to relayed.

@@ -24,8 +24,8 @@ type handover struct {
 }
 
 // A primer opens a spare, and saves what it says for the session that takes it.
-type primer struct {
-	kept      *kept
+type spareHandshake struct {
+	kept      *keptProcess
 	receiving chan struct{} // closed once the process is being read
 	receive   func()
 
@@ -36,20 +36,20 @@ type primer struct {
 	session  jsonrpc.Sink // once it is relayed
 }
 
-func newPrimer(k *kept) *primer {
+func newSpareHandshake(k *keptProcess) *spareHandshake {
 	opening := k.Opening.Message(jsonrpc.Int(primerID))
-	p := &primer{kept: k, receiving: make(chan struct{}), handover: handover{Method: opening.Method}}
+	p := &spareHandshake{kept: k, receiving: make(chan struct{}), handover: handover{Method: opening.Method}}
 	p.receive = sync.OnceFunc(func() { close(p.receiving) })
 	p.tell(opening)
 	return p
 }
 
-func (p *primer) tell(m jsonrpc.Message) {
+func (p *spareHandshake) tell(m jsonrpc.Message) {
 	p.kept.process.Send(m)
 	p.kept.process.Flush()
 }
 
-func (p *primer) Send(m jsonrpc.Message) {
+func (p *spareHandshake) Send(m jsonrpc.Message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	answers := m.IsReply() && m.ID.Serial() == primerID && !p.kept.isReady()
@@ -76,12 +76,12 @@ func (p *primer) Send(m jsonrpc.Message) {
 
 // mayConfirm reports whether initialized can be sent before there is a client. It is a server's
 // cue to ask for roots, and one that has given up waiting for them may never ask again.
-func (p *primer) mayConfirm() bool {
+func (p *spareHandshake) mayConfirm() bool {
 	opening := p.kept.Opening
 	return opening.Era == mcp.Legacy && !opening.Capabilities().Get("roots").Present()
 }
 
-func (p *primer) Flush() {
+func (p *spareHandshake) Flush() {
 	p.receive()
 	p.mu.Lock()
 	session := p.session
@@ -91,12 +91,12 @@ func (p *primer) Flush() {
 	}
 }
 
-func (p *primer) Failed(f jsonrpc.Failure) {
+func (p *spareHandshake) Failed(f jsonrpc.Failure) {
 	p.Send(jsonrpc.NewError(f.ID, jsonrpc.CodeInternal, "The MCP server "+f.Err.Error(), nil))
 }
 
 // redirect sends all that follows to a session, once begin has told it what came before.
-func (p *primer) redirect(session jsonrpc.Sink, begin func(*handover)) {
+func (p *spareHandshake) redirect(session jsonrpc.Sink, begin func(*handover)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.handover.Relayed, p.session = true, session

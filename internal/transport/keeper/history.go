@@ -3,14 +3,14 @@ package keeper
 import "slices"
 
 // maxTurns is how many of an entry's sessions are remembered.
-const maxTurns = 32
+const maxHistory = 32
 
 // turns are an entry's latest sessions, oldest first. An entry has one spare only, since two of its
 // processes may want the same lock or port, so the keeper has to guess whose turn is next.
-type turns []recipe
+type sessionHistory []launchSpec
 
-func (t turns) with(r recipe) turns {
-	if len(t) == maxTurns {
+func (t sessionHistory) with(r launchSpec) sessionHistory {
+	if len(t) == maxHistory {
 		t = slices.Delete(t, 0, 1)
 	}
 	return append(t, r)
@@ -18,7 +18,7 @@ func (t turns) with(r recipe) turns {
 
 // next expects another session like the last. But if the user has just come over to that folder or
 // client, and moved on after one session the time before, it expects the same move.
-func (t turns) next() recipe {
+func (t sessionHistory) next() launchSpec {
 	last := len(t) - 1
 	if !t.arrives(last) {
 		return t[last]
@@ -32,10 +32,10 @@ func (t turns) next() recipe {
 }
 
 // arrives reports whether session i is unlike the one before it.
-func (t turns) arrives(i int) bool { return i == 0 || !t[i].alike(t[i-1]) }
+func (t sessionHistory) arrives(i int) bool { return i == 0 || !t[i].alike(t[i-1]) }
 
 // latestLike returns the session like r that has the newest environment.
-func (t turns) latestLike(r recipe) recipe {
+func (t sessionHistory) latestLike(r launchSpec) launchSpec {
 	for _, later := range slices.Backward(t) {
 		if later.alike(r) {
 			return later
@@ -45,6 +45,6 @@ func (t turns) latestLike(r recipe) recipe {
 }
 
 // alike reports whether two sessions are the same client's in the same folder.
-func (r recipe) alike(other recipe) bool {
+func (r launchSpec) alike(other launchSpec) bool {
 	return slices.Equal(r.Dir, other.Dir) && r.openedFor(other.Opening) && other.openedFor(r.Opening)
 }

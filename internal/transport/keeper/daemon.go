@@ -24,7 +24,7 @@ import (
 const firstCall = 10 * time.Second
 
 // A keeper is the running daemon.
-type keeper struct {
+type daemon struct {
 	home       state.Dir
 	executable string
 	binary     os.FileInfo // as it was at launch
@@ -49,21 +49,21 @@ func (c Client) Serve(ctx context.Context, report io.Writer) error {
 	return c.newKeeper().serve(ctx, report)
 }
 
-func (c Client) newKeeper() *keeper {
-	return &keeper{
+func (c Client) newKeeper() *daemon {
+	return &daemon{
 		home: c.Home, executable: c.Executable, binary: stat(c.Executable), relays: !passesPipes,
 		maxBacklog: 2 * jsonrpc.MaxMessage, done: make(chan struct{}), entries: map[string]*entry{},
 	}
 }
 
-func (k *keeper) serve(ctx context.Context, report io.Writer) error {
+func (k *daemon) serve(ctx context.Context, report io.Writer) error {
 	if err := k.listen(ctx); err != nil {
 		return err
 	}
 	fmt.Fprintln(report, listening)
 	forgetOldOpenings(k.home)
 	k.hold()
-	called := sync.OnceFunc(k.letGo)
+	called := sync.OnceFunc(k.release)
 	defer time.AfterFunc(firstCall, called).Stop()
 	go k.accept(called)
 	select {
@@ -78,7 +78,7 @@ func (k *keeper) serve(ctx context.Context, report io.Writer) error {
 	return nil
 }
 
-func (k *keeper) listen(ctx context.Context) error {
+func (k *daemon) listen(ctx context.Context) error {
 	dir, err := k.home.Make(folder)
 	if err == nil {
 		err = keepPrivate(dir)
@@ -111,19 +111,19 @@ func (k *keeper) listen(ctx context.Context) error {
 }
 
 // ownsSocket is false once the state folder has been deleted, and may have another keeper.
-func (k *keeper) ownsSocket() bool { return unchanged(k.bound, stat(k.socket)) }
+func (k *daemon) ownsSocket() bool { return unchanged(k.bound, stat(k.socket)) }
 
-func (k *keeper) clearSilentMark() { _ = os.Remove(k.home.Path(folder, silentMark)) }
+func (k *daemon) clearSilentMark() { _ = os.Remove(k.home.Path(folder, silentMark)) }
 
 // acknowledge reports whether the caller is still there. One that gave up on a hung keeper has
 // started a server of its own, and nothing may be booted beside that on its behalf.
-func (k *keeper) acknowledge(c *conn) bool {
+func (k *daemon) acknowledge(c *conn) bool {
 	c.say(note{Kind: noteHeard})
 	k.clearSilentMark()
 	return c.out.Finish() == nil
 }
 
-func (k *keeper) accept(called func()) {
+func (k *daemon) accept(called func()) {
 	for {
 		socket, err := k.listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
@@ -146,22 +146,22 @@ func (k *keeper) accept(called func()) {
 }
 
 // hangUp ends a connection. If nothing else is held, the socket is gone before the caller hears of it.
-func (k *keeper) hangUp(c *conn) {
+func (k *daemon) hangUp(c *conn) {
 	_ = c.socket.SetDeadline(time.Now().Add(hungAfter))
 	_ = c.out.Finish()
-	k.letGo()
+	k.release()
 	c.close()
 }
 
 // hold keeps the keeper running until letGo, unless it is too late for that.
-func (k *keeper) hold() bool {
+func (k *daemon) hold() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.holds++
 	return k.socket != ""
 }
 
-func (k *keeper) letGo() {
+func (k *daemon) release() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.holds--; k.holds == 0 {
@@ -169,7 +169,7 @@ func (k *keeper) letGo() {
 	}
 }
 
-func (k *keeper) leave() {
+func (k *daemon) leave() {
 	if k.socket != "" {
 		if k.ownsSocket() {
 			_ = os.Remove(k.socket)
@@ -181,7 +181,7 @@ func (k *keeper) leave() {
 	}
 }
 
-func (k *keeper) handle(c *conn) {
+func (k *daemon) handle(c *conn) {
 	r, err := read[request](context.Background(), c, dropWait)
 	switch {
 	case err != nil:
@@ -193,7 +193,7 @@ func (k *keeper) handle(c *conn) {
 		c.say(note{Kind: noteRetired})
 		k.eachEntry((*entry).makeWay)
 		c.say(note{Kind: noteDone})
-	case r.Version != talkVersion:
+	case r.Version != protocolVersion:
 		c.say(note{Kind: noteEnded, End: ending{How: "it belongs to a newer preheat"}})
 	case k.acknowledge(c):
 		switch e, wanted := k.entry(r.Recipe), r.Recipe.now(); r.Op {
@@ -213,13 +213,13 @@ func (k *keeper) handle(c *conn) {
 
 // outdated reports whether preheat has been upgraded. Of two installed side by side the later
 // one wins, so that they do not take turns at replacing each other.
-func (k *keeper) outdated(r request) bool {
-	return k.isRetired() || r.Version > talkVersion || !unchanged(k.binary, stat(k.executable)) ||
+func (k *daemon) outdated(r request) bool {
+	return k.isRetired() || r.Version > protocolVersion || !unchanged(k.binary, stat(k.executable)) ||
 		k.binary != nil && r.Built.After(k.binary.ModTime())
 }
 
 // retire makes room for another keeper. This one goes on serving the sessions that it has.
-func (k *keeper) retire() {
+func (k *daemon) retire() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.retired || k.socket == "" {
@@ -233,13 +233,13 @@ func (k *keeper) retire() {
 	_ = k.lock.Close()
 }
 
-func (k *keeper) isRetired() bool {
+func (k *daemon) isRetired() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.retired
 }
 
-func (k *keeper) entry(r recipe) *entry {
+func (k *daemon) entry(r launchSpec) *entry {
 	s := r.server()
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -250,7 +250,7 @@ func (k *keeper) entry(r recipe) *entry {
 }
 
 // eachEntry runs f on all entries side by side, each under its lock.
-func (k *keeper) eachEntry(f func(*entry)) {
+func (k *daemon) eachEntry(f func(*entry)) {
 	k.mu.Lock()
 	entries := slices.Collect(maps.Values(k.entries))
 	k.mu.Unlock()
@@ -265,7 +265,7 @@ func (k *keeper) eachEntry(f func(*entry)) {
 	all.Wait()
 }
 
-func (k *keeper) stop(name, why string) (stopped []Stopped) {
+func (k *daemon) stop(name, why string) (stopped []Stopped) {
 	var mu sync.Mutex
 	k.eachEntry(func(e *entry) {
 		if name == "" || name == e.name {

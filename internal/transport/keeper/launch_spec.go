@@ -24,7 +24,7 @@ const ownName = "preheat"
 
 // A recipe is all that the keeper needs to boot a server as a session would.
 // Its texts are bytes, since JSON would mend those that are not UTF-8.
-type recipe struct {
+type launchSpec struct {
 	Name, Dir          []byte
 	Command, Env       [][]byte
 	Start              server.StartMode
@@ -32,15 +32,15 @@ type recipe struct {
 	Opening            handshake.Request
 }
 
-func newRecipe(s server.Spec, opening handshake.Request) recipe {
-	return recipe{
+func newLaunchSpec(s server.Spec, opening handshake.Request) launchSpec {
+	return launchSpec{
 		Name: []byte(s.Name), Dir: []byte(s.Dir), Command: convert[[]byte](s.Command), Env: convert[[]byte](s.Env),
 		Start: s.Start, Idle: cmp.Or(s.Idle, defaultIdle), StartTimeout: s.WithDefaults().StartTimeout,
 		Opening: opening,
 	}
 }
 
-func (r recipe) server() server.Spec {
+func (r launchSpec) server() server.Spec {
 	return server.Spec{
 		Name: string(r.Name), Dir: string(r.Dir), Command: convert[string](r.Command), Env: convert[string](r.Env),
 		Options: server.Options{Start: r.Start},
@@ -56,16 +56,16 @@ func convert[To, From string | []byte](from []From) []To {
 }
 
 // A batch is a recipe and the state of what it refers to, at one moment.
-type batch struct {
-	recipe
+type snapshot struct {
+	launchSpec
 	environment string
 	folder      fs.FileInfo
 	code        []fs.FileInfo // the binary, and the scripts that it is given
 }
 
-func (r recipe) now() batch {
+func (r launchSpec) now() snapshot {
 	s := r.server()
-	b := batch{recipe: r, environment: server.Fingerprint(s.Env), folder: stat(s.Dir)}
+	b := snapshot{launchSpec: r, environment: server.Fingerprint(s.Env), folder: stat(s.Dir)}
 	argv, _ := proc.Resolve(s) // if that fails, so will the start
 	for i, arg := range argv {
 		if !filepath.IsAbs(arg) {
@@ -103,7 +103,7 @@ func unchanged(a, b fs.FileInfo) bool {
 
 // misfit says why a process of this batch cannot serve a session that wants another of the same
 // entry. It returns "" if it can.
-func (b batch) misfit(wanted batch) string {
+func (b snapshot) misfit(wanted snapshot) string {
 	switch {
 	case b.Start != wanted.Start:
 		return "its start mode has changed"
@@ -120,7 +120,7 @@ func (b batch) misfit(wanted batch) string {
 }
 
 // staleness says what has changed since this batch, for one in the same folder.
-func (b batch) staleness(since batch) string {
+func (b snapshot) staleness(since snapshot) string {
 	switch {
 	case !slices.Equal(b.Dir, since.Dir):
 	case !os.SameFile(b.folder, since.folder):
@@ -136,7 +136,7 @@ func (b batch) staleness(since batch) string {
 // openedFor reports whether the server was told what this opening would tell it. Some servers
 // adapt to a client's name, so a spare goes only to the client it was opened as, unless that is
 // preheat. Whoever shares a server has chosen to treat all clients alike.
-func (r recipe) openedFor(wanted handshake.Request) bool {
+func (r launchSpec) openedFor(wanted handshake.Request) bool {
 	had := r.Opening
 	return had.Era == wanted.Era && had.Version() == wanted.Version() && sameJSON(had.Capabilities(), wanted.Capabilities()) &&
 		(r.Start == server.Shared || had.Client() == wanted.Client() || had.Client() == ownName)
