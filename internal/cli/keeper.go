@@ -11,14 +11,14 @@ import (
 func (a *app) keeperCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "keeper",
-		Short:   "Hold spare and shared servers; sessions start this themselves",
+		Short:   "Hold servers between sessions; sessions start this themselves",
 		Example: "  preheat keeper",
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			return a.keeper().Serve(ctx, a.stdout)
+			return a.keeper().Serve(ctx, a.stdout, a.host().LearnFrom)
 		},
 	}
 }

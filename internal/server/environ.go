@@ -75,13 +75,11 @@ func Differences(a, b map[string]string) []string {
 }
 
 // Fingerprint digests the [Settings] of env.
-func Fingerprint(env []string) string { return DigestVariables("", Settings(env)) }
-
-// DigestVariables hashes variables with a salt.
-func DigestVariables(salt string, variables map[string]string) string {
-	parts := []string{salt}
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		parts = append(parts, name, variables[name])
+func Fingerprint(env []string) string {
+	settings := Settings(env)
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		parts = append(parts, name, settings[name])
 	}
 	return Digest(parts...)
 }
@@ -171,15 +169,4 @@ func isClientScratch(folder string) bool {
 
 func hasPrefix(name string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-}
-
-// LooksVolatile reports whether a name suggests a value that differs between launches. It is a guess.
-func LooksVolatile(name string) bool {
-	for word := range strings.SplitSeq(name, "_") {
-		switch word {
-		case "SESSION", "PID", "PPID", "SOCK", "SOCKET", "TTY", "WINDOW", "PANE", "TERMINAL", "TRACEPARENT":
-			return true
-		}
-	}
-	return false
 }

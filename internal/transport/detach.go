@@ -7,3 +7,9 @@ type Detacher interface {
 	// and the server runs on. Detach may wait some hundred milliseconds. Close must still follow.
 	Detach(catalogueKnown bool)
 }
+
+// An Heir is a link whose process may have been started before the dial, by someone else.
+type Heir interface {
+	// Inherited reports whether it was. The time to its first answer then says nothing about a boot.
+	Inherited() bool
+}

@@ -55,7 +55,9 @@ func newEntry(t *testing.T, mode string, mockFlags ...string) *entry {
 
 func (e *entry) cmd(verb string) *exec.Cmd {
 	cmd := testkit.Command(e.t, e.home, slices.Concat([]string{verb, "--name", e.name}, e.flags, []string{"--"}, e.command)...)
-	cmd.Path, cmd.Dir, cmd.Env = e.preheat, e.dir, append(cmd.Env, e.env...)
+	cmd.Path = e.preheat
+	cmd.Dir = e.dir
+	cmd.Env = append(cmd.Env, e.env...)
 	return cmd
 }
 
@@ -89,6 +91,14 @@ func (s session) pid() int {
 		s.t.Fatalf("the call got %s", result)
 	}
 	return pid
+}
+
+// pidAfterRestart is pid for a session that must first be told of its server's lost state.
+func (s session) pidAfterRestart() int {
+	s.t.Helper()
+	notice := s.query(`{"pid":true}`)
+	equal(s.t, "the first call is refused: "+string(notice), notice.Get("isError").IsTrue(), true)
+	return s.pid()
 }
 
 // visit has a whole session, and returns the process that served it.

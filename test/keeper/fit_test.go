@@ -4,6 +4,7 @@ package keeper_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -25,14 +26,16 @@ func TestKeptProcessGoesOnlyToASessionLikeItsOwn(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		prepare       func(*entry) (change func())
-		opening       string
+		handshake     string
 		spare, shared outcome
 	}{
-		"noise in the environment": {setting("TMUX_PANE=%7"), usual, given, given},
-		"a rotated token":          {setting("DB_TOKEN=second-token"), usual, dropped, dropped},
-		"a new binary":             {func(e *entry) func() { return e.throughScript() }, usual, dropped, dropped},
-		"a new script":             {func(e *entry) func() { return e.throughScript("sh") }, usual, dropped, dropped},
-		"another folder":           {func(e *entry) func() { return func() { e.dir = e.t.TempDir() } }, usual, dropped, left},
+		"noise in the environment":        {setting("TMUX_PANE=%7"), usual, given, given},
+		"a client's new session variable": {setting("CLAUDE_CODE_NOT_INVENTED_YET=7"), usual, given, given},
+		"another login of the client":     {setting("CLAUDE_CODE_OAUTH_TOKEN=other-login"), usual, dropped, dropped},
+		"a rotated token":                 {setting("DB_TOKEN=second-token"), usual, dropped, dropped},
+		"a new binary":                    {func(e *entry) func() { return e.throughScript() }, usual, dropped, dropped},
+		"a new script":                    {func(e *entry) func() { return e.throughScript("sh") }, usual, dropped, dropped},
+		"another folder":                  {func(e *entry) func() { return func() { e.dir = e.t.TempDir() } }, usual, dropped, left},
 		"a folder made anew": {func(e *entry) func() {
 			return func() {
 				must(e.t, os.Rename(e.dir, e.t.TempDir()+"/old"))
@@ -64,9 +67,17 @@ func TestKeptProcessGoesOnlyToASessionLikeItsOwn(t *testing.T) {
 				first.Close()
 				kept := e.kept(server.Ready).PID
 				change()
-				equal(t, "it was given", open(c.opening).pid() == kept, want == given)
+				equal(t, "it was given", open(c.handshake).pid() == kept, want == given)
 				equal(t, "it still runs", testkit.Alive(kept), want != dropped)
 			})
 		}
 	}
+}
+
+func TestLogNamesTheVariableThatDiffered(t *testing.T) {
+	e := newEntry(t, "spare")
+	e.warm()
+	e.env = []string{"DB_REGION=north"}
+	e.visit()
+	equal(t, e.log(), strings.Contains(e.log(), "its environment has changed (DB_REGION)"), true)
 }

@@ -31,7 +31,7 @@ func TestTwentyShimsRace(t *testing.T) {
 	}
 	var id string
 	for _, s := range sessions {
-		id = s.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
+		id = s.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params))
 	}
 	for _, s := range sessions {
 		s.Reply(id)
@@ -81,10 +81,13 @@ func TestUpgradeBreaksNoSession(t *testing.T) {
 	e.preheat = filepath.Join(t.TempDir(), "preheat")
 	testkit.WriteProgram(t, e.preheat, binary)
 	other := *e
-	other.name, other.flags = "other", []string{"--start", "spare"}
+	other.name = "other"
+	other.flags = []string{"--start", "spare"}
 	unused := other.warm()
-	running, stopped := e.open(), e.open("sampling")
-	old, oldToo := running.pid(), stopped.pid()
+	running := e.open()
+	stopped := e.open("sampling")
+	old := running.pid()
+	oldToo := stopped.pid()
 
 	testkit.WriteProgram(t, e.preheat, binary)
 	equal(t, "a new session has the old process", e.visit() == old, false)
@@ -162,25 +165,33 @@ func TestHungKeeperIsWaitedForOnceAndThenRecovers(t *testing.T) {
 	equal(t, "the spare that nobody stayed for", e.visit(), spare.PID)
 }
 
-func TestKeeperWhoseFilesWereDeleted(t *testing.T) {
-	e := newEntry(t, "shared")
-	old := e.warm()
-	t.Cleanup(func() {
-		if testkit.Alive(old.PreheatPID) {
-			signal(t, old.PreheatPID, syscall.SIGTERM)
-		}
-	})
-	must(t, os.Remove(e.home.Path("keeper", "keeper.sock")))
-	s := e.open()
-	s.pid()
-	s.Close()
-	equal(t, s.Stderr(), strings.Contains(s.Stderr(), "another keeper holds"), true)
+func TestKeeperWhoseFilesAreGoneEndsWhatItHolds(t *testing.T) {
+	for name, remove := range map[string]func(state.Dir) error{
+		"the socket deleted": func(home state.Dir) error { return os.Remove(home.Path("keeper", "keeper.sock")) },
+		"the folder deleted": func(home state.Dir) error { return os.RemoveAll(home.Path()) },
+		"the folder moved":   func(home state.Dir) error { return os.Rename(home.Path(), filepath.Join(t.TempDir(), "moved")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEntry(t, "spare")
+			old := e.warm()
+			must(t, remove(e.home))
+			testkit.Gone(t, old.PID, old.PreheatPID)
+			e.visit()
+			next := e.kept(server.Ready, old.PID)
+			equal(t, "the later keeper's process", e.visit(), next.PID)
+		})
+	}
+}
 
+func TestSharedSessionOutlivesTheKeepersFiles(t *testing.T) {
+	e := newEntry(t, "shared")
+	s := e.open()
+	pid := s.pid()
 	must(t, os.RemoveAll(e.home.Path("keeper")))
-	next := e.visit()
-	signal(t, old.PreheatPID, syscall.SIGTERM)
-	testkit.Gone(t, old.PreheatPID)
-	equal(t, "the later keeper's process", e.visit(), next)
+	equal(t, "a later session has the unreachable process", e.visit() == pid, false)
+	equal(t, "the running session's process", s.pid(), pid)
+	s.Close()
+	testkit.Gone(t, pid)
 }
 
 func TestKeeperHoldsNothingOfItsClient(t *testing.T) {
@@ -190,7 +201,9 @@ func TestKeeperHoldsNothingOfItsClient(t *testing.T) {
 	must(t, err)
 	defer ended.Close()
 	cmd := e.cmd("run")
-	cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = held, []*os.File{held}, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stderr = held
+	cmd.ExtraFiles = []*os.File{held}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	s := session{testkit.Start(t, cmd), t}
 	must(t, held.Close())
 	s.Initialize()
@@ -239,8 +252,10 @@ func TestSessionsRowNamesItsProcess(t *testing.T) {
 func TestStatusShowsAndStopEnds(t *testing.T) {
 	e := newEntry(t, "spare")
 	other := *e
-	other.name, other.flags = "other", []string{"--start", "shared"}
-	spare, shared := e.warm(), other.warm()
+	other.name = "other"
+	other.flags = []string{"--start", "shared"}
+	spare := e.warm()
+	shared := other.warm()
 
 	var shown []string
 	for row := range jsonrpc.Value(bytes.TrimSpace([]byte(testkit.Run(t, e.home, "status", "--json").Stdout))).Get("servers").Items() {

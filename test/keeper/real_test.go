@@ -23,7 +23,8 @@ func TestRealSpareWorksInItsTakersRoots(t *testing.T) {
 	e := newEntry(t, "spare")
 	e.command = realServer(t, "server-filesystem", e.dir)
 	visit := func() {
-		s, root := e.open("roots"), t.TempDir()
+		s := e.open("roots")
+		root := t.TempDir()
 		defer s.Close()
 		testkit.Eventually(t, "the server has this session's root", func() bool {
 			for range s.Unread() {
@@ -45,7 +46,8 @@ func TestTenSessionsShareOneRealServer(t *testing.T) {
 	e.command = realServer(t, "server-everything")
 	var shims int64
 	for i := range 10 {
-		s, word := e.open(), strings.Repeat("x", i+1)
+		s := e.open()
+		word := strings.Repeat("x", i+1)
 		equal(t, "the echo", testkit.Text(s.Call("echo", `{"message":"`+word+`"}`)), "Echo: "+word)
 		shims += proc.Memory(s.Cmd.Process.Pid)
 	}

@@ -101,22 +101,23 @@ func TestEarlyRequestForRootsReachesTheTaker(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			e := newEntry(t, "spare", "--fault", fault)
 			visit := func(root string) int {
-				s, roots := e.start(), `{"roots":[{"uri":"file:///`+root+`"}]}`
+				s := e.start()
+				roots := `{"roots":[{"uri":"file:///` + root + `"}]}`
 				defer s.Close()
-				opening := s.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy, "roots").Params))
-				var greeted bool
+				id := s.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy, "roots").Params))
+				var answered bool
 				// preheat may ask as well, to choose a catalogue.
 				testkit.Eventually(t, "the server has the roots", func() bool {
 					for range s.Unread() {
 						switch m := s.Next(); {
 						case m.Method == mcp.ListRoots:
 							s.Answer(m, roots)
-						case string(m.ID) == opening:
+						case string(m.ID) == id:
 							s.Notify(mcp.Initialized, "")
-							greeted = true
+							answered = true
 						}
 					}
-					return greeted && strings.Contains(string(read(t, e.record.Path)), roots)
+					return answered && strings.Contains(string(read(t, e.record.Path)), roots)
 				})
 				s.Tools()
 				return s.pid()
@@ -130,7 +131,7 @@ func TestEarlyRequestForRootsReachesTheTaker(t *testing.T) {
 }
 
 func TestSpareIsOpenedAsTheNextSessionWillBe(t *testing.T) {
-	probe := func(s session) {
+	negotiate := func(s session) {
 		if s.Discover().Kind != jsonrpc.Result {
 			s.Initialize()
 		}
@@ -139,8 +140,8 @@ func TestSpareIsOpenedAsTheNextSessionWillBe(t *testing.T) {
 		era  string
 		open func(session)
 	}{
-		"after a refused probe":           {"legacy", probe},
-		"in the modern era":               {"modern", probe},
+		"after a refused probe":           {"legacy", negotiate},
+		"in the modern era":               {"modern", negotiate},
 		"for a legacy client, translated": {"modern", func(s session) { s.Initialize() }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -170,7 +171,7 @@ func TestServerThatCannotStartGetsNoSpare(t *testing.T) {
 	e := newEntry(t, "spare", "--exit", "3")
 	e.flags = append(e.flags, "--required")
 	s := e.start()
-	s.Post(mcp.Initialize, string(testkit.Opening(mcp.LatestLegacy).Params))
+	s.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params))
 	equal(t, "the exit status", s.Wait(), 3)
 	testkit.Eventually(t, "the keeper has left", func() bool { return !e.hasKeeper() })
 	equal(t, "a spare was started", strings.Contains(e.log(), "the keeper started"), false)
@@ -186,10 +187,11 @@ func TestTakenSpareIsRestartedWithItsCause(t *testing.T) {
 	spare := e.warm()
 	s := e.open()
 	lost := testkit.Text(s.query(`{"stderr":"disk on fire","crash":7}`))
-	if !strings.Contains(lost, "status 7") || !strings.Contains(lost, "disk on fire") {
+	if !strings.Contains(lost, "status 7") || strings.Contains(lost, "disk on fire") {
 		t.Errorf("the call got %q", lost)
 	}
 	equal(t, "it is the same process", s.pid() == spare.PID, false)
+	equal(t, "the log has its last output", strings.Contains(e.log(), "disk on fire"), true)
 }
 
 func TestFoldersOrClientsUsedInTurnGetTheSpare(t *testing.T) {

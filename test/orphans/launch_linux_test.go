@@ -15,7 +15,8 @@ import (
 // A client that only wanted the cached lists kills preheat just as that starts the server.
 func TestKilledInTheMiddleOfAStart(t *testing.T) {
 	t.Parallel()
-	h, mark := testkit.Home(t), rand.Text()
+	h := testkit.Home(t)
+	mark := rand.Text()
 	for round := range 40 {
 		// The loop outlasts the test's patience, and still ends by itself.
 		cmd := testkit.Command(t, h, "run", "--", "sh", "-c", "for i in 1 2 3; do sleep 30; done", mark)

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -28,7 +29,9 @@ func TestMain(m *testing.M) {
 		return
 	}
 	cmd := exec.Command(os.Args[3], os.Args[4:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if cmd.Start() != nil || os.WriteFile(os.Args[2], fmt.Append(nil, cmd.Process.Pid), 0o600) != nil || cmd.Wait() != nil {
 		os.Exit(1)
 	}
@@ -57,6 +60,7 @@ type session struct {
 	client, preheat *os.Process
 	input           *os.File
 	processes       []int
+	home            state.Dir
 }
 
 type ending func(session) error
@@ -78,12 +82,16 @@ func open(t *testing.T, command, faults string) session {
 	if command == "serve" {
 		args = []string{"serve", "-c", config(t, server)}
 	}
-	cmd := testkit.Command(t, testkit.Home(t), args...)
+	home := testkit.Home(t)
+	cmd := testkit.Command(t, home, args...)
 	argv, preheatPID := launched(t, cmd.Args)
 	theirs, input, err := os.Pipe()
 	check(t, err)
 	t.Cleanup(func() { _ = input.Close() })
-	cmd.Path, cmd.Args, cmd.Stdin, cmd.SysProcAttr = argv[0], argv, theirs, ownGroup()
+	cmd.Path = argv[0]
+	cmd.Args = argv
+	cmd.Stdin = theirs
+	cmd.SysProcAttr = ownGroup()
 	check(t, cmd.Start())
 	check(t, theirs.Close())
 	go func() { _ = cmd.Wait() }()
@@ -100,7 +108,7 @@ func open(t *testing.T, command, faults string) session {
 		testkit.Eventually(t, "preheat has a launcher and a guardian", func() bool { return len(children(preheat.Pid)) == 2 })
 	}
 	processes := slices.Concat([]int{preheat.Pid, serverPID()}, record.Children(), children(preheat.Pid))
-	return session{cmd.Process, preheat, input, processes}
+	return session{cmd.Process, preheat, input, processes, home}
 }
 
 func TestNothingOutlivesTheSession(t *testing.T) {
@@ -121,6 +129,10 @@ func TestNothingOutlivesTheSession(t *testing.T) {
 						t.Fatal("a process ended before the session did")
 					}
 					check(t, end(s))
+					if strings.Contains(c.faults, "hang") { // A first boot is carried on until it is stopped.
+						testkit.Gone(t, s.preheat.Pid)
+						testkit.Run(t, s.home, "stop")
+					}
 					testkit.Gone(t, s.processes...)
 				})
 			})

@@ -29,11 +29,11 @@ func (m *Mux) Opened() bool {
 	return m.handshake.accepted()
 }
 
-// Handshaking reports whether the server has yet to answer a handshake of either era.
-func (m *Mux) Handshaking() bool {
+// Initializing reports whether the server has yet to answer an initialize.
+func (m *Mux) Initializing() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.handshake.initializing || m.openProbe() != nil
+	return m.handshake.initializing
 }
 
 // openProbe returns an unanswered server/discover, which some legacy servers refuse without its id.

@@ -1,8 +1,12 @@
-// Package keeper holds servers between sessions, for the start modes spare and shared.
+// Package keeper holds servers between sessions: spares, shared processes, and boots that have
+// outlived their session.
 //
-// A session starts with [Client.Dialer]. The keeper itself is [Serve], one process per state folder,
-// which starts on demand and exits when it holds nothing. It is never needed: if it is gone or
-// hung, sessions start fresh. What it knows of a server, secrets included, stays in its memory.
+// A session starts with [Client.Dialer]. The keeper itself is [Client.Serve], one process for each
+// state folder, which starts on demand and exits when it holds nothing. It is never needed: if it
+// is gone or hung, sessions start fresh. What it knows of a server, secrets included, stays in its memory.
+// A [Job] holds servers in the same way for the sessions of one `preheat wait`.
+//
+// protocol.go describes what the two sides say to each other.
 package keeper
 
 import (
@@ -10,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -30,41 +33,22 @@ type Client struct {
 	Overlapping bool
 }
 
-// Keeps reports whether s is one for the keeper. A remote server has no process to keep,
-// and a working folder that is gone cannot be entered again.
-func (c Client) Keeps(s server.Spec) bool {
-	return s.Start.Kept() && s.URL == "" && s.Dir != "" && c.Executable != ""
+// Keeps reports whether the keeper holds a process of s between sessions.
+func (c Client) Keeps(s server.Spec) bool { return s.Start.Kept() && c.canHold(s) }
+
+// canHold is false for a remote server, which has no process, and for a working folder that is
+// gone, which cannot be entered again.
+func (c Client) canHold(s server.Spec) bool {
+	return s.URL == "" && s.Broken == nil && s.Dir != "" && c.Executable != ""
 }
 
-// Dialer returns the way to s in its start mode, which falls back to fresh.
-// Closing a link ends a spare process, and only leaves a shared one.
+// Dialer returns the way to s in its start mode, which falls back to fresh. Closing a link ends
+// its process, unless that is shared. The links are [transport.Detacher] values.
 func (c Client) Dialer(s server.Spec, j *journal.Journal, fresh transport.Dialer) transport.Dialer {
-	if !c.Keeps(s) {
+	if !c.canHold(s) {
 		return fresh
 	}
-	d := dialer{c, s, j, fresh}
-	return func(ctx context.Context, opening handshake.Request) (transport.Link, error) {
-		switch {
-		case opening.Era == 0: // nothing can be done ahead for a client that opens with neither
-			return fresh(ctx, opening)
-		case s.Start == server.Shared:
-			return d.shared(ctx, opening)
-		}
-		return d.spare(ctx, opening)
-	}
-}
-
-type dialer struct {
-	Client
-	server  server.Spec
-	journal *journal.Journal
-	fresh   transport.Dialer
-}
-
-func (d dialer) doWithout(ctx context.Context, err error) {
-	if ctx.Err() == nil {
-		d.journal.Warn(fmt.Errorf("carrying on without the keeper: %w", err))
-	}
+	return (&dialer{client: c, server: s, journal: j, fresh: fresh}).dial
 }
 
 // Stopped is a kept process that was ended.
@@ -81,29 +65,64 @@ func (c Client) Stop(ctx context.Context, name string) ([]Stopped, error) {
 	var failures []error
 	for _, socket := range sockets(c.Home) {
 		some, err := stopAt(ctx, socket, name)
-		stopped, failures = slices.Concat(stopped, some), append(failures, err)
+		stopped = append(stopped, some...)
+		failures = append(failures, err)
 	}
 	return stopped, errors.Join(failures...)
 }
 
 func stopAt(ctx context.Context, socket, name string) ([]Stopped, error) {
-	conn, err := call(ctx, socket, request{Op: opStop, Name: name}, hungAfter)
+	conn, err := call(ctx, socket, request{Op: opStop, Name: name}, answerTimeout)
 	if errors.Is(err, errNoKeeper) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer conn.close()
-	answer, err := conn.await(ctx, dropWait)
+	answer, err := conn.await(ctx, stopTimeout)
 	return answer.Stopped, err
 }
 
-const (
-	// hungAfter is how long a keeper may take to acknowledge a request, which costs it nothing.
-	hungAfter = 2 * time.Second
-	// bootPatience replaces it for a session whose boot waits, and lastChance where one has waited in vain.
-	bootPatience = 500 * time.Millisecond
-	lastChance   = 20 * time.Millisecond
-	// dropWait is how long it may take to act on one, which can mean ending a stubborn process.
-	dropWait = 15 * time.Second
-)
+// Clear drops the spare and shared processes of s that no session uses, so that one started past
+// the keeper does not meet their lock or port. Their log tells why.
+func (c Client) Clear(ctx context.Context, s server.Spec, why string) {
+	conn, err := c.request(ctx, request{Op: opClear, Spec: newLaunchSpec(s, handshake.Request{}), Why: why})
+	if err != nil {
+		return
+	}
+	defer conn.close()
+	_, _ = conn.await(ctx, stopTimeout) // The keeper hangs up once that is done.
+}
+
+// Prepare has the keeper hold a process of s, and returns once that is ready. It gets the handshake
+// of the entry's last session or, if there has been none, the first of these that it accepts.
+// The error is worded to follow the server's name.
+func (c Client) Prepare(ctx context.Context, s server.Spec, handshakes ...handshake.Request) error {
+	if last, known := loadHandshake(c.Home, s); known {
+		handshakes = slices.Concat([]handshake.Request{last}, handshakes)
+	}
+	for _, first := range handshakes {
+		answer, err := c.prepare(ctx, newLaunchSpec(s, first))
+		switch {
+		case err != nil:
+			return fmt.Errorf("could not be kept: %w", err)
+		case answer.End.Output != "":
+			return fmt.Errorf("%w%s%s", answer.End.err(), server.OutputMark, answer.End.Output)
+		case answer.Kind == noteEnded:
+			return answer.End.err()
+		case answer.Kind == noteDone:
+			return nil
+		}
+	}
+	return errors.New("refused the keeper's handshake")
+}
+
+func (c Client) prepare(ctx context.Context, spec launchSpec) (note, error) {
+	conn, err := c.requestOrStart(ctx, request{Op: opPrepare, Spec: spec})
+	if err != nil {
+		return note{}, err
+	}
+	defer conn.close()
+	return conn.await(ctx, busyTimeout)
+}

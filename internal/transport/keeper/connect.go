@@ -5,15 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
@@ -27,47 +23,45 @@ const (
 	keeperLock   = "keeper.lock" // held by the keeper that owns socketName
 	starterLock  = "start.lock"  // held by the one session that is starting a keeper
 	silentMark   = "silent"      // left by a session that got no answer, until a keeper answers again
-
-	lockRetry = 2 * time.Millisecond
-	// listening is what a new keeper prints once it can be called.
-	listening = "listening"
 )
+
+// listening is what a new keeper prints once it can be called.
+const listening = "listening"
 
 var (
 	errNoKeeper = errors.New("the keeper has gone")
 	errSilent   = errors.New("the keeper did not answer")
 )
 
-func sockets(h state.Dir) (paths []string) {
-	files, _ := os.ReadDir(h.Path(folder)) // without the folder there is no keeper
+func sockets(home state.Dir) (paths []string) {
+	files, _ := os.ReadDir(home.Path(folder)) // Without the folder there is no keeper.
 	for _, file := range files {
 		if strings.HasSuffix(file.Name(), socketSuffix) {
-			paths = append(paths, h.Path(folder, file.Name()))
+			paths = append(paths, home.Path(folder, file.Name()))
 		}
 	}
 	return paths
 }
 
-func dialKeeper(socket string) (*conn, error) {
-	if _, err := os.Lstat(socket); err != nil {
+func connect(socket string) (*conn, error) {
+	if stat(socket) == nil {
 		return nil, errNoKeeper
 	}
 	// The request holds secrets, and the answer may be a process to trust.
-	if err := keepPrivate(filepath.Dir(socket)); err != nil {
+	err := keepPrivate(filepath.Dir(socket))
+	if err != nil {
 		return nil, err
 	}
-	raw, err := byShortPath(socket, func(address *net.UnixAddr) (*net.UnixConn, error) {
-		return net.DialUnix("unix", nil, address)
-	})
+	raw, err := state.DialSocket(socket)
 	if err != nil {
 		return nil, errNoKeeper
 	}
 	return newConn(raw), nil
 }
 
-// call makes a request of the keeper at socket, and returns once it was heard.
+// call makes a request of whoever listens at socket, and returns once it was heard.
 func call(ctx context.Context, socket string, r request, timeout time.Duration) (*conn, error) {
-	c, err := dialKeeper(socket)
+	c, err := connect(socket)
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +74,9 @@ func call(ctx context.Context, socket string, r request, timeout time.Duration) 
 	case answer.Kind == noteHeard:
 		return c, nil
 	case answer.Kind == noteRetired:
-		if _, err = c.await(ctx, dropWait); err == nil { // what it held may have had a lock or a port
-			err = errNoKeeper
-		}
+		// Wait until it has dropped what it held, which may have had a lock or a port.
+		_, err = c.await(ctx, stopTimeout)
+		err = cmp.Or(err, errNoKeeper)
 	default:
 		err = answer.End.err()
 	}
@@ -90,60 +84,66 @@ func call(ctx context.Context, socket string, r request, timeout time.Duration) 
 	return nil, err
 }
 
-// ask makes a request of the present keeper.
-func (c Client) ask(ctx context.Context, r request) (*conn, error) {
+// request makes a request of the present keeper.
+func (c Client) request(ctx context.Context, r request) (*conn, error) {
 	if binary := stat(c.Executable); binary != nil {
 		r.Built = binary.ModTime()
 	}
-	conn, err := call(ctx, c.Home.Path(folder, socketName), r, c.timeout(r.Op))
+	r.Overlapping = c.Overlapping
+	conn, err := call(ctx, c.Home.Path(folder, socketName), r, c.timeoutOf(r.Op))
 	if errors.Is(err, errSilent) {
-		_ = c.Home.Write(folder, silentMark, nil) // without it the next session waits as long
+		c.markSilent()
 	}
 	return conn, err
 }
 
-// patience is how long the keeper gets to acknowledge a request.
-func (c Client) timeout(asked op) time.Duration {
+// markSilent spares the next sessions a wait for a keeper that is frozen.
+func (c Client) markSilent() { _ = c.Home.Write(folder, silentMark, nil) }
+
+// timeoutOf returns how long the keeper gets to acknowledge a request.
+func (c Client) timeoutOf(asked op) time.Duration {
+	sessionWaits := asked == opTake || asked == opResume || asked == opJoin || asked == opFinish
 	switch {
-	case asked != opTake && asked != opJoin:
-		return hungAfter
+	case !sessionWaits:
+		return answerTimeout
 	case stat(c.Home.Path(folder, silentMark)) != nil:
-		return lastChance
+		return silentKeeperTimeout
 	}
-	return bootPatience
+	return dialTimeout
 }
 
-// summon is [Client.ask], starting a keeper if there is none.
+// requestOrStart is [Client.request], but starts a keeper if there is none.
 func (c Client) requestOrStart(ctx context.Context, r request) (*conn, error) {
-	if conn, err := c.ask(ctx, r); !errors.Is(err, errNoKeeper) {
+	conn, err := c.request(ctx, r)
+	if !errors.Is(err, errNoKeeper) {
 		return conn, err
 	}
 	dir, err := c.Home.Make(folder)
 	if err != nil {
 		return nil, err
 	}
-	turn, cancel := context.WithTimeout(ctx, 2*hungAfter)
-	defer cancel()
-	lock := flock.New(filepath.Join(dir, starterLock))
-	if _, err := lock.TryLockContext(turn, lockRetry); err != nil {
-		return nil, fmt.Errorf("wait for a turn to start it: %w", err)
-	}
-	defer lock.Close()
+	// This lock only saves starting keepers in vain, since the keeper's own lets just one listen.
+	// So a session that is suspended while it holds it need not stall the others.
+	unlock := state.LockIfPossible(filepath.Join(dir, starterLock), answerTimeout)
+	defer unlock()
+
 	// A keeper that has just started exits again if its first caller leaves it nothing to hold.
-	// One that fails to start may have lost to another, so that too is followed by a call.
-	var failure error
-	for started := 0; ; started++ {
-		conn, err := c.ask(ctx, r)
+	// One that fails to start may have lost to another, so that too is followed by a request.
+	const maxStarts = 3
+	var startErr error
+	for starts := 0; ; starts++ {
+		conn, err = c.request(ctx, r)
 		if !errors.Is(err, errNoKeeper) {
 			return conn, err
-		} else if failure != nil || started == 3 {
-			return nil, cmp.Or(failure, err)
 		}
-		failure = c.startKeeper()
+		if startErr != nil || starts == maxStarts {
+			return nil, cmp.Or(startErr, err)
+		}
+		startErr = c.startKeeper()
 	}
 }
 
-// spawn starts a keeper that has nothing of this session's: no terminal, pipe, folder or secret.
+// startKeeper starts a keeper that has nothing of this session's: no terminal, pipe, folder or secret.
 func (c Client) startKeeper() error {
 	report, reporter, err := os.Pipe()
 	if err != nil {
@@ -156,9 +156,10 @@ func (c Client) startKeeper() error {
 	if err != nil {
 		return err
 	}
-	_ = report.SetReadDeadline(time.Now().Add(2 * hungAfter))
+	_ = report.SetReadDeadline(time.Now().Add(2 * answerTimeout))
 	line, _ := bufio.NewReader(report).ReadString('\n')
-	if line = strings.TrimSpace(line); line != listening {
+	line = strings.TrimSpace(line)
+	if line != listening {
 		return errors.New("it did not start: " + cmp.Or(strings.TrimPrefix(line, "preheat: "), "no word came from it"))
 	}
 	return nil

@@ -2,258 +2,213 @@ package keeper
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
-	"net"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-// firstCall is how long a new keeper waits for the session that started it.
-const firstCall = 10 * time.Second
+const (
+	// firstCall is how long a new keeper waits for the session that started it.
+	firstCall = 10 * time.Second
+	// deletionLag lets the deletion of a state folder finish before the keeper writes its last log lines.
+	deletionLag = 200 * time.Millisecond
+)
 
-// A keeper is the running daemon.
+// A daemon is the running keeper.
 type daemon struct {
 	home       state.Dir
 	executable string
-	binary     os.FileInfo // as it was at launch
-	relays     bool        // a spare's pipes cannot be passed
-	maxBacklog int         // how far a shared session may fall behind with reading before it is cut off
-	listener   *net.UnixListener
-	lock       *flock.Flock
+	binary     fs.FileInfo // as it was at launch
+	learn      LearnFunc
+	relays     bool // A spare's pipes cannot be passed.
+	maxBacklog int  // how far a session or a server may fall behind with reading
+	listener   *listener
 	done       chan struct{} // closed once it holds nothing
 
 	mu      sync.Mutex
-	socket  string
-	bound   os.FileInfo // tells that socket from a later keeper's of the same name
-	holds   int         // connections and processes
-	retired bool
+	holds   int // connections and processes
+	left    bool
 	entries map[string]*entry
 }
 
 // Serve is the keeper. It writes one line to report once it can be called, and returns when it
 // holds nothing or ctx ends.
-func (c Client) Serve(ctx context.Context, report io.Writer) error {
+func (c Client) Serve(ctx context.Context, report io.Writer, learn LearnFunc) error {
 	closeInherited()
-	return c.newKeeper().serve(ctx, report)
+	return c.newDaemon(learn).serve(ctx, report)
 }
 
-func (c Client) newKeeper() *daemon {
+func (c Client) newDaemon(learn LearnFunc) *daemon {
 	return &daemon{
-		home: c.Home, executable: c.Executable, binary: stat(c.Executable), relays: !passesPipes,
-		maxBacklog: 2 * jsonrpc.MaxMessage, done: make(chan struct{}), entries: map[string]*entry{},
+		home:       c.Home,
+		executable: c.Executable,
+		binary:     stat(c.Executable),
+		learn:      learn,
+		relays:     !passesPipes,
+		maxBacklog: 2 * jsonrpc.MaxMessage,
+		done:       make(chan struct{}),
+		entries:    map[string]*entry{},
 	}
 }
 
-func (k *daemon) serve(ctx context.Context, report io.Writer) error {
-	if err := k.listen(ctx); err != nil {
+func (d *daemon) serve(ctx context.Context, report io.Writer) (err error) {
+	d.listener, err = listen(ctx, d.home)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintln(report, listening)
-	forgetOldOpenings(k.home)
-	k.hold()
-	called := sync.OnceFunc(k.release)
+	d.hold()
+	called := sync.OnceFunc(d.release)
 	defer time.AfterFunc(firstCall, called).Stop()
-	go k.accept(called)
-	select {
-	case <-k.done:
-	case <-ctx.Done():
-		k.retire()
-		k.stop("", "was stopped with the keeper")
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.leave()
-	}
-	return nil
-}
-
-func (k *daemon) listen(ctx context.Context) error {
-	dir, err := k.home.Make(folder)
-	if err == nil {
-		err = keepPrivate(dir)
-	}
-	if err != nil {
-		return err
-	}
-	// The last keeper may be on its way out.
-	ctx, cancel := context.WithTimeout(ctx, hungAfter/4)
-	defer cancel()
-	k.lock = flock.New(filepath.Join(dir, keeperLock))
-	if _, err := k.lock.TryLockContext(ctx, lockRetry); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("another keeper holds %s", k.lock.Path())
-	} else if err != nil {
-		return err
-	}
-	k.socket = filepath.Join(dir, socketName)
-	_ = os.Remove(k.socket) // of a keeper that was killed
-	k.clearSilentMark()
-	k.listener, err = byShortPath(k.socket, func(address *net.UnixAddr) (*net.UnixListener, error) {
-		return net.ListenUnix("unix", address)
-	})
-	if err != nil {
-		return errors.Join(err, k.lock.Close())
-	}
-	k.listener.SetUnlinkOnClose(false) // by then the name may be a newer keeper's
-	_ = os.Chmod(k.socket, 0o600)      // the folder is what keeps others out
-	k.bound = stat(k.socket)
-	return nil
-}
-
-// ownsSocket is false once the state folder has been deleted, and may have another keeper.
-func (k *daemon) ownsSocket() bool { return unchanged(k.bound, stat(k.socket)) }
-
-func (k *daemon) clearSilentMark() { _ = os.Remove(k.home.Path(folder, silentMark)) }
-
-// acknowledge reports whether the caller is still there. One that gave up on a hung keeper has
-// started a server of its own, and nothing may be booted beside that on its behalf.
-func (k *daemon) acknowledge(c *conn) bool {
-	c.say(note{Kind: noteHeard})
-	k.clearSilentMark()
-	return c.out.Finish() == nil
-}
-
-func (k *daemon) accept(called func()) {
-	for {
-		socket, err := k.listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(hungAfter / 20) // out of descriptors
-			continue
-		}
-		if !k.hold() {
-			_ = socket.Close()
+	go accept(d.listener.socket, func(c *conn) {
+		if !d.hold() {
+			c.close()
 			return
 		}
 		called()
-		go func() {
-			c := newConn(socket)
-			k.handle(c)
-			k.hangUp(c)
-		}()
+		go d.serveConn(c)
+	})
+	go d.listener.watch(d.done, d.becomeUnreachable)
+	pruneFiles(d.home)
+
+	select {
+	case <-d.done:
+	case <-ctx.Done():
+		d.listener.retire()
+		d.stop("", "was stopped with the keeper")
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.leave()
+	}
+	return nil
+}
+
+// becomeUnreachable is for a keeper whose socket was deleted, as a rule with the whole state folder.
+// No session could take its processes, and `preheat stop` could not end them.
+func (d *daemon) becomeUnreachable() {
+	d.listener.retire()
+	time.Sleep(deletionLag)
+	d.eachEntry(func(e *entry) {
+		const why = "was dropped: the keeper's files were deleted"
+		e.retireAll(why)
+		e.stopFinishing(why)
+	})
+}
+
+// hold keeps the keeper running until release. It reports false if it is too late for that.
+func (d *daemon) hold() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.holds++
+	return !d.left
+}
+
+func (d *daemon) release() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.holds--
+	if d.holds == 0 {
+		d.leave()
 	}
 }
 
-// hangUp ends a connection. If nothing else is held, the socket is gone before the caller hears of it.
-func (k *daemon) hangUp(c *conn) {
-	_ = c.socket.SetDeadline(time.Now().Add(hungAfter))
+// leave expects d.mu.
+func (d *daemon) leave() {
+	if !d.left {
+		d.left = true
+		d.listener.close()
+		close(d.done)
+	}
+}
+
+// serveConn ends a connection so that, if nothing else is held, the socket is gone before the caller hears of it.
+func (d *daemon) serveConn(c *conn) {
+	d.handle(c)
+	_ = c.socket.SetDeadline(time.Now().Add(answerTimeout))
 	_ = c.out.Finish()
-	k.release()
+	d.release()
 	c.close()
 }
 
-// hold keeps the keeper running until letGo, unless it is too late for that.
-func (k *daemon) hold() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.holds++
-	return k.socket != ""
-}
-
-func (k *daemon) release() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.holds--; k.holds == 0 {
-		k.leave()
-	}
-}
-
-func (k *daemon) leave() {
-	if k.socket != "" {
-		if k.ownsSocket() {
-			_ = os.Remove(k.socket)
-		}
-		_ = k.listener.Close()
-		_ = k.lock.Close()
-		k.socket = ""
-		close(k.done)
-	}
-}
-
-func (k *daemon) handle(c *conn) {
-	r, err := read[request](context.Background(), c, dropWait)
+func (d *daemon) handle(c *conn) {
+	r, err := read[request](context.Background(), c, stopTimeout)
 	switch {
 	case err != nil:
 	case r.Op == opStop:
-		k.acknowledge(c) // the user wants them gone even so
-		c.say(note{Kind: noteDone, Stopped: k.stop(r.Name, "was stopped by preheat stop")})
-	case k.outdated(r):
-		k.retire()
+		d.acknowledge(c) // The user wants them gone even if the caller has given up.
+		c.say(note{Kind: noteDone, Stopped: d.stop(r.Name, "was stopped by preheat stop")})
+	case d.isOutdated(r):
+		d.listener.retire()
 		c.say(note{Kind: noteRetired})
-		k.eachEntry((*entry).makeWay)
+		d.eachEntry(func(e *entry) { e.retireAll("was dropped: preheat has been upgraded") })
 		c.say(note{Kind: noteDone})
 	case r.Version != protocolVersion:
 		c.say(note{Kind: noteEnded, End: ending{How: "it belongs to a newer preheat"}})
-	case k.acknowledge(c):
-		switch e, wanted := k.entry(r.Recipe), r.Recipe.now(); r.Op {
-		case opJoin:
-			e.join(c, wanted)
-		case opPrepare:
-			e.prepare(c, wanted)
-		case opClear:
-			e.mu.Lock()
-			defer e.mu.Unlock()
-			e.clear("was dropped: " + r.Why)
-		default:
-			e.attend(c, wanted, r.Op == opTake)
-		}
+	case d.acknowledge(c):
+		d.dispatch(c, r)
 	}
 }
 
-// outdated reports whether preheat has been upgraded. Of two installed side by side the later
+// acknowledge reports whether the caller is still there. One that gave up on a hung keeper has
+// started a server of its own, and nothing may be booted beside that on its behalf.
+func (d *daemon) acknowledge(c *conn) bool {
+	c.say(note{Kind: noteHeard})
+	clearSilentMark(d.home)
+	return c.out.Finish() == nil
+}
+
+func (d *daemon) dispatch(c *conn, r request) {
+	e := d.entry(r.Spec)
+	wanted := takeSnapshot(r.Spec, d.home)
+	switch r.Op {
+	case opTake, opAttend:
+		e.attend(c, r, wanted)
+	case opResume:
+		e.resume(c, wanted)
+	case opFinish:
+		e.adoptBoot(c, wanted)
+	case opJoin:
+		e.join(c, wanted)
+	case opPrepare:
+		e.prepare(c, wanted)
+	case opClear:
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.dropUnused("was dropped: " + r.Why)
+	default:
+	}
+}
+
+// isOutdated reports whether preheat has been upgraded. Of two installed side by side the later
 // one wins, so that they do not take turns at replacing each other.
-func (k *daemon) outdated(r request) bool {
-	return k.isRetired() || r.Version > protocolVersion || !unchanged(k.binary, stat(k.executable)) ||
-		k.binary != nil && r.Built.After(k.binary.ModTime())
+func (d *daemon) isOutdated(r request) bool {
+	return d.listener.isRetired() || r.Version > protocolVersion || !unchanged(d.binary, stat(d.executable)) ||
+		d.binary != nil && r.Built.After(d.binary.ModTime())
 }
 
-// retire makes room for another keeper. This one goes on serving the sessions that it has.
-func (k *daemon) retire() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.retired || k.socket == "" {
-		return
+func (d *daemon) entry(spec launchSpec) *entry {
+	s := spec.server()
+	id := s.ID()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.entries[id] == nil {
+		d.entries[id] = &entry{daemon: d, name: s.Name}
 	}
-	aside := k.home.Path(folder, strconv.Itoa(os.Getpid())+socketSuffix)
-	if k.ownsSocket() {
-		_ = os.Rename(k.socket, aside) // if that fails, the next keeper takes the name anyway
-	}
-	k.retired, k.socket = true, aside
-	_ = k.lock.Close()
-}
-
-func (k *daemon) isRetired() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.retired
-}
-
-func (k *daemon) entry(r launchSpec) *entry {
-	s := r.server()
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.entries[s.ID()] == nil {
-		k.entries[s.ID()] = &entry{keeper: k, name: s.Name}
-	}
-	return k.entries[s.ID()]
+	return d.entries[id]
 }
 
 // eachEntry runs f on all entries side by side, each under its lock.
-func (k *daemon) eachEntry(f func(*entry)) {
-	k.mu.Lock()
-	entries := slices.Collect(maps.Values(k.entries))
-	k.mu.Unlock()
+func (d *daemon) eachEntry(f func(*entry)) {
+	d.mu.Lock()
+	entries := slices.Collect(maps.Values(d.entries))
+	d.mu.Unlock()
 	var all sync.WaitGroup
 	for _, e := range entries {
 		all.Go(func() {
@@ -265,9 +220,10 @@ func (k *daemon) eachEntry(f func(*entry)) {
 	all.Wait()
 }
 
-func (k *daemon) stop(name, why string) (stopped []Stopped) {
+// stop ends the processes of the entries with this name, or of all if it is empty.
+func (d *daemon) stop(name, why string) (stopped []Stopped) {
 	var mu sync.Mutex
-	k.eachEntry(func(e *entry) {
+	d.eachEntry(func(e *entry) {
 		if name == "" || name == e.name {
 			some := e.stop(why)
 			mu.Lock()

@@ -3,188 +3,195 @@ package keeper
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"strings"
+	"time"
 
-	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// spare takes the kept process or starts a fresh one. Either way the keeper hears of its end.
-func (d dialer) spare(ctx context.Context, opening handshake.Request) (transport.Link, error) {
-	r := request{Op: opTake, Recipe: newLaunchSpec(d.server, opening)}
-	c, err := d.ask(ctx, r)
-	var taken transport.Link
-	if err == nil {
-		if taken, err = d.take(ctx, c); err != nil {
-			c.close()
-			c = nil
+// A dialer is one session's way to one server.
+type dialer struct {
+	client  Client
+	server  server.Spec
+	journal *journal.Journal
+	fresh   transport.Dialer
+}
+
+func (d *dialer) dial(ctx context.Context, first handshake.Request) (transport.Link, error) {
+	if job := d.jobSocket(); job != "" && d.server.Start != server.Shared {
+		c, err := call(ctx, job, request{Op: opTake, Spec: newLaunchSpec(d.server, first)}, answerTimeout)
+		if err == nil { // Otherwise the job is over, and has left this session behind.
+			return d.takeOrStart(ctx, c, first)
 		}
 	}
-	if taken != nil {
-		return attend(taken, opening, func() *conn { return c }), nil
+	switch {
+	case first.Era == 0: // Nothing can be done ahead for a client that skips the handshake.
+		return d.fresh(ctx, first)
+	case d.server.Start == server.Shared:
+		return d.join(ctx, first)
+	case d.server.Start == server.Spare:
+		return d.takeSpare(ctx, first)
 	}
-	absent := errors.Is(err, errNoKeeper)
-	if err != nil && !absent {
-		d.doWithout(ctx, err)
+	return d.resumeOrStart(ctx, first)
+}
+
+// jobSocket returns where the `preheat wait` listens that this session runs under, or "".
+func (d *dialer) jobSocket() string {
+	for _, variable := range slices.Backward(d.server.Env) {
+		if socket, found := strings.CutPrefix(variable, server.JobSocket+"="); found {
+			return socket
+		}
 	}
-	var fresh transport.Link
-	if err = ctx.Err(); err == nil {
-		fresh, err = d.fresh(ctx, opening)
+	return ""
+}
+
+// warn says why the session does without the keeper, unless there simply is none.
+func (d *dialer) warn(ctx context.Context, err error) {
+	if ctx.Err() == nil && !errors.Is(err, errNoKeeper) {
+		d.journal.Warn(fmt.Errorf("carrying on without the keeper: %w", err))
+	}
+}
+
+// join relays to the process that all sessions of the entry use.
+func (d *dialer) join(ctx context.Context, first handshake.Request) (transport.Link, error) {
+	c, err := d.client.requestOrStart(ctx, request{Op: opJoin, Spec: newLaunchSpec(d.server, first)})
+	if err == nil {
+		var grant note
+		grant, err = c.await(ctx, busyTimeout)
+		if grant.Kind == noteProcess {
+			d.journal.Eventf("joined the shared process, pid %d", grant.PID)
+			return sharedLink{d.newRelayLink(c, grant.PID, answerTimeout)}, nil
+		}
+		c.close()
 	}
 	if err != nil {
-		if c != nil {
-			c.say(note{Kind: noteOpening})
-			c.leave()
-		}
-		return nil, err
+		d.warn(ctx, err)
 	}
-	// The server is already booting, so starting a keeper delays nothing.
-	return attend(fresh, opening, func() *conn {
-		if r.Op = opAttend; absent {
-			var err error
-			if c, err = d.requestOrStart(context.WithoutCancel(ctx), r); err != nil {
-				d.doWithout(ctx, err)
+	return d.start(ctx, first, nil)
+}
+
+// takeSpare takes the kept process or starts a fresh one. Either way the keeper hears of its end.
+func (d *dialer) takeSpare(ctx context.Context, first handshake.Request) (transport.Link, error) {
+	r := request{Op: opTake, Spec: newLaunchSpec(d.server, first)}
+	c, err := d.client.request(ctx, r)
+	if err == nil {
+		return d.takeOrStart(ctx, c, first)
+	}
+	d.warn(ctx, err)
+	if !errors.Is(err, errNoKeeper) {
+		return d.start(ctx, first, nil)
+	}
+	// The server boots first, so that starting a keeper delays nothing.
+	return d.start(ctx, first, func() *reporter {
+		return reportWhenConnected(func() *conn {
+			r.Op = opAttend
+			c, err := d.client.requestOrStart(context.WithoutCancel(ctx), r)
+			if err != nil {
+				d.warn(ctx, err)
 			}
-		}
-		if c != nil {
-			c.say(note{Kind: noteRunning, PID: pidOf(fresh)})
-			d.journal.Eventf("found no spare that fits; the keeper will boot one after this session")
-		}
-		return c
-	}), nil
-}
-
-// take returns the process that the keeper grants, if it has one.
-func (d dialer) take(ctx context.Context, c *conn) (server transport.Link, err error) {
-	defer c.reader.discard()
-	grant, err := c.await(ctx, dropWait)
-	switch {
-	case err != nil || grant.Handover == nil:
-		return nil, err
-	case grant.Handover.Relayed:
-		server = d.relay(c, grant.PID, dropWait)
-	default:
-		if server, err = c.adopt(d.server, grant.PID, d.journal); err != nil {
-			return nil, err
-		}
-	}
-	d.journal.Eventf("took the spare process, pid %d", grant.PID)
-	return resume(server, *grant.Handover), nil
-}
-
-// leave ends a session's attendance, and returns once the keeper has started the next spare.
-func (c *conn) leave() {
-	c.finish(hungAfter)
-	c.listen(nowhere(), func(note) {})
-	c.close()
-}
-
-// An attended link is a session's own process, which the keeper follows with a spare. It tells
-// the keeper how to open that spare: as this process was opened, and not at all if it failed to be.
-type attended struct {
-	transport.Link
-	connected chan struct{} // closed once conn is set
-	close     func()
-	opened    atomic.Bool
-	closing   atomic.Bool
-
-	mu      sync.Mutex
-	conn    *conn // nil without a keeper
-	opening handshake.Request
-	viable  bool
-	asked   []int64 // the ids of its openings
-}
-
-func attend(server transport.Link, opening handshake.Request, connect func() *conn) *attended {
-	a := &attended{Link: server, opening: opening, viable: true, connected: make(chan struct{})}
-	go func() {
-		defer close(a.connected)
-		c := connect()
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.conn = c
-		a.report(a.viable)
-	}()
-	a.close = sync.OnceFunc(func() {
-		a.closing.Store(true)
-		server.Close()
-		if <-a.connected; a.conn != nil {
-			a.conn.leave()
-		}
+			return c
+		})
 	})
-	return a
 }
 
-// report tells the keeper whether a spare is worth booting, and with which opening.
-func (a *attended) report(viable bool) {
-	n := note{Kind: noteOpening}
-	if a.viable = viable; viable {
-		n.Opening = a.opening
+// takeOrStart uses the process that is granted over c, or else a fresh one, and reports on it over c.
+func (d *dialer) takeOrStart(ctx context.Context, c *conn, first handshake.Request) (transport.Link, error) {
+	link, err := d.take(ctx, c, first)
+	if err != nil {
+		c.close()
+		d.warn(ctx, err)
+		return d.start(ctx, first, nil)
 	}
-	if a.conn != nil {
-		a.conn.say(n)
+	if link != nil {
+		link.reporter = reportOn(c)
+		return link, nil
 	}
+	fresh, err := d.start(ctx, first, func() *reporter { return reportOn(c) })
+	if err != nil {
+		c.say(note{Kind: noteEnded, End: endingOf(err, "")})
+		c.leave()
+	}
+	return fresh, err
 }
 
-func (a *attended) Send(m jsonrpc.Message) {
-	if !a.opened.Load() && (m.Method == mcp.Initialize || m.Method == mcp.Discover) {
-		a.mu.Lock()
-		// The next session skips a probe that was refused, but not an initialize that was.
-		if a.asked = append(a.asked, m.ID.Serial()); m.Method == mcp.Initialize {
-			a.opening = handshake.RequestOf(m)
-			a.report(true)
-		}
-		a.mu.Unlock()
+// resumeOrStart takes over a boot that an earlier session left, if there is a sign of one.
+func (d *dialer) resumeOrStart(ctx context.Context, first handshake.Request) (transport.Link, error) {
+	if !wasInterrupted(d.client.Home, d.server) {
+		return d.start(ctx, first, nil)
 	}
-	a.Link.Send(m)
+	var link *ownLink
+	c, err := d.client.request(ctx, request{Op: opResume, Spec: newLaunchSpec(d.server, first)})
+	if err == nil {
+		link, err = d.take(ctx, c, first)
+		c.close()
+	}
+	if link != nil {
+		return link, nil
+	}
+	if err != nil {
+		d.warn(ctx, err)
+	}
+	return d.start(ctx, first, nil)
 }
 
-func (a *attended) Receive(r transport.Receiver) error {
-	err := a.Link.Receive(attendedReceiver{r, a})
-	if !a.opened.Load() && !a.closing.Load() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.report(false)
+// take returns a link to the process that is granted over c, or nil if none is.
+func (d *dialer) take(ctx context.Context, c *conn, first handshake.Request) (*ownLink, error) {
+	defer c.reader.discard()
+	grant, err := c.await(ctx, busyTimeout)
+	if err != nil || grant.Kind != noteProcess {
+		return nil, err
 	}
-	return err
-}
-
-func (a *attended) Close()   { a.close() }
-func (a *attended) PID() int { return pidOf(a.Link) }
-
-func pidOf(server transport.Link) int {
-	if process, ok := server.(transport.Process); ok {
-		return process.PID()
+	var process processLink
+	if grant.Relayed {
+		process = d.newRelayLink(c, grant.PID, stopTimeout)
+	} else {
+		process, err = c.adopt(d.server, grant.PID, d.journal)
 	}
-	return 0
-}
-
-// hear looks at a reply that may answer an opening.
-func (a *attended) hear(reply jsonrpc.Message) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
 	switch {
-	case !slices.Contains(a.asked, reply.ID.Serial()):
-	case reply.Kind == jsonrpc.Result:
-		a.opened.Store(true)
-		a.report(true)
+	case !grant.Conversation.Deadline.IsZero():
+		d.journal.Eventf("took over the boot that an earlier session left, pid %d", grant.PID)
+	case d.jobSocket() != "":
+		d.journal.Eventf("took the process that preheat wait had ready, pid %d", grant.PID)
 	default:
-		a.report(false)
+		d.journal.Eventf("took the spare process, pid %d", grant.PID)
 	}
+	return d.own(process, grant.Conversation, first), nil
 }
 
-type attendedReceiver struct {
-	transport.Receiver
-	link *attended
+// start boots a process of the session's own. If report is not nil, it is called once that runs.
+func (d *dialer) start(ctx context.Context, first handshake.Request, report func() *reporter) (transport.Link, error) {
+	err := ctx.Err()
+	if err != nil {
+		return nil, err
+	}
+	fresh, err := d.fresh(ctx, first)
+	process, isProcess := fresh.(processLink)
+	if err != nil || !isProcess {
+		return fresh, err
+	}
+	link := d.own(process, &conversation{Began: time.Now()}, first)
+	if report != nil {
+		link.reporter = report()
+		link.reporter.say(note{Kind: noteRunning, PID: process.PID()})
+		if d.server.Start == server.Spare {
+			d.journal.Eventf("found no spare that fits; the keeper will boot one for the next session")
+		}
+	}
+	return link, nil
 }
 
-func (r attendedReceiver) Send(m jsonrpc.Message) {
-	if !r.link.opened.Load() && m.IsReply() {
-		r.link.hear(m)
-	}
-	r.Receiver.Send(m)
+// own returns the link to a process of the session's own, whose boot can outlive the session.
+func (d *dialer) own(process processLink, c *conversation, first handshake.Request) *ownLink {
+	link := newOwnLink(process, c, d.journal)
+	link.onAccept = func() { clearInterrupted(d.client.Home, d.server) }
+	link.onDetach = func(catalogueKnown bool) { d.leaveBoot(link, first, catalogueKnown) }
+	return link
 }

@@ -3,8 +3,6 @@
 package keeper
 
 import (
-	"context"
-	"errors"
 	"net"
 
 	"golang.org/x/sys/unix"
@@ -16,33 +14,24 @@ import (
 
 const passesPipes = true
 
-// handOver passes a spare's pipes to a session, or tells it to start fresh. It returns the spare's pid.
-func (k *keptProcess) handOver(c *conn) int {
-	p := k.spareHandshake
-	<-p.receiving
-	p.mu.Lock()
-	p.silent = true
-	p.mu.Unlock()
-	pipes, err := k.process.Release()
+// sendProcess announces a process with its descriptors. The caller still has to close its own
+// copies, but not before the other side has shown that it has them: macOS may lose them otherwise.
+func (c *conn) sendProcess(pipes *proc.Handover, conversation *conversation) error {
+	line := append(encode(note{Kind: noteProcess, PID: pipes.PID, Conversation: conversation}).Bytes(), '\n')
+	err := c.out.Finish()
 	if err != nil {
-		awaitGone(k.process.PID())
-		c.say(note{Kind: noteDone})
-		return 0
+		return err
 	}
-	defer pipes.Close() // which ends the server, unless the session has its copies
-	line := append(encode(note{Kind: noteDone, PID: pipes.PID, Handover: &p.handover}).Bytes(), '\n')
-	_ = c.out.Finish()
-	if _, _, err := c.socket.WriteMsgUnix(line[:1], unix.UnixRights(pipes.FDs()...), nil); err == nil {
-		_, _ = c.socket.Write(line[1:])
-		_, _ = c.in.Peek(1) // macOS may lose descriptors that are closed before they have arrived
+	_, _, err = c.socket.WriteMsgUnix(line[:1], unix.UnixRights(pipes.FDs()...), nil)
+	if err != nil {
+		return err
 	}
-	return pipes.PID
+	_, err = c.socket.Write(line[1:])
+	return err
 }
 
-func (k *keptProcess) handedOver() bool { return errors.Is(context.Cause(k.life), proc.ErrReleased) }
-
-// adopt takes over the process whose pipes have come over the connection.
-func (c *conn) adopt(s server.Spec, pid int, out transport.Output) (transport.Link, error) {
+// adopt takes over the process whose descriptors have come over the connection.
+func (c *conn) adopt(s server.Spec, pid int, out transport.Output) (*proc.Process, error) {
 	fds := c.reader.fds
 	c.reader.fds = nil
 	return proc.Adopt(s, pid, fds, out)

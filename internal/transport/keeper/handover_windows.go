@@ -6,15 +6,15 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
-// A socket cannot carry pipes here, so a spare is always relayed.
+// A socket cannot carry pipes here, so a spare is always relayed, and no other process changes hands.
 const passesPipes = false
 
-func (*keptProcess) handOver(*conn) int { panic("a spare's pipes cannot be passed on Windows") }
-func (*keptProcess) handedOver() bool   { return false }
+func (*conn) sendProcess(*proc.Handover, *conversation) error { return errors.ErrUnsupported }
 
-func (*conn) adopt(server.Spec, int, transport.Output) (transport.Link, error) {
+func (*conn) adopt(server.Spec, int, transport.Output) (*proc.Process, error) {
 	return nil, errors.ErrUnsupported
 }
 

@@ -18,8 +18,9 @@ func TestWhoseTurnIsNext(t *testing.T) {
 		var past sessionHistory
 		var got strings.Builder
 		for _, folder := range []byte(sessions) {
-			session, mark := launchSpec{Dir: []byte{folder}}, "-"
-			if len(past) > 0 && past.next().alike(session) {
+			session := launchSpec{Dir: []byte{folder}}
+			mark := "-"
+			if len(past) > 0 && past.next().isLike(session) {
 				mark = "+"
 			}
 			got.WriteString(mark)

@@ -23,8 +23,9 @@ import (
 // and lets a shared session fall 1 MiB behind.
 func serveHere(t *testing.T) Client {
 	c := Client{Home: testkit.Home(t), Executable: testkit.Binary(t)}
-	k := c.newKeeper()
-	k.relays, k.maxBacklog = true, 1<<20
+	k := c.newDaemon(nil)
+	k.relays = true
+	k.maxBacklog = 1 << 20
 	report, reporter := io.Pipe()
 	served := make(chan error, 1)
 	go func() {
@@ -43,7 +44,9 @@ func serveHere(t *testing.T) Client {
 }
 
 func TestRelayedSpare(t *testing.T) {
-	c, record, opening := serveHere(t), testkit.NewRecord(t), testkit.Opening(mcp.LatestLegacy, "roots")
+	c := serveHere(t)
+	record := testkit.NewRecord(t)
+	opening := testkit.Handshake(mcp.LatestLegacy, "roots")
 	s := server.Spec{
 		Name: "db", Command: testkit.Mock(t, "db", "--fault", "late-roots", "--record", record.Path),
 		Dir: testkit.Root(), Env: os.Environ(), Options: server.Options{Start: server.Spare},
@@ -64,7 +67,8 @@ func TestRelayedSpare(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err = client.Open(ctx); err == nil {
+		_, err = client.Open(ctx)
+		if err == nil {
 			_, err = client.List(ctx, mcp.Tools) // the server answers once it has the roots
 		}
 		if err != nil {
@@ -84,7 +88,7 @@ func TestRelayedSpare(t *testing.T) {
 
 func TestKeeperOfAnotherVersion(t *testing.T) {
 	for version, want := range map[int]noteKind{protocolVersion - 1: noteEnded, protocolVersion + 1: noteRetired} {
-		c, err := dialKeeper(serveHere(t).Home.Path(folder, socketName))
+		c, err := connect(serveHere(t).Home.Path(folder, socketName))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -98,10 +102,11 @@ func TestKeeperOfAnotherVersion(t *testing.T) {
 }
 
 func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
-	h, fresh := testkit.Home(t), errors.New("started fresh")
+	h := testkit.Home(t)
+	fresh := errors.New("started fresh")
 	s := server.Spec{Command: []string{"server"}, Dir: testkit.Root(), Options: server.Options{Start: server.Shared}}
 	dial := Client{Home: h}.Dialer(s, nil, func(context.Context, handshake.Request) (transport.Link, error) { return nil, fresh })
-	if _, err := dial(t.Context(), testkit.Opening(mcp.LatestLegacy)); !errors.Is(err, fresh) {
+	if _, err := dial(t.Context(), testkit.Handshake(mcp.LatestLegacy)); !errors.Is(err, fresh) {
 		t.Errorf("got %v", err)
 	}
 	if files, _ := os.ReadDir(string(h)); len(files) > 0 {
@@ -110,7 +115,9 @@ func TestWithoutAnExecutableServersStartFresh(t *testing.T) {
 }
 
 func TestSessionThatStopsReadingIsCutOffAlone(t *testing.T) {
-	c, record, opening := serveHere(t), testkit.NewRecord(t), testkit.Opening(mcp.LatestLegacy)
+	c := serveHere(t)
+	record := testkit.NewRecord(t)
+	opening := testkit.Handshake(mcp.LatestLegacy)
 	s := server.Spec{
 		Name: "db", Command: testkit.Mock(t, "db", "--record", record.Path),
 		Dir: testkit.Root(), Env: os.Environ(), Options: server.Options{Start: server.Shared},

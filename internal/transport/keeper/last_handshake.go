@@ -13,50 +13,55 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-// The one thing that the keeper stores is how each entry's last client introduced itself,
-// so that a process which is prepared ahead of time will fit that client.
+// The keeper stores how each entry's last client introduced itself, so that a process which is
+// prepared ahead of time will fit that client.
 const (
-	openingVersion = 1
-	openingLife    = 90 * 24 * time.Hour
+	storedVersion = 1
+	storedSuffix  = ".json"
+	// fileLife is how long the files of an entry that is not used are kept.
+	fileLife = 90 * 24 * time.Hour
 )
 
-type storedOpening struct {
+type storedHandshake struct {
 	Version      int           `json:"version"`
 	Protocol     string        `json:"protocol"`
 	Capabilities jsonrpc.Value `json:"capabilities"`
 	Client       jsonrpc.Value `json:"client"`
 }
 
-func openingFile(s server.Spec) string { return s.ID() + ".json" }
-
-// remember may fail in silence, which costs a prepared process its fit at worst.
-func remember(h state.Dir, r launchSpec) {
-	if r.Opening.Client() == ownName {
+// storeHandshake may fail in silence, which costs a prepared process its fit at worst.
+func storeHandshake(home state.Dir, spec launchSpec) {
+	sent := spec.Handshake
+	// A keeper whose state folder was deleted must not bring it back.
+	if sent.Client() == ownName || stat(home.Path(folder)) == nil {
 		return
 	}
-	name := openingFile(r.server())
-	data, _ := json.Marshal(storedOpening{openingVersion, r.Opening.Version(), r.Opening.Capabilities(), r.Opening.ClientInfo()})
-	if old, _ := os.ReadFile(h.Path(folder, name)); bytes.Equal(old, data) {
-		_ = os.Chtimes(h.Path(folder, name), time.Time{}, time.Now())
+	name := spec.server().ID() + storedSuffix
+	data, _ := json.Marshal(storedHandshake{storedVersion, sent.Version(), sent.Capabilities(), sent.ClientInfo()})
+	old, _ := os.ReadFile(home.Path(folder, name))
+	if bytes.Equal(old, data) {
+		_ = os.Chtimes(home.Path(folder, name), time.Time{}, time.Now())
 	} else {
-		_ = h.Write(folder, name, data)
+		_ = home.Write(folder, name, data)
 	}
 }
 
-func recall(h state.Dir, s server.Spec) (handshake.Request, bool) {
-	var stored storedOpening
-	data, _ := os.ReadFile(h.Path(folder, openingFile(s)))
-	if json.Unmarshal(data, &stored) != nil || stored.Version != openingVersion {
-		return handshake.Request{}, false
+func loadHandshake(home state.Dir, s server.Spec) (request handshake.Request, known bool) {
+	stored := state.ReadJSON[storedHandshake](home.Path(folder, s.ID()+storedSuffix))
+	if stored.Version != storedVersion {
+		return request, false
 	}
 	return handshake.NewRequest(stored.Protocol, stored.Capabilities, stored.Client), true
 }
 
-func forgetOldOpenings(h state.Dir) {
-	files, _ := os.ReadDir(h.Path(folder))
+// pruneFiles removes the stored handshakes and the marks of entries that are no longer used.
+func pruneFiles(home state.Dir) {
+	files, _ := os.ReadDir(home.Path(folder))
 	for _, file := range files {
-		if info, err := file.Info(); err == nil && filepath.Ext(file.Name()) == ".json" && time.Since(info.ModTime()) > openingLife {
-			_ = os.Remove(h.Path(folder, file.Name()))
+		suffix := filepath.Ext(file.Name())
+		info, err := file.Info()
+		if err == nil && (suffix == storedSuffix || suffix == interruptedSuffix) && time.Since(info.ModTime()) > fileLife {
+			_ = os.Remove(home.Path(folder, file.Name()))
 		}
 	}
 }

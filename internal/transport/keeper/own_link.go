@@ -6,70 +6,287 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// A resumed link makes a spare look like a process that has just started: it answers the
-// session's opening with the answer to the keeper's, and then replays what the server said.
-type resumed struct {
+// A processLink leads to a local process, by its pipes or through the keeper.
+type processLink interface {
 	transport.Link
-	handover
-	begin     sync.Once
+	transport.Process
+	// GiveUp ends the link with err, for a process that has hung.
+	GiveUp(err error)
+}
+
+// An ownLink is a session's link to a process that is its alone. It records the handshake, so that
+// the process can change hands. If it has done so before, the link makes it look as if it had just
+// started: it answers the session's handshake with the reply that the earlier owner got.
+type ownLink struct {
+	processLink
+	inherited bool // The process has had an earlier owner.
+	journal   *journal.Journal
+	reporter  *reporter // may be nil
+	// onDetach and onAccept may be nil. They are set before the link is used.
+	onDetach func(catalogueKnown bool)
+	onAccept func()
+
 	begun     chan struct{} // closed by the session's first message, or by Close
-	openingID jsonrpc.Value // of that message, if it was the opening
-	confirmed atomic.Bool   // the session has sent initialized
+	receiving chan struct{} // closed once receiver is set
+	receiver  transport.Receiver
+	replays   sync.WaitGroup
+	// settled means that the handshake is over, so that messages can pass without a look.
+	settled   atomic.Bool
+	closeOnce sync.Once
+	// detaching holds Close back, whose caller may end this program as soon as it returns.
+	detaching sync.Mutex
+
+	mu             sync.Mutex
+	conversation   *conversation
+	check          *spareCheck // of a process that was ready when it was taken, until it shows life
+	isBegun        bool
+	first          *exchange // an answered one that the session's first message claimed
+	hasInitialized bool      // The session has sent notifications/initialized.
+	ended          bool      // The link has ended or is about to, so nothing more passes.
 }
 
-func resume(server transport.Link, h handover) *resumed {
-	return &resumed{Link: server, handover: h, begun: make(chan struct{})}
+func newOwnLink(process processLink, c *conversation, j *journal.Journal) *ownLink {
+	c.resume()
+	l := &ownLink{processLink: process, inherited: len(c.Exchanges) > 0, journal: j, conversation: c, begun: make(chan struct{}), receiving: make(chan struct{})}
+	if c.accepted() != nil {
+		l.check = &spareCheck{process: process}
+	}
+	return l
 }
 
-func (r *resumed) PID() int { return pidOf(r.Link) }
+// Inherited makes an ownLink a [transport.Heir].
+func (l *ownLink) Inherited() bool { return l.inherited }
 
-func (r *resumed) Send(m jsonrpc.Message) {
-	var repeated bool
-	r.begin.Do(func() {
-		if repeated = m.Method == r.Method; repeated {
-			r.openingID = m.ID.Clone()
-		}
-		close(r.begun)
-	})
-	if repeated || m.Method == mcp.Initialized && r.Initialized && !r.confirmed.Swap(true) {
+// Send passes a message on, unless the process has had it from an earlier owner.
+func (l *ownLink) Send(m jsonrpc.Message) {
+	if l.settled.Load() {
+		l.processLink.Send(m)
 		return
 	}
-	r.Link.Send(m)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.ended:
+	case mcp.Lookup(m.Method).Kind == mcp.KindHandshake:
+		l.sendHandshake(m)
+	case m.Method == mcp.Initialized:
+		l.sendInitialized(m)
+	default:
+		l.sendOther(m)
+	}
+	l.markBegun()
 }
 
-func (r *resumed) Receive(receiver transport.Receiver) error {
-	<-r.begun
-	late := lateAnswer{receiver, r.openingID}
-	for _, line := range append([][]byte{r.Answer}, r.Early...) {
-		if m, err := jsonrpc.Parse(line); err == nil {
-			late.Send(m)
+func (l *ownLink) markBegun() {
+	if !l.isBegun {
+		l.isBegun = true
+		close(l.begun)
+	}
+}
+
+func (l *ownLink) sendHandshake(m jsonrpc.Message) {
+	if m.Method == mcp.Initialize {
+		l.reporter.say(note{Kind: noteHandshake, Handshake: handshake.RequestOf(m)})
+	}
+	e := l.conversation.unclaimed(m.Method)
+	if e == nil {
+		var request jsonrpc.Message
+		e, request = l.conversation.begin(m)
+		l.processLink.Send(request)
+	}
+	e.sessionID = m.ID.Clone()
+	if e.Reply == nil {
+		return
+	}
+	l.reportAnswer(e)
+	if !l.isBegun {
+		l.first = e
+		return
+	}
+	// Send must not call the receiver, whose locks its caller may hold.
+	l.replays.Go(func() {
+		<-l.receiving
+		l.replay(e)
+		l.receiver.Flush()
+	})
+}
+
+func (l *ownLink) sendInitialized(m jsonrpc.Message) {
+	c := l.conversation
+	switch {
+	case !c.Initialized || l.hasInitialized:
+		l.processLink.Send(m)
+	case c.StaleRoots:
+		l.processLink.Send(jsonrpc.NewNotification(mcp.RootsChanged, nil))
+	}
+	c.Initialized = true
+	l.hasInitialized = true
+}
+
+func (l *ownLink) sendOther(m jsonrpc.Message) {
+	accepted := l.conversation.accepted()
+	if l.check != nil && m.Kind == jsonrpc.Request {
+		// The ping goes first, so that even a server that is slow to list shows life at once.
+		if !l.check.started() {
+			l.processLink.Send(l.conversation.ping(accepted.Handshake.BareParams()))
+		}
+		l.check.noteRequest(m.Method)
+	}
+	l.processLink.Send(m)
+	isOver := accepted != nil && (l.hasInitialized || accepted.Method == mcp.Discover && accepted.sessionID != nil)
+	l.settled.Store(isOver && l.check == nil && l.conversation.open.Len() == 0)
+}
+
+// reportAnswer tells those who follow this process how it has answered a handshake.
+func (l *ownLink) reportAnswer(e *exchange) {
+	if !e.Accepted {
+		l.reporter.say(note{Kind: noteRefused})
+		return
+	}
+	l.reporter.say(note{Kind: noteAccepted})
+	if l.onAccept != nil {
+		go l.onAccept()
+	}
+}
+
+// replay gives the session the reply that an earlier owner got.
+func (l *ownLink) replay(e *exchange) {
+	reply, err := jsonrpc.Parse(e.Reply)
+	if err == nil {
+		l.receiver.Send(reply.WithID(e.sessionID))
+	}
+}
+
+// Receive first delivers what the process has said to an earlier owner. That waits for the session's
+// first message, since the reply needs its id.
+func (l *ownLink) Receive(r transport.Receiver) error {
+	l.receiver = r
+	l.mu.Lock()
+	early := l.conversation.Early
+	l.conversation.Early = nil
+	l.mu.Unlock()
+	if l.inherited {
+		<-l.begun
+	}
+	l.deliverEarly(early)
+	close(l.receiving)
+
+	err := l.processLink.Receive(ownReceiver{r, l})
+	wasClosed := l.end()
+	if !wasClosed {
+		l.reporter.say(note{Kind: noteEnded, End: endingOf(err, l.journal.Tail())})
+	}
+	l.replays.Wait()
+	return err
+}
+
+func (l *ownLink) deliverEarly(early [][]byte) {
+	l.mu.Lock()
+	first := l.first
+	l.mu.Unlock()
+	if first != nil {
+		l.replay(first)
+	}
+	for _, line := range early {
+		m, err := jsonrpc.Parse(line)
+		if err == nil {
+			l.receiver.Send(m)
 		}
 	}
-	if r.Early = nil; r.Answer == nil {
-		receiver = late
+}
+
+// end stops what is sent from reaching the process, and reports whether that had been done before.
+func (l *ownLink) end() (already bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	already = l.ended
+	l.ended = true
+	l.settled.Store(false)
+	l.check.stop()
+	l.markBegun()
+	return already
+}
+
+// Detach has the keeper finish the boot, if that is worth it.
+func (l *ownLink) Detach(catalogueKnown bool) {
+	l.detaching.Lock()
+	defer l.detaching.Unlock()
+	l.reporter.say(note{Kind: noteLeaving})
+	if l.onDetach != nil {
+		l.onDetach(catalogueKnown)
 	}
-	return r.Link.Receive(receiver)
 }
 
-func (r *resumed) Close() {
-	r.begin.Do(func() { close(r.begun) })
-	r.Link.Close()
+// Close returns once the process is gone, and the keeper has started the spare that is to follow it.
+func (l *ownLink) Close() {
+	l.closeOnce.Do(func() {
+		l.detaching.Lock()
+		defer l.detaching.Unlock()
+		l.end()
+		l.processLink.Close()
+		l.reporter.leave()
+	})
 }
 
-// A lateAnswer gives the answer to the keeper's opening the id of the session's.
-type lateAnswer struct {
+// sessionIDOf records a message that may be the reply of an exchange. If it is, it returns the id
+// that the session knows it by, which is nil if the session has not asked for it.
+func (l *ownLink) sessionIDOf(m jsonrpc.Message) (id jsonrpc.Value, isExchange bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if m.Kind != jsonrpc.Notification { // A notification may have waited in the pipe since before a hang.
+		l.check.stop()
+		l.check = nil
+	}
+	if !m.IsReply() {
+		return nil, false
+	}
+	e := l.conversation.complete(m)
+	if e == nil {
+		return nil, false
+	}
+	if e.sessionID != nil {
+		l.reportAnswer(e)
+	}
+	return e.sessionID, true
+}
+
+// An ownReceiver gives the replies of exchanges the session's ids.
+type ownReceiver struct {
 	transport.Receiver
-	id jsonrpc.Value
+	link *ownLink
 }
 
-func (l lateAnswer) Send(m jsonrpc.Message) {
-	if m.IsReply() && m.ID.Serial() == primerID {
-		if m.ID = l.id; m.ID == nil {
-			return
-		}
+func (r ownReceiver) Send(m jsonrpc.Message) {
+	if r.link.settled.Load() {
+		r.Receiver.Send(m)
+		return
 	}
-	l.Receiver.Send(m)
+	id, isExchange := r.link.sessionIDOf(m)
+	switch {
+	case !isExchange:
+		r.Receiver.Send(m)
+	case id != nil:
+		r.Receiver.Send(m.WithID(id))
+	}
+}
+
+func (r ownReceiver) Failed(f jsonrpc.Failure) {
+	id, isExchange := r.link.sessionIDOf(errorReply(f))
+	if isExchange {
+		f.ID = id
+		f.Unsent = nil
+	}
+	if f.ID != nil {
+		r.Receiver.Failed(f)
+	}
+}
+
+// errorReply stands in for a reply that will never come.
+func errorReply(f jsonrpc.Failure) jsonrpc.Message {
+	return jsonrpc.NewError(f.ID, jsonrpc.CodeInternal, "The MCP server "+f.Err.Error(), nil)
 }

@@ -3,100 +3,65 @@ package keeper
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
-	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
-	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
-
-// Clear drops the processes of s that no session uses, so that one started past the keeper does
-// not meet their lock or port. Their log tells why.
-func (c Client) Clear(ctx context.Context, s server.Spec, why string) {
-	if conn, err := c.ask(ctx, request{Op: opClear, Recipe: newLaunchSpec(s, handshake.Request{}), Why: why}); err == nil {
-		_, _ = conn.await(ctx, dropWait) // it hangs up once that is done
-		conn.close()
-	}
-}
-
-// Prepare has the keeper hold a process of s, and returns once that is ready. It is opened as
-// the entry's last session was or, if there has been none, with the first of these that it accepts.
-// The error is worded to follow the server's name.
-func (c Client) Prepare(ctx context.Context, s server.Spec, openings ...handshake.Request) error {
-	if last, ok := recall(c.Home, s); ok {
-		openings = append([]handshake.Request{last}, openings...)
-	}
-	for _, opening := range openings {
-		conn, err := c.requestOrStart(ctx, request{Op: opPrepare, Recipe: newLaunchSpec(s, opening)})
-		if err != nil {
-			return fmt.Errorf("could not be kept: %w", err)
-		}
-		answer, err := conn.await(ctx, 0)
-		conn.close()
-		switch {
-		case err != nil:
-			return fmt.Errorf("could not be kept: %w", err)
-		case answer.End.Output != "":
-			return fmt.Errorf("%w; last output: %s", answer.End.err(), answer.End.Output)
-		case answer.Kind == noteEnded:
-			return answer.End.err()
-		case answer.Kind == noteDone:
-			return nil
-		}
-	}
-	return errors.New("refused the keeper's opening")
-}
 
 // prepare serves opPrepare.
 func (e *entry) prepare(c *conn, wanted snapshot) {
-	e.mu.Lock()
-	k, err := e.ensure(wanted)
-	if err == nil {
-		e.expire(k, wanted.Idle)
-	}
-	e.mu.Unlock()
-	if err != nil {
-		c.say(note{Kind: noteEnded, End: endingOf(err, "")})
-		return
-	}
-	caller, gone := context.WithCancel(context.Background())
-	go func() {
-		c.listen(nowhere(), func(note) {})
-		gone()
-	}()
-	answer := k.awaitReady(caller)
-	if answer.Kind == noteRefused {
-		e.mu.Lock()
-		e.supersede(k, "was dropped: it refused its opening")
-		e.mu.Unlock()
-	}
-	k.journal.Sync()
+	var answer note
+	c.whileBusy(func(ctx context.Context) { answer = e.bootAndAwait(ctx, wanted) })
 	c.say(answer)
 }
 
-func (k *keptProcess) awaitReady(ctx context.Context) note {
+func (e *entry) bootAndAwait(ctx context.Context, wanted snapshot) note {
+	e.awaitBoots(ctx)
+	if ctx.Err() != nil {
+		return note{Kind: noteDone}
+	}
+	e.mu.Lock()
+	p, err := e.ensure(wanted)
+	if err == nil {
+		e.expire(p, wanted.Idle)
+	}
+	e.mu.Unlock()
+	if err != nil {
+		return note{Kind: noteEnded, End: endingOf(err, "")}
+	}
+	answer := p.awaitReady(ctx)
+	if answer.Kind == noteRefused {
+		e.mu.Lock()
+		e.supersede(p, "was dropped: it refused its handshake")
+		e.mu.Unlock()
+	}
+	p.journal.Sync()
+	return answer
+}
+
+func (p *keptProcess) awaitReady(ctx context.Context) note {
 	refused := make(chan struct{}, 1)
-	if k.mux != nil { // nobody else may have opened it
-		client := k.mux.Join(jsonrpc.SinkFunc(func(m jsonrpc.Message) {
+	if p.shared != nil { // It gets its handshake from sessions, and there may be none.
+		client := p.shared.Join(jsonrpc.SinkFunc(func(m jsonrpc.Message) {
 			if m.Kind == jsonrpc.Error {
 				refused <- struct{}{}
 			}
 		}))
 		defer client.Leave()
-		client.Send(k.Opening.Message(jsonrpc.Int(1)))
+		client.Send(p.Handshake.Message(jsonrpc.Int(1)))
 		client.Flush()
 	}
 	select {
 	case <-ctx.Done():
 	case <-refused:
 		return note{Kind: noteRefused}
-	case <-k.ready:
-		if k.refused {
+	case <-p.ready:
+		if p.waiting != nil && !p.waiting.hasAccepted() {
 			return note{Kind: noteRefused}
 		}
-	case <-k.life.Done():
-		if !k.handedOver() {
-			return k.lastWords()
+	case <-p.life.Done():
+		if !errors.Is(context.Cause(p.life), proc.ErrReleased) {
+			return p.endNote()
 		}
 	}
 	return note{Kind: noteDone}

@@ -4,34 +4,11 @@ package keeper
 
 import (
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 )
-
-// maxSocketPath is what macOS allows, which is the least.
-const maxSocketPath = 103
-
-// byShortPath dials or binds a socket whose path may be too long for that, by way of a link that
-// lasts only as long as use takes.
-func byShortPath[T any](path string, use func(*net.UnixAddr) (T, error)) (none T, err error) {
-	if len(path) > maxSocketPath {
-		private, err := os.MkdirTemp("/tmp", "preheat") // TMPDIR may be just as long
-		if err != nil {
-			return none, err
-		}
-		defer func() { _ = os.RemoveAll(private) }()
-		short := filepath.Join(private, "k")
-		if err := os.Symlink(filepath.Dir(path), short); err != nil {
-			return none, err
-		}
-		path = filepath.Join(short, filepath.Base(path))
-	}
-	return use(&net.UnixAddr{Net: "unix", Name: path})
-}
 
 // keepPrivate makes sure that only this user can reach into dir.
 func keepPrivate(dir string) error {

@@ -1,14 +1,8 @@
 package keeper
 
 import (
-	"net"
-
 	"golang.org/x/sys/windows"
 )
-
-func byShortPath[T any](path string, use func(*net.UnixAddr) (T, error)) (T, error) {
-	return use(&net.UnixAddr{Net: "unix", Name: path})
-}
 
 // keepPrivate makes sure that only this user can reach into dir.
 func keepPrivate(dir string) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 
@@ -21,6 +22,9 @@ const (
 	systemPath   = "/usr/local/bin:/usr/bin:/bin"
 	homeVariable = "HOME"
 )
+
+// Shell returns a command that has the system's shell run a line.
+func Shell(line string) *exec.Cmd { return exec.Command(shell, "-c", line) }
 
 // Exec hands over to a command, which gets our streams and signals and whose exit status is ours.
 // Here it replaces the process, so it returns only if the command cannot run, with a shell's status for that.

@@ -18,8 +18,8 @@ import (
 
 const homeVariable = "USERPROFILE"
 
-// shellCommand returns a command that has cmd.exe run a line.
-func shellCommand(command string) *exec.Cmd {
+// Shell returns a command that has the system's shell run a line.
+func Shell(command string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(cmp.Or(os.Getenv("SystemRoot"), `C:\Windows`), "System32", "cmd.exe"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /d /v:off /s /c "` + command + `"`}
 	return cmd
@@ -58,7 +58,7 @@ func command(argv, env []string) (*exec.Cmd, error) {
 			return nil, fmt.Errorf("%w: argument %d has a line break, which the batch file %s cannot be given", transport.ErrCannotStart, i, argv[0])
 		}
 	}
-	cmd := shellCommand(strings.ReplaceAll(batchLine(argv), "%", "%"+percentVariable+"%"))
+	cmd := Shell(strings.ReplaceAll(batchLine(argv), "%", "%"+percentVariable+"%"))
 	cmd.Env = append([]string{percentVariable + "=%"}, env...)
 	return cmd, nil
 }

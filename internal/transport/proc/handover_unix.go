@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
@@ -33,6 +35,19 @@ func (h *Handover) FDs() (fds []int) {
 		_ = control(file, func(fd uintptr) { fds = append(fds, int(fd)) })
 	}
 	return fds
+}
+
+// Adopt takes the server over within this process. The Handover is closed.
+func (h *Handover) Adopt(s server.Spec, out transport.Output) (*Process, error) {
+	defer h.Close()
+	var fds []int
+	for _, fd := range h.FDs() {
+		duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil { // Adopt notices what is missing.
+			fds = append(fds, duplicate)
+		}
+	}
+	return Adopt(s, h.PID, fds, out)
 }
 
 // Close lets go of our copies. If they were not sent, that ends the server.

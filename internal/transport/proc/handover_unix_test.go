@@ -9,8 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
@@ -27,20 +25,10 @@ func release(t *testing.T, kept watched) *Handover {
 	return h
 }
 
-// adopt copies the descriptors, as sending them would.
 func adopt(t *testing.T, h *Handover) watched {
 	t.Helper()
-	defer h.Close()
-	var fds []int
-	for _, fd := range h.FDs() {
-		duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		fds = append(fds, duplicate)
-	}
 	r := newRecorder()
-	p, err := Adopt(server.Spec{}, h.PID, fds, r)
+	p, err := h.Adopt(server.Spec{}, r)
 	if err != nil {
 		t.Fatal(err)
 	}

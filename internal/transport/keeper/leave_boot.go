@@ -1,0 +1,102 @@
+package keeper
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
+)
+
+// This file is the session's half of finishing a boot that outlives it. finish_boot.go is the keeper's.
+
+const (
+	// finishLimit is how long a boot is carried on after its first session has ended.
+	finishLimit = 2 * time.Minute
+	// bootJitter is a difference in the length of a boot that says nothing about an update.
+	bootJitter = 150 * time.Millisecond
+	// interruptedSuffix ends the name of the file that marks an entry whose last boot was cut short.
+	// It is all that a session looks for, so that an ordinary start does not involve the keeper.
+	interruptedSuffix = ".interrupted"
+)
+
+func wasInterrupted(home state.Dir, s server.Spec) bool {
+	return stat(home.Path(folder, s.ID()+interruptedSuffix)) != nil
+}
+
+// markInterrupted may fail in silence. The next session then starts a process of its own.
+func markInterrupted(home state.Dir, s server.Spec) {
+	_ = home.Write(folder, s.ID()+interruptedSuffix, nil)
+}
+
+func clearInterrupted(home state.Dir, s server.Spec) {
+	_ = os.Remove(home.Path(folder, s.ID()+interruptedSuffix))
+}
+
+// leaveBoot decides about a process that is still booting as its session ends. It is handed to the
+// keeper if its catalogue is unknown or if it may be installing an update. Otherwise it ends as usual.
+func (d *dialer) leaveBoot(link *ownLink, first handshake.Request, catalogueKnown bool) {
+	booting := time.Since(link.conversation.Began)
+	process, hasPipes := link.processLink.(*proc.Process)
+	unfinished, wasLeftBefore := link.bootState()
+	if !passesPipes || !hasPipes || !unfinished || catalogueKnown && !wasLeftBefore && booting < bootJitter {
+		return
+	}
+	worthFinishing := !catalogueKnown || wasLeftBefore || d.mayBeUpdating(booting)
+	markInterrupted(d.client.Home, d.server)
+	if !worthFinishing {
+		return
+	}
+	err := d.handToKeeper(link, process, first)
+	if err != nil {
+		d.journal.Eventf("the boot ends with the session, since the keeper could not take it: %v", err)
+	}
+}
+
+// mayBeUpdating reports whether a boot is slower than any on record, or the second in a row to be cut short.
+func (d *dialer) mayBeUpdating(booting time.Duration) bool {
+	starts := d.journal.Starts()
+	return len(starts) > 0 && booting > slices.Max(starts)+bootJitter || wasInterrupted(d.client.Home, d.server)
+}
+
+// bootState reports whether there is a boot that may still be finished, and whether an earlier session left it.
+func (l *ownLink) bootState() (unfinished, wasLeftBefore bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.conversation
+	wasLeftBefore = !c.Deadline.IsZero()
+	tooLate := wasLeftBefore && time.Now().After(c.Deadline)
+	return !l.ended && !tooLate && len(c.handshakes()) > 0 && c.accepted() == nil, wasLeftBefore
+}
+
+// handToKeeper asks the keeper first, so that without one the process can still end in good order.
+func (d *dialer) handToKeeper(link *ownLink, process *proc.Process, first handshake.Request) error {
+	ctx := context.Background()
+	c, err := d.client.requestOrStart(ctx, request{Op: opFinish, Spec: newLaunchSpec(d.server, first)})
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	link.end()
+	pipes, err := process.Release()
+	if err != nil {
+		return fmt.Errorf("it %w", err)
+	}
+	defer pipes.Close()
+	// Nothing else uses the conversation any more, since the link neither sends nor receives.
+	conversation := link.conversation
+	if conversation.Deadline.IsZero() {
+		conversation.Deadline = time.Now().Add(finishLimit)
+	}
+	link.reporter.say(note{Kind: noteFinishing})
+	err = c.sendProcess(pipes, conversation)
+	if err == nil {
+		_, err = c.await(ctx, busyTimeout)
+	}
+	return err
+}

@@ -1,6 +1,0 @@
-//go:build !linux
-
-package proc
-
-// Shed does nothing here.
-func Shed() {}

@@ -1,6 +1,0 @@
-package proc
-
-import "os/exec"
-
-// Shell returns the command that runs a line in the system's shell.
-func Shell(line string) *exec.Cmd { return shellCommand(line) }
