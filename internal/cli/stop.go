@@ -10,6 +10,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
+	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 )
 
 type stopOptions struct {
@@ -21,10 +22,13 @@ func (a *app) stopCommand() *cobra.Command {
 	var o stopOptions
 	command := &cobra.Command{
 		Use:   "stop [NAME]",
-		Short: "End the servers that are kept as spare or shared",
-		Long: `Stop ends the processes that --start spare and --start shared have left running, and returns once
-they are gone. A spare that a session has taken runs on. A session that is using a shared server
-is told of the lost state, and starts a new one.`,
+		Short: "End the servers that run on between sessions",
+		Long: `Stop ends the processes that --start spare and --start shared have left running, and the boots that
+are being finished for a session that has ended. It returns once they are gone. Without a name it
+also ends the updates of npx packages that are under way.
+
+A spare that a session has taken runs on. A session that is using a shared server is told of the
+lost state, and starts a new one.`,
 		Example: `  preheat stop
   preheat stop search`,
 		Args: cobra.MaximumNArgs(1),
@@ -38,6 +42,9 @@ is told of the lost state, and starts a new one.`,
 }
 
 func (a *app) stop(ctx context.Context, o stopOptions) error {
+	if o.name == "" {
+		launcher.StopUpdates(a.home())
+	}
 	stopped, err := a.keeper().Stop(ctx, o.name)
 	slices.SortFunc(stopped, func(a, b keeper.Stopped) int { return cmp.Or(cmp.Compare(a.Server, b.Server), a.PID-b.PID) })
 	if o.json {

@@ -37,6 +37,11 @@ var (
 // A Process is a [transport.Link] to a server's process tree.
 type Process struct {
 	*jsonrpc.Writer
+
+	// Shortcut says that the program runs in place of the server's command: see [transport.ErrShortcutFailed].
+	// It is set before Receive is called.
+	Shortcut bool
+
 	tree           *tree
 	stdin          *pipe
 	stdout, stderr *outputPipe
@@ -64,6 +69,12 @@ type hang struct {
 	err    error
 	unsent []jsonrpc.Message
 }
+
+// A shortcutError is an exit that is also a [transport.ErrShortcutFailed], in the words of the exit.
+type shortcutError struct{ exit *transport.ExitError }
+
+func (e shortcutError) Error() string   { return e.exit.Error() }
+func (e shortcutError) Unwrap() []error { return []error{e.exit, transport.ErrShortcutFailed} }
 
 // Start runs a server. If no second try could do better, the error wraps [transport.ErrCannotStart].
 func Start(s server.Spec, out transport.Output) (*Process, error) { return startTree(s, out, true) }
@@ -203,6 +214,9 @@ func (p *Process) Receive(r transport.Receiver) error {
 	select {
 	case <-p.exited:
 		p.over.Store(true)
+		if p.Shortcut && p.FailedSilently() {
+			return shortcutError{p.exit}
+		}
 		return p.exit
 	case <-time.After(exitLag):
 		return errClosedStdout
