@@ -56,7 +56,8 @@ func mustUseNote(t *testing.T, u *user, w way) {
 	first := u.slowTurn(read)
 	u.launch(w, first)
 	t.Log(u.timing(first))
-	if answered := strings.Contains(first.last, answer); !first.offered || !answered {
+	answered := strings.Contains(first.last, answer)
+	if !first.offered || !answered {
 		t.Errorf("tool offered: %v; right answer: %v", first.offered, answered)
 	}
 	if strings.Contains(first.first, "were not ready") {
@@ -90,9 +91,7 @@ func TestFirstPromptAfterWarmingByHand(t *testing.T) {
 	eachLaunch(t, []client{claude, codex}, withoutHook(), func(t *testing.T, u *user, w way) {
 		server := append([]string{"--name", "notes", "--"}, u.notes(*boot).command...)
 		u.client.configure(u, entry{name: "notes", command: append([]string{u.path("bin/preheat"), "run"}, server...)})
-		warm := u.command(t.Context(), u.path("bin/preheat"), append([]string{"warm"}, server...)...)
-		warm.Dir = u.project
-		u.must(warm.Run())
+		u.preheat(append([]string{"warm"}, server...)...)
 		mustUseNote(t, u, w)
 	})
 }
@@ -114,14 +113,17 @@ func TestKilledBetweenTurns(t *testing.T) {
 			return string(now) != string(pid)
 		})
 
-		refused, neverSeen := readNote()
-		retried, answer := readNote()
-		second := newTurn(refused, retried)
+		read, answer := readNote()
+		second := newTurn(read, read) // the first is refused
 		u.ask(second)
 		told := regexp.MustCompile(`MCP server \\+"notes\\+"[^"]*lost[^"]*`).FindString(second.last)
 		t.Log("the model was told:", told)
-		if told == "" || strings.Contains(second.last, neverSeen) || !strings.Contains(second.last, answer) {
+		if told == "" || strings.Count(second.last, answer) != 1 {
 			t.Errorf("the turn ended with: %s", second.last[max(len(second.last)-3000, 0):])
+		}
+		if u.client.name == claude.name {
+			u.await("the person to be told", func() bool { return strings.Contains(u.screen(), "preheat: notes failed") })
+			testkit.Lacks(t, second.last, "preheat: notes failed")
 		}
 	})
 }
@@ -132,10 +134,26 @@ func TestHookNamesAServerThatCannotStart(t *testing.T) {
 		u.preheat("install", "--yes", "--no-warm")
 		first := newTurn()
 		u.launch(w, first)
-		if !strings.Contains(first.first, "were not ready") || !strings.Contains(first.first, "NOTES_DIR is not set") {
-			t.Error("the model was not told")
-		}
-		u.await("the user to be told", func() bool { return strings.Contains(u.screen(), "1 MCP server not ready") })
+		testkit.Has(t, first.first, "were not ready", "exited with status 3")
+		testkit.Lacks(t, first.first, "NOTES_DIR is not set")
+		u.await("the person to be told", func() bool { return strings.Contains(u.screen(), "NOTES_DIR is not set") })
+	})
+}
+
+// Codex's daemon keeps each server's tools for later sessions, unless the server tells it not to.
+func TestTheDaemonKeepsNoStandIn(t *testing.T) {
+	eachLaunch(t, []client{codex}, []way{typed}, func(t *testing.T, u *user, w way) {
+		u.client.configure(u, u.notes(0))
+		u.preheat("install", "--yes", "--no-warm")
+		u.write(brokenFile, "")
+		u.launch(w, newTurn())
+		testkit.Has(t, u.status(), `"stand_in": true`)
+		u.quit()
+		testkit.Has(t, u.run(u.program, "app-server", "daemon", "version"), "running")
+
+		u.must(os.Remove(u.path(brokenFile)))
+		read, answer := readNote()
+		mustAnswer(t, u, w, []call{read}, []string{answer})
 	})
 }
 

@@ -36,6 +36,7 @@ type client struct {
 	program   func(t *testing.T) string
 	configure func(u *user, e entry) // as after a first run, with the project trusted
 	args      func(w way) []string
+	shutDown  []string // the arguments that end what the client leaves running, if it does
 }
 
 var claude = client{
@@ -99,8 +100,9 @@ args = %s
 		if w == headless {
 			return []string{"exec", "--skip-git-repo-check"}
 		}
-		return []string{"--no-daemon"} // a daemon would outlive the test
+		return nil
 	},
+	shutDown: []string{"app-server", "daemon", "stop"},
 }
 
 func npmArch() string { return strings.Replace(runtime.GOARCH, "amd64", "x64", 1) }

@@ -12,9 +12,15 @@ import (
 )
 
 // A call is a tool call that the model wants to make, with its arguments as JSON.
+// A tool of the client's own has no server.
 type call struct{ server, tool, arguments string }
 
-func (c call) name() string { return "mcp__" + c.server + "__" + c.tool }
+func (c call) name() string {
+	if c.server == "" {
+		return c.tool
+	}
+	return "mcp__" + c.server + "__" + c.tool
+}
 
 // A turn is one prompt, with the calls that the model makes for it if its first request offers them.
 type turn struct {
@@ -83,10 +89,13 @@ func (m *model) next(request string, d dialect) step {
 		return step{}
 	}
 	if !isClosed(t.asked) {
-		t.first, t.askedAt, t.offered = request, time.Now(), true
+		t.first = request
+		t.askedAt = time.Now()
+		t.offered = true
 		for _, c := range t.calls {
 			steps := d.steps(request, c)
-			t.steps, t.offered = append(t.steps, steps...), t.offered && steps != nil
+			t.steps = append(t.steps, steps...)
+			t.offered = t.offered && steps != nil
 		}
 		if t.onAsked != nil {
 			t.onAsked()
@@ -94,7 +103,8 @@ func (m *model) next(request string, d dialect) step {
 		close(t.asked)
 	}
 	if len(t.steps) == 0 {
-		t.last, t.overAt = request, time.Now()
+		t.last = request
+		t.overAt = time.Now()
 		close(t.over)
 		return step{}
 	}
@@ -142,10 +152,13 @@ func codexSteps(request string, c call) []step {
 }
 
 func anthropicEvents(s step) []string {
-	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"Done."}`, "end_turn"
+	block := `{"type":"text","text":""}`
+	delta := `{"type":"text_delta","text":"Done."}`
+	stop := "end_turn"
 	if s.tool != "" {
 		block = fmt.Sprintf(`{"type":"tool_use","id":"toolu_%s","name":%q,"input":{}}`, rand.Text(), s.tool)
-		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%s}`, quote(s.input)), "tool_use"
+		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%s}`, quote(s.input))
+		stop = "tool_use"
 	}
 	const usage = `"usage":{"input_tokens":10,"output_tokens":10}`
 	return []string{

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -19,8 +20,9 @@ var (
 
 // Files in the folder that the notes server is given.
 const (
-	holdFile = "hold" // the server reads nothing while this exists
-	pidFile  = "pid"
+	holdFile   = "hold" // the server reads nothing while this exists
+	pidFile    = "pid"
+	brokenFile = "broken" // the server exits at once while this exists
 )
 
 func TestMain(m *testing.M) {
@@ -37,38 +39,74 @@ func note(key string) string { return fmt.Sprintf("note-%x", sha256.Sum256([]byt
 // serveNotes is a slow MCP server with one tool. It shares no code with preheat.
 func serveNotes(dir, bootTime string) {
 	_ = os.WriteFile(filepath.Join(dir, pidFile), []byte(strconv.Itoa(os.Getpid())), 0o600)
+	if exists(filepath.Join(dir, brokenFile)) {
+		os.Exit(1)
+	}
 	delay, _ := time.ParseDuration(bootTime)
 	time.Sleep(delay)
-	for exists(filepath.Join(dir, holdFile)) {
-		time.Sleep(20 * time.Millisecond)
-	}
+	awaitRelease(dir)
 	for in := json.NewDecoder(os.Stdin); ; {
-		var request struct {
-			ID     json.RawMessage
-			Method string
-			Params struct {
-				ProtocolVersion string
-				Arguments       struct{ Key string }
-			}
-		}
+		var request notesRequest
 		if in.Decode(&request) != nil {
 			return
 		}
-		answer := `"error":{"code":-32601,"message":"Method not found"}`
-		switch request.Method {
-		case "initialize":
-			answer = fmt.Sprintf(`"result":{"protocolVersion":%q,"capabilities":{"tools":{}},"serverInfo":{"name":"notes","version":"1"}}`,
-				request.Params.ProtocolVersion)
-		case "tools/list":
-			answer = `"result":{"tools":[{"name":"read_note","description":"Read a note.","annotations":{"readOnlyHint":true},` +
-				`"inputSchema":{"type":"object","properties":{"key":{"type":"string"}}}}]}`
-		case "tools/call":
-			answer = fmt.Sprintf(`"result":{"content":[{"type":"text","text":%q}]}`, note(request.Params.Arguments.Key))
+		fmt.Print(request.reply())
+	}
+}
+
+// remoteNotes is the same server over HTTP.
+func remoteNotes(dir string, bootTime time.Duration) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var request notesRequest
+		err := json.NewDecoder(r.Body).Decode(&request)
+		if request.Method == "initialize" {
+			time.Sleep(bootTime)
+			awaitRelease(dir)
 		}
-		if request.ID != nil && request.Method != "" {
-			fmt.Printf(`{"jsonrpc":"2.0","id":%s,%s}`+"\n", request.ID, answer)
+		switch {
+		case err != nil:
+			w.WriteHeader(http.StatusMethodNotAllowed)
+		case request.reply() == "":
+			w.WriteHeader(http.StatusAccepted)
+		default:
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, request.reply())
 		}
 	}
+}
+
+func awaitRelease(dir string) {
+	for exists(filepath.Join(dir, holdFile)) {
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+type notesRequest struct {
+	ID     json.RawMessage
+	Method string
+	Params struct {
+		ProtocolVersion string
+		Arguments       struct{ Key string }
+	}
+}
+
+// reply returns the line that answers a request, or "" for any other message.
+func (r notesRequest) reply() string {
+	if r.ID == nil || r.Method == "" {
+		return ""
+	}
+	answer := `"error":{"code":-32601,"message":"Method not found"}`
+	switch r.Method {
+	case "initialize":
+		answer = fmt.Sprintf(`"result":{"protocolVersion":%q,"capabilities":{"tools":{}},"serverInfo":{"name":"notes","version":"1"}}`,
+			r.Params.ProtocolVersion)
+	case "tools/list":
+		answer = `"result":{"tools":[{"name":"read_note","description":"Read a note.","annotations":{"readOnlyHint":true},` +
+			`"inputSchema":{"type":"object","properties":{"key":{"type":"string"}}}}]}`
+	case "tools/call":
+		answer = fmt.Sprintf(`"result":{"content":[{"type":"text","text":%q}]}`, note(r.Params.Arguments.Key))
+	}
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,%s}`+"\n", r.ID, answer)
 }
 
 func exists(path string) bool {

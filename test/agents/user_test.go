@@ -11,14 +11,15 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
-// patience bounds every wait. Only a test that fails uses it up.
-const patience = 90 * time.Second
+// waitLimit bounds every wait. Only a test that fails uses it up.
+const waitLimit = 90 * time.Second
 
 // A user has a scratch home, a project folder that nothing has run in, and one client in a terminal.
 type user struct {
@@ -30,6 +31,7 @@ type user struct {
 	model         model
 	api           string
 	launchedAt    time.Time
+	quit          func() // ends the client that was launched last
 }
 
 func newUser(t *testing.T, c client) *user {
@@ -45,8 +47,10 @@ func newUser(t *testing.T, c client) *user {
 	u.api = api.URL
 	u.env = []string{
 		"HOME=" + u.home, "PATH=" + u.path("bin") + ":" + os.Getenv("PATH"), "TMPDIR=" + u.path("tmp"), "XDG_RUNTIME_DIR=" + u.path("tmp"),
-		"LANG=C.UTF-8", "SHELL=/bin/sh", "HTTPS_PROXY=" + u.api, "HTTP_PROXY=" + u.api, "NO_PROXY=127.0.0.1",
+		"LANG=C.UTF-8", "SHELL=/bin/bash", "HTTPS_PROXY=" + u.api, "HTTP_PROXY=" + u.api, "NO_PROXY=127.0.0.1",
 	}
+	u.quit = func() {}
+	t.Cleanup(u.logOut)
 	return u
 }
 
@@ -68,20 +72,46 @@ func (u *user) write(name, content string) {
 // command prepares a program to run in the user's home folder and environment.
 func (u *user) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, program, args...)
-	command.Env, command.Dir = u.env, u.home
+	command.Env = u.env
+	command.Dir = u.home
 	return command
 }
 
-// preheat runs a command that must succeed, and returns what it printed.
-func (u *user) preheat(args ...string) string {
+// run runs a command in the project folder, which must succeed, and returns what it printed.
+func (u *user) run(program string, args ...string) string {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(u.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(u.t.Context(), waitLimit)
 	defer cancel()
-	out, err := u.command(ctx, u.path("bin/preheat"), args...).CombinedOutput()
+	command := u.command(ctx, program, args...)
+	command.Dir = u.project
+	out, err := command.CombinedOutput()
 	if err != nil {
-		u.t.Fatalf("preheat %s: %v\n%s", strings.Join(args, " "), err, out)
+		u.t.Fatalf("%s %s: %v\n%s", program, strings.Join(args, " "), err, out)
 	}
 	return string(out)
+}
+
+func (u *user) preheat(args ...string) string {
+	u.t.Helper()
+	return u.run(u.path("bin/preheat"), args...)
+}
+
+// status returns the servers of the user's sessions, as JSON.
+func (u *user) status() string {
+	status, _ := u.command(context.Background(), u.path("bin/preheat"), "status", "--json").Output() // it fails for a server that has
+	return string(status)
+}
+
+// logOut ends the client and its daemon, and waits for their shims and for all that preheat keeps.
+func (u *user) logOut() {
+	u.quit()
+	if u.client.shutDown != nil {
+		_ = u.command(context.Background(), u.program, u.client.shutDown...).Run() // it fails if there is no daemon
+	}
+	u.await("the client's shims to end", func() bool {
+		_ = u.command(context.Background(), u.path("bin/preheat"), "stop").Run()
+		return strings.Contains(u.status(), `"servers": []`)
+	})
 }
 
 // notes returns the entry of the slow server.
@@ -115,10 +145,23 @@ func (u *user) tmux(args ...string) string {
 
 func (u *user) screen() string { return u.tmux("capture-pane", "-p") }
 
-// launch starts the client in the project folder, and returns when the first turn is over.
+// shell returns the user's shell. Of duplicate variables the last counts.
+func (u *user) shell() (path string) {
+	for _, variable := range u.env {
+		value, found := strings.CutPrefix(variable, "SHELL=")
+		if found {
+			path = value
+		}
+	}
+	return path
+}
+
+// launch starts the client in a new terminal in the project folder, and returns when the first turn is over.
 func (u *user) launch(w way, first *turn) {
 	u.t.Helper()
-	command := append([]string{"env", u.program}, u.client.args(w)...) // with several words, tmux uses no shell
+	u.quit()
+	// An interactive shell reads its start-up file. With several words, tmux adds no shell of its own.
+	command := append([]string{u.shell(), "-ic", `exec "$@"`, "-", u.program}, u.client.args(w)...)
 	if w != typed {
 		command = append(command, first.prompt)
 	}
@@ -134,17 +177,14 @@ func (u *user) launch(w way, first *turn) {
 	}
 	process, err := os.FindProcess(pid)
 	u.must(err)
-	u.t.Cleanup(func() {
+	u.quit = sync.OnceFunc(func() {
 		if u.t.Failed() {
 			logs, _ := u.command(context.Background(), u.path("bin/preheat"), "logs", "notes").Output()
 			u.t.Logf("the screen:\n%s\nthe log:\n%s", regexp.MustCompile(`\n+`).ReplaceAllString(u.screen(), "\n"), logs)
 		}
 		_ = process.Kill()
 		u.tmux("kill-server")
-		u.await("the client's shims to end", func() bool {
-			status, _ := u.command(context.Background(), u.path("bin/preheat"), "status", "--json").Output()
-			return strings.Contains(string(status), `"servers": []`)
-		})
+		u.await("the terminal to close", func() bool { return strings.Contains(u.tmux("has-session"), "no server") })
 	})
 	if w == typed {
 		u.ask(first)
@@ -174,8 +214,8 @@ func (u *user) ask(t *turn) {
 func (u *user) await(what string, done func() bool) {
 	u.t.Helper()
 	for began := time.Now(); !done(); time.Sleep(30 * time.Millisecond) {
-		if time.Since(began) > patience {
-			u.t.Fatalf("waited %v for %s", patience, what)
+		if time.Since(began) > waitLimit {
+			u.t.Fatalf("waited %v for %s", waitLimit, what)
 		}
 	}
 }
