@@ -66,11 +66,6 @@ func Handshake(version string, capabilities ...string) handshake.Request {
 	return handshake.NewRequest(version, declared, jsonrpc.Value(`{"name":"testkit","version":"1"}`))
 }
 
-// Opening is the former name of [Handshake].
-func Opening(version string, capabilities ...string) handshake.Request {
-	return Handshake(version, capabilities...)
-}
-
 // Initialize does the legacy handshake, declaring capabilities such as "roots", and returns its result.
 func (c *Client) Initialize(capabilities ...string) jsonrpc.Value {
 	c.t.Helper()
