@@ -74,7 +74,7 @@ func (a *app) restart(ctx context.Context, o restartOptions) error {
 	restarted, err := a.host().Restart(ctx, o.name)
 	show("")
 	if err != nil {
-		return badInput(err)
+		return err
 	}
 	if o.json {
 		err = printJSON(a.stdout, reportOfRestarts(restarted))

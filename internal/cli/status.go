@@ -29,6 +29,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the running servers, and what failed in ended sessions",
 		Long: `Status shows each running server with its calls in flight, and then the last week's failures in sessions that have ended.
+It ends with how many of your configured servers preheat covers.
 It exits with 1 if a running server is stuck, restarting, failed or waiting for a login, or if a call is overdue.`,
 		Example: `  preheat status
   preheat status --watch
@@ -79,6 +80,7 @@ func (a *app) status(o statusOptions) error {
 	if err != nil {
 		return err
 	}
+	status.Coverage = a.coverage(selection{})
 	if o.json {
 		err = printJSON(a.stdout, status)
 	} else {
@@ -98,12 +100,14 @@ func (a *app) statusPage(status report.Status, o statusOptions) string {
 
 // watchStatus redraws a terminal. Anything else gets a new report when something other than memory or time has changed.
 func (a *app) watchStatus(ctx context.Context, o statusOptions) error {
+	covered := a.coverage(selection{}) // once, since it reads every client's files
 	var last *report.Status
 	return every(ctx, 500*time.Millisecond, func() error {
 		status, err := readStatus(a.home())
 		if err != nil {
 			return err
 		}
+		status.Coverage = covered
 		isNew := last == nil || !isSameStatus(status, *last)
 		switch {
 		case !o.json && columns(a.stdout) > 0:

@@ -19,9 +19,16 @@ type Restarted struct {
 	Err error
 }
 
-// Restart restarts the servers with this name, or all if it is empty, wherever they are running.
+// Restart restarts the servers with this name, or all if it is empty, wherever they are running, and sets their
+// stored catalogues aside.
+//
 // It returns once each is back or has failed, or when ctx ends; the restarts go on even then.
 func (h Host) Restart(ctx context.Context, name string) ([]Restarted, error) {
+	// This comes first, so that what the new processes teach is kept.
+	err := h.Supersede(name)
+	if err != nil {
+		return nil, err
+	}
 	rows, err := journal.Rows(h.Home)
 	if err != nil {
 		return nil, err
@@ -41,14 +48,7 @@ func (h Host) Restart(ctx context.Context, name string) ([]Restarted, error) {
 	return slices.DeleteFunc(outcomes, func(r Restarted) bool { return errors.Is(r.Err, journal.ErrSessionEnded) }), nil
 }
 
-// acceptRestarts lets `preheat restart` and --watch restart a session's server, until its journal is closed.
-func (h Host) acceptRestarts(s server.Spec, record *journal.Journal) {
-	record.AcceptRestarts()
-	if len(s.Watch) > 0 && !h.Checking {
-		go h.watchFiles(s, record)
-	}
-}
-
+// watchFiles restarts a server after each change of the files that it is to --watch, until its journal is closed.
 func (h Host) watchFiles(s server.Spec, record *journal.Journal) {
 	paths := make([]string, len(s.Watch))
 	for i, path := range s.Watch {

@@ -12,6 +12,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport"
+	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
@@ -40,14 +41,14 @@ type subject struct {
 func newSubject(direct inspect.Direct, entry server.Spec, o Options) *subject {
 	o.Tools = slices.DeleteFunc(slices.Clone(o.Tools), func(c Call) bool { return c.Server != entry.Name })
 	s := &subject{entry: entry, direct: direct, options: o, measured: map[string]bool{}}
-	launcher := inspect.LauncherOf(entry.Command)
-	s.Server = Server{Name: text.Line(entry.Name), Connect: new(Boundary), List: new(Boundary), Launcher: launcher.Name}
+	line := launcher.Read(entry.Command)
+	s.Server = Server{Name: text.Line(entry.Name), Connect: new(Boundary), List: new(Boundary), Launcher: line.Name}
 	s.Recorded = readRecord(entry.StateDir(o.Home), entry)
 	if len(o.Tools) > 0 {
 		s.Call = new(Boundary)
 	}
-	if launcher.Empty() {
-		s.Failure = launcher.Name + " is given no package to run"
+	if line.Empty() {
+		s.Failure = line.Name + " is given no package to run"
 		s.abandoned = true
 	}
 	return s
@@ -194,7 +195,7 @@ func (r run) fail(ctx context.Context, step Step, err error) error {
 		step.Errors++
 	}
 	if r.Failure == "" && !survivable(err) {
-		r.LastWords = r.trial.LastWords()
+		r.LastOutput = r.trial.LastOutput()
 	}
 	r.note(step.Name + ": " + err.Error())
 	return err

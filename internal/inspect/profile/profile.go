@@ -55,7 +55,7 @@ type Server struct {
 	Recommended Recommended `json:"recommended"`
 	Advice      []string    `json:"advice"`
 	Failure     string      `json:"failure,omitzero"` // the first
-	LastWords   []string    `json:"last_words,omitzero"`
+	LastOutput  []string    `json:"last_words,omitzero"`
 }
 
 // Recommended is the settings that the measurements support. A ceiling without samples is nil.

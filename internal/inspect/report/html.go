@@ -203,9 +203,9 @@ func (m *markup) server(s *profile.Server, scale logScale) {
 	for _, line := range troubles(s) {
 		m.add(`<p class="trouble">%s</p>`, line)
 	}
-	if len(s.LastWords) > 0 {
+	if len(s.LastOutput) > 0 {
 		m.add(`<pre>`)
-		for _, line := range s.LastWords {
+		for _, line := range s.LastOutput {
 			m.add(`%s`, line)
 		}
 		m.add(`</pre>`)

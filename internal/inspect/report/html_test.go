@@ -29,7 +29,7 @@ func sampleProfile() *profile.Report {
 			Connect: boundary(200, 210, 32_000), List: boundary(0, 0.4), Call: boundary(0.02, 0.03, 12),
 		},
 		{Name: "search", ReadyMS: 1030, Connect: boundary(1030), List: boundary(1)},
-		{Name: "dead", Connect: &profile.Boundary{Summary: profile.Summary{Exits: 3}}, List: new(profile.Boundary), Failure: awkward, LastWords: []string{strings.Repeat(awkward, 5)}},
+		{Name: "dead", Connect: &profile.Boundary{Summary: profile.Summary{Exits: 3}}, List: new(profile.Boundary), Failure: awkward, LastOutput: []string{strings.Repeat(awkward, 5)}},
 	}}
 }
 

@@ -34,7 +34,7 @@ func Profile(w io.Writer, r profile.Report, width int) {
 		for _, line := range troubles(s) {
 			hang(w, width, "  ", 2, line, color.FgRed)
 		}
-		for _, line := range s.LastWords {
+		for _, line := range s.LastOutput {
 			hang(w, width, "  ", 2, line, color.Faint)
 		}
 		for _, line := range s.Advice {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fatih/color"
 
+	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/state/usage"
@@ -34,10 +35,11 @@ type RunningServer struct {
 	MemoryBytes int64 `json:"memory_bytes"` // of the server's process tree; 0 without one
 }
 
-// A Status is what is running, and what has failed.
+// A Status is what is running, what has failed, and which of the configured servers preheat covers.
 type Status struct {
 	Servers  []RunningServer   `json:"servers"`
 	Failures []journal.Failure `json:"failures"` // of ended sessions, newest first
+	Coverage coverage.Summary  `json:"coverage"`
 }
 
 // Print shows the status. Unless separate is set, sessions in which a server is in the same state share a row.
@@ -54,6 +56,7 @@ func (s Status) Print(w io.Writer, separate bool, width int, now time.Time) {
 		printTitle(w, "Failures in ended sessions")
 		printFailures(w, s.Failures, width, now)
 	}
+	Coverage(w, s.Coverage, width)
 }
 
 // groupBy returns the items that share a key together, in the order in which the keys first occur.

@@ -90,7 +90,7 @@ func (j *Journal) newFailure(status server.Status) *Failure {
 	return &Failure{
 		Version: formatVersion, Time: time.Now(), Session: j.session, Server: j.server.Name,
 		State: status.State, Cause: j.field(status.Cause), Client: j.field(status.Client),
-		Folder: j.server.Dir, Restarts: status.Restarts, Origin: origin(),
+		Folder: j.server.Dir, Restarts: status.Restarts, Origin: j.row.Origin,
 	}
 }
 

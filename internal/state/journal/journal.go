@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -105,6 +106,7 @@ func Open(home state.Dir, s server.Spec, secrets *secret.Set, stderr io.Writer) 
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	j.flights.journal = j
 	j.row.Started = time.Now()
+	j.row.Origin = Origin{PreheatPID: os.Getpid(), ParentPID: parentPID()}
 	join(j)
 	return j
 }

@@ -158,13 +158,13 @@ func (j *Journal) MeasureMemory(measure func(pid int) int64) {
 // writeUsage completes the pending span with what takes time to find out, and stores it.
 func (j *Journal) writeUsage(p *pending) error {
 	j.mu.Lock()
-	client := j.row.Client
+	row := j.row
 	measure := j.measureMemory
 	j.mu.Unlock()
 
 	var err error
 	for _, tools := range p.lists {
-		err = errors.Join(err, j.writeList(p, j.field(client), tools))
+		err = errors.Join(err, j.writeList(p, row, tools))
 	}
 	if p.measurePID != 0 && measure != nil {
 		p.span().MemoryBytes = measure(p.measurePID)
@@ -180,7 +180,8 @@ func (j *Journal) writeUsage(p *pending) error {
 	return errors.Join(err, usage.Append(j.home, span))
 }
 
-func (j *Journal) writeList(p *pending, client string, tools []jsonrpc.Value) error {
+func (j *Journal) writeList(p *pending, row Row, tools []jsonrpc.Value) error {
+	client := j.field(row.Client)
 	change, err := usage.StoreList(j.home, j.server, client, usage.ListOf(tools, j.field))
 	if err != nil || change == nil {
 		return err
@@ -189,7 +190,7 @@ func (j *Journal) writeList(p *pending, client string, tools []jsonrpc.Value) er
 	span.Changes = append(span.Changes, *change)
 	notice := Notice{
 		Version: formatVersion, Time: change.Time, Server: j.server.Name,
-		Text: "has different tools: " + change.String(), Client: client, Origin: origin(),
+		Text: "has different tools: " + change.String(), Client: client, Origin: row.Origin,
 	}
 	return changesFile.append(j.home, jsonLine(notice))
 }

@@ -50,10 +50,15 @@ type Origin struct {
 	ClientSession string `json:"client_session,omitempty"` // the client's own id for the conversation
 }
 
-// The origin is taken once, since a process whose parent has gone is given another.
-var origin = sync.OnceValue(func() Origin {
-	return Origin{os.Getpid(), os.Getppid(), os.Getenv("CLAUDE_CODE_SESSION_ID")}
-})
+// The parent is asked for once, since a process whose parent has gone is given another.
+var parentPID = sync.OnceValue(os.Getppid)
+
+// SetClientSession records the id that the client has given its conversation.
+func (j *Journal) SetClientSession(id string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.row.ClientSession = id
+}
 
 // Unwell reports whether the server or one of its calls needs attention.
 func (r Row) Unwell() bool { return r.State.Unwell() || r.HasOverdueCall() }
@@ -124,6 +129,5 @@ func (j *Journal) currentRow() (row Row, shown bool) {
 	}
 	row.Entry = j.entry()
 	row.Session = j.session
-	row.Origin = origin()
 	return row, shown
 }

@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"os"
+
+	"github.com/preheat-mcp/preheat/internal/secret"
+	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
+)
+
+// openJournal opens the journal of a server in a session. Until that is closed, `preheat restart`
+// and --watch can restart the server through it.
+func (h Host) openJournal(s server.Spec, secrets *secret.Set) *journal.Journal {
+	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
+	record.MeasureMemory(proc.Memory)
+	h.acceptRestarts(s, record)
+	return record
+}
+
+// clientSession returns the id of the conversation, if the client that started this process gives one.
+func (h Host) clientSession() string {
+	for _, client := range h.Clients {
+		id := os.Getenv(client.SessionVariable)
+		if id != "" {
+			return id
+		}
+	}
+	return ""
+}
+
+// acceptRestarts connects an open journal to its session's surroundings.
+func (h Host) acceptRestarts(s server.Spec, record *journal.Journal) {
+	record.SetClientSession(h.clientSession())
+	record.AcceptRestarts()
+	if len(s.Watch) > 0 && !h.Checking {
+		go h.watchFiles(s, record)
+	}
+}
