@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,4 +122,22 @@ func TestWatchOutlivesABrokenBuild(t *testing.T) {
 	awaitReady(t, h, 1)
 	testkit.Eventually(t, "the new tool", func() bool { return len(c.Tools()) == 2 })
 	testkit.Has(t, testkit.Run(t, h, "logs", "db").Stdout, "server.sh changed")
+}
+
+func TestRestartReplacesASharedProcessForAll(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	t.Cleanup(func() { testkit.Run(t, h, "stop") })
+	for range 2 {
+		c := shim(t, h, "db", []string{"--start", "shared"})
+		c.Initialize()
+		c.Call("db_query", `{}`)
+	}
+	old := awaitReady(t, h, 3).Servers[0].PID
+	mustRestart(t, h, 0, "db")
+	testkit.Gone(t, old)
+	awaitStatus(t, h, "both sessions to be on one new process", func(r report) bool {
+		pids := pidsOf(r, "db")
+		return len(pids) == 3 && len(slices.Compact(pids)) == 1 && pids[0] != old && r.exit == 0
+	})
 }
