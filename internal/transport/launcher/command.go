@@ -53,13 +53,9 @@ func (v *invocation) environment(found installation, dir, nodeVersion string) va
 	if !windows && !sameFile(env.get("PWD"), dir) {
 		env.set("PWD", dir)
 	}
-	script := found.bin
-	if !windows && compareVersions(v.npm.version, "11") >= 0 {
-		script = `"` + script + `"`
-	}
 	env.set("npm_command", "exec")
 	env.set("npm_lifecycle_event", "npx")
-	env.set("npm_lifecycle_script", script)
+	env.set("npm_lifecycle_script", v.quoted(found.bin))
 	env.set("npm_execpath", v.npm.script("npm"))
 	env.set("npm_node_execpath", v.npm.node)
 	env.set("npm_config_global_prefix", v.settings.get("prefix"))
@@ -87,6 +83,18 @@ func (v *invocation) path(found installation, dir string) string {
 	}
 	gyp := filepath.Join(v.npm.root, "node_modules", "@npmcli", "run-script", "lib", "node-gyp-bin")
 	return strings.Join(append(folders, gyp, v.env.get("PATH")), string(filepath.ListSeparator))
+}
+
+// quoted returns a program's name as this npm hands it to the shell.
+func (v *invocation) quoted(name string) string {
+	switch {
+	case windows || compareVersions(v.npm.version, "11.4") < 0:
+		return name
+	case compareVersions(v.npm.version, "11.17") < 0:
+		return `"` + name + `"`
+	default:
+		return "'" + name + "'"
+	}
 }
 
 func (v *invocation) color() string {

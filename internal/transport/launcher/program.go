@@ -127,6 +127,11 @@ func (p *Program) startInstalled(out transport.Output) (*proc.Process, error) {
 	if p.onlyInstalled {
 		return proc.Start(s, out)
 	}
+	process, err := proc.Start(s, out)
+	if err != nil {
+		return nil, err
+	}
+	process.Shortcut = p.failures == 0
 	c.invocation.recordUse(c.found)
-	return proc.Start(s, out)
+	return process, nil
 }

@@ -73,7 +73,7 @@ func isPackageName(name string) bool {
 
 // isPlainWord reports whether a word means only itself to npm, to a shell and as a file's name.
 func isPlainWord(word string) bool {
-	return word != "" && strings.Trim(word, letters+digits+"._-") == "" && strings.Contains(letters+digits, word[:1])
+	return word != "" && strings.Trim(word, letters+digits+"._-") == "" && strings.ContainsAny(word[:1], letters+digits)
 }
 
 func isArchive(written string) bool {
@@ -90,7 +90,7 @@ func isWholeVersion(version string) bool {
 // isTag reports whether a word cannot be read as a version or a range, as "v2" and "x" can.
 func isTag(word string) bool {
 	start, _, _ := strings.Cut(strings.TrimPrefix(word, "v"), ".")
-	isNumber := start != "" && strings.Contains(digits, start[:1])
+	isNumber := start != "" && strings.ContainsAny(start[:1], digits)
 	return isPlainWord(word) && !isNumber && !strings.EqualFold(start, "x")
 }
 

@@ -184,7 +184,7 @@ func (s *settings) export(env *variables) {
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		_, isFlag := s.flags[key]
 		_, isVariable := s.environment[key]
-		if key == "" || strings.Contains("_@/", key[:1]) || slices.Contains(unexportedSettings, key) || isVariable && !isFlag {
+		if key == "" || strings.ContainsAny(key[:1], "_@/") || slices.Contains(unexportedSettings, key) || isVariable && !isFlag {
 			continue
 		}
 		value := s.get(key)
