@@ -85,6 +85,9 @@ func loadSettings(n npm, line Line, dir, projectDir string, env variables) (s *s
 		return nil, err
 	}
 	s.defaults["globalconfig"] = filepath.Join(s.get("prefix"), "etc", "npmrc")
+	if compareVersions(n.version, "12") >= 0 {
+		s.defaults["global-ignore-file"] = filepath.Join(s.get("prefix"), "etc", "npmignore")
+	}
 	s.global, err = readNpmrc(s.get("globalconfig"), env)
 	if err != nil {
 		return nil, err
