@@ -51,6 +51,9 @@ func newInvocation(s server.Spec, home state.Dir) (*invocation, error) {
 	if err != nil {
 		return nil, err
 	}
+	if v.project.workspace != "" && compareVersions(v.npm.version, "10.9") < 0 {
+		return nil, errors.New("npm before 10.9 has other rules for workspaces")
+	}
 	v.settings, err = loadSettings(v.npm, line, v.dir, v.project.root, v.env)
 	if err != nil {
 		return nil, err
