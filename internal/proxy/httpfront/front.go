@@ -53,6 +53,7 @@ type Front struct {
 	pool     *pool
 	sessions *sessions
 	starts   startRecord
+	trimmer  trimmer
 	config   Config
 
 	draining   context.Context // ends when Serve is told to stop
@@ -103,6 +104,7 @@ func (f *Front) close() {
 }
 
 func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	defer f.trimmer.noteRequest()
 	if err := f.guard.checkAddress(r); err != nil {
 		refuse(w, http.StatusForbidden, nil, err.Error())
 		return

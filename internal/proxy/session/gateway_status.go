@@ -125,13 +125,13 @@ type absences struct {
 	members members
 
 	mu        sync.Mutex
-	statuses  map[*member]server.Status
+	statuses  map[*member]presence
 	described string // the missing servers, as the client's tool list names them
 	listed    bool   // the client has a tool list, and has not been told that it changed
 }
 
 func newAbsences(all members) *absences {
-	return &absences{members: all, statuses: map[*member]server.Status{}}
+	return &absences{members: all, statuses: map[*member]presence{}}
 }
 
 // update takes a server's new status, and reports whether the client must be told to list its tools again.
@@ -139,11 +139,12 @@ func (a *absences) update(of *member, status server.Status) (outdated bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	before := a.statuses[of]
-	a.statuses[of] = status
+	now := presence{state: status.State, lacksTools: status.StandIn}
+	a.statuses[of] = now
 	switch {
-	case !a.listed || status.State == server.Stopped || isMissing(before) == isMissing(status):
+	case !a.listed || status.State == server.Stopped || before.isMissing() == now.isMissing():
 		return false
-	case before.StandIn != status.StandIn:
+	case before.lacksTools != now.lacksTools:
 		// A server's first tools are announced when they come, and a list that is being made names it anyway.
 		return false
 	case a.missing() == a.described:
@@ -181,17 +182,23 @@ func (a *absences) missing() string {
 	for _, m := range a.members {
 		status := a.statuses[m]
 		switch {
-		case !isMissing(status):
-		case status.State == server.Ready:
+		case !status.isMissing():
+		case status.state == server.Ready:
 			missing = append(missing, m.name+" (no tool list)")
 		default:
-			missing = append(missing, m.name+" ("+string(status.State)+")")
+			missing = append(missing, m.name+" ("+string(status.state)+")")
 		}
 	}
 	return strings.Join(missing, ", ")
 }
 
+// A presence is the part of a server's status that says whether it is missing.
+type presence struct {
+	state      server.State
+	lacksTools bool // the client has a list without its tools
+}
+
 // isMissing leaves out a server whose tools are listed and will soon work, as in a start or a restart.
-func isMissing(s server.Status) bool {
-	return s.StandIn && s.State != server.Stopped || s.State.Unwell() && s.State != server.Restarting
+func (p presence) isMissing() bool {
+	return p.lacksTools && p.state != server.Stopped || p.state.Unwell() && p.state != server.Restarting
 }
