@@ -79,6 +79,7 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spe
 	meter := httpfront.NewMeter(server.Names(servers))
 	host := a.host()
 	host.Meter = meter
+	host.Overlapping = true
 	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
 	front := httpfront.New(httpfront.Config{
 		Open:        sessionOpener(host, servers, options),

@@ -2,6 +2,7 @@
 package gateway
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -36,11 +37,15 @@ func (c *config) entry(name string, entry jsonrpc.Value) *config {
 }
 
 func (c *config) command(name string, argv ...string) *config {
-	var args []jsonrpc.Value
-	for _, arg := range argv[1:] {
-		args = append(args, jsonrpc.String(arg))
+	return c.entry(name, jsonrpc.Object(jsonrpc.F("command", jsonrpc.String(argv[0])), jsonrpc.F("args", stringArray(argv[1:]))))
+}
+
+func stringArray(texts []string) jsonrpc.Value {
+	var items []jsonrpc.Value
+	for _, text := range texts {
+		items = append(items, jsonrpc.String(text))
 	}
-	return c.entry(name, jsonrpc.Object(jsonrpc.F("command", jsonrpc.String(argv[0])), jsonrpc.F("args", jsonrpc.Array(args...))))
+	return jsonrpc.Array(items...)
 }
 
 func (c *config) mock(name string, flags ...string) *config {
@@ -250,7 +255,27 @@ func TestEntryThatPointsBackIsNotRun(t *testing.T) {
 	testkit.Has(t, c.Stderr(), "points back at the gateway")
 }
 
-func TestRequiredServerFailsTheOpening(t *testing.T) {
+func TestRequiredServerFailsTheHandshake(t *testing.T) {
 	c := newConfig(t).mock("a").mock("dead", "--exit", "4").start("--required")
 	testkit.Has(t, c.Request(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params)).Body, "dead", "status 4")
+}
+
+func TestTheServedConfigsToolFiltersHold(t *testing.T) {
+	for client, file := range map[string]struct{ name, content string }{
+		"codex":       {"config.toml", "[mcp_servers.db]\ncommand = %s\nargs = %s\ndisabled_tools = [\"db_query2\"]\n"},
+		"gemini-cli":  {"settings.json", `{"mcpServers":{"db":{"command":%s,"args":%s,"includeTools":["db_query"]}}}`},
+		"copilot-cli": {"mcp-config.json", `{"mcpServers":{"db":{"type":"local","command":%s,"args":%s,"tools":["db_query"]}}}`},
+	} {
+		t.Run(client, func(t *testing.T) {
+			cfg := newConfig(t)
+			record := testkit.NewRecord(t)
+			argv := testkit.Mock(t, "db", "--tools", "2", "--record", record.Path)
+			cfg.path = filepath.Join(t.TempDir(), file.name)
+			write(t, cfg.path, fmt.Sprintf(file.content, jsonrpc.String(argv[0]), stringArray(argv[1:])))
+			c := cfg.session("--client", client)
+			testkit.Equal(t, "tools", toolsOf(c), "db__db_query preheat_status")
+			testkit.Has(t, c.Request(mcp.CallTool, testkit.CallParams("db__db_query2", "{}")).Body, "withheld")
+			testkit.Equal(t, "calls sent", len(record.Received(mcp.CallTool)), 0)
+		})
+	}
 }
