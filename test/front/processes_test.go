@@ -36,3 +36,27 @@ func TestLegacyServersRunOnceForOneClient(t *testing.T) {
 		t.Errorf("/readyz says %d %s, and with a second client there were %d more starts", status, body, len(record.Starts())-starts)
 	}
 }
+
+func TestEachSessionFindsASpare(t *testing.T) {
+	t.Parallel()
+	home := testkit.Home(t)
+	t.Cleanup(func() { testkit.Run(t, home, "stop") })
+	record := testkit.NewRecord(t)
+	config := testkit.Commands{"db": testkit.Mock(t, "db", "--record", record.Path)}.File(t)
+	f := testkit.StartFront(t, testkit.Command(t, home, "serve", "--no-auth", "--start", "spare", "-c", config))
+	get(t, f, "/readyz", "")
+	pool := record.Starts()
+	taken := []int{pidOf(t, connect(t, f.URL, mcp.LatestLegacy), "db__db_query")}
+	for range 3 {
+		var unused []int
+		testkit.Eventually(t, "a spare runs beside the open sessions", func() bool {
+			unused = slices.DeleteFunc(running(record), func(pid int) bool { return slices.Contains(taken, pid) || slices.Contains(pool, pid) })
+			return len(unused) > 0
+		})
+		pid := pidOf(t, connect(t, f.URL, mcp.LatestLegacy), "db__db_query")
+		if !slices.Equal(unused, []int{pid}) {
+			t.Fatalf("the session got process %d, while %v waited", pid, unused)
+		}
+		taken = append(taken, pid)
+	}
+}
