@@ -130,18 +130,6 @@ func (v Value) Int() (int64, bool) {
 	return n, err == nil
 }
 
-// Serial reads back an integer id of ours, even from a peer that turned it into a string or a fraction.
-func (v Value) Serial() int64 {
-	if n, ok := v.Int(); ok {
-		return n
-	}
-	if v.IsString() {
-		v = v.text()
-	}
-	f, _ := v.Float()
-	return int64(f)
-}
-
 // Float returns the number that v holds.
 func (v Value) Float() (float64, bool) {
 	f, err := strconv.ParseFloat(string(v), 64)

@@ -51,7 +51,9 @@ type client interface {
 	// request returns the answer, or false after cancelling the request because ctx has ended.
 	// It fails the test if there is a second answer.
 	request(ctx context.Context, id int64, method string, params jsonrpc.Value) (jsonrpc.Message, bool)
-	rest() // lets go of idle connections
+	pause(d time.Duration) // reads nothing for so long
+	pid() int              // of the preheat that it talks to
+	rest()                 // lets go of idle connections
 	close()
 }
 
@@ -61,9 +63,12 @@ type run struct {
 	clients []client
 	acts    uint64
 
-	calls, served, refused, cancelled atomic.Int64
-	kills, keeperKills, freezes       atomic.Int64
-	freezing                          atomic.Bool
+	lastID atomic.Int64
+	unsent sync.Map // the marks of the calls that were said not to have been sent
+
+	calls, served, refused, repeated, cancelled       atomic.Int64
+	kills, keeperKills, freezes, hangs, stops, pauses atomic.Int64
+	freezing                                          atomic.Bool
 }
 
 func (r *run) play(kills int) {
@@ -73,6 +78,7 @@ func (r *run) play(kills int) {
 			t.Logf("seed %d; the end of the log:\n%s", *seed, r.lastLog())
 		}
 	})
+	r.assertPausesAreHarmless()
 	// The keeper is spared in the last act, so that its own growth can be seen.
 	r.act(kills/6, true)
 	r.rejoinKeeper()
@@ -85,14 +91,14 @@ func (r *run) play(kills int) {
 	r.act(kills, false)
 	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
 
-	if r.mode != server.Lazy && len(r.guardians()) == 0 { // a lazy server may be at rest
+	if r.mode != server.Lazy && len(r.guardians()) == 0 { // A lazy server may be at rest.
 		t.Error("no guardian is seen while servers run, so none could be seen left over")
 	}
 	for _, c := range r.clients {
 		c.close()
 	}
 	r.assertNothingLeft()
-	ran := r.assertNoneRanTwice()
+	ran := r.assertRanAsSaid()
 	// Without this, a preheat that refused everything would pass.
 	if r.served.Load() < r.calls.Load()/4 || ran < r.served.Load() {
 		t.Errorf("of %d calls only %d were served, and %d ran", r.calls.Load(), r.served.Load(), ran)
@@ -100,14 +106,20 @@ func (r *run) play(kills int) {
 	if r.mode.Kept() && r.keeperKills.Load() == 0 {
 		t.Error("the keeper was never killed")
 	}
-	t.Logf("%d calls: %d served, %d answered with an error, %d cancelled; %d server kills, %d keeper kills, %d freezes%s",
-		r.calls.Load(), r.served.Load(), r.refused.Load(), r.cancelled.Load(), r.kills.Load(), r.keeperKills.Load(), r.freezes.Load(), growth)
+	if r.hangs.Load() == 0 || r.stops.Load() == 0 || r.pauses.Load() == 0 {
+		t.Error("one kind of fault never happened")
+	}
+	t.Logf("%d calls: %d served, %d answered with an error, %d cancelled, %d sent again after lost state",
+		r.calls.Load(), r.served.Load(), r.refused.Load(), r.cancelled.Load(), r.repeated.Load())
+	t.Logf("%d server kills, %d keeper kills, %d freezes, %d hangs, %d stops, %d client pauses%s",
+		r.kills.Load(), r.keeperKills.Load(), r.freezes.Load(), r.hangs.Load(), r.stops.Load(), r.pauses.Load(), growth)
 }
 
 // act has all callers call until the run has seen this many kills and their share of calls,
 // and then waits for every server to serve again.
 func (r *run) act(kills int, killKeeper bool) {
 	r.acts++
+	endStalls := r.beginStalls()
 	var all sync.WaitGroup
 	for n := range uint64(callers) {
 		all.Go(func() {
@@ -117,13 +129,16 @@ func (r *run) act(kills int, killKeeper bool) {
 					r.t.Error("the servers have stopped serving")
 				}
 				pid := r.misbehave(random)
-				if due := r.kills.Load(); pid != 0 && due < r.calls.Load()/callsPerKill && r.kills.CompareAndSwap(due, due+1) {
+				due := r.kills.Load()
+				if pid != 0 && due < r.calls.Load()/callsPerKill && r.kills.CompareAndSwap(due, due+1) {
 					r.strike(pid, killKeeper && r.keeperKills.Load() <= due/4)
 				}
 			}
 		})
 	}
-	if all.Wait(); r.t.Failed() {
+	all.Wait()
+	endStalls()
+	if r.t.Failed() {
 		r.t.FailNow()
 	}
 	r.settle()
@@ -142,7 +157,8 @@ func (r *run) strike(server int, keeperToo bool) {
 // misbehave makes one call of a random kind, and returns the process that served it, if one did.
 func (r *run) misbehave(random *rand.Rand) (pid int) {
 	c := r.clients[random.IntN(len(r.clients))]
-	tool, patience := c.tools()[random.IntN(len(c.tools()))], testkit.Patience
+	tool := c.tools()[random.IntN(len(c.tools()))]
+	timeout := testkit.Patience
 	soon := time.Duration(random.IntN(3000)) * time.Microsecond
 	var arguments string
 	switch dice := random.IntN(1000); {
@@ -151,13 +167,17 @@ func (r *run) misbehave(random *rand.Rand) (pid int) {
 	case dice < 80:
 		arguments = `{"sleep_ms":2,"progress":2}`
 	case dice < 90:
-		arguments = fmt.Sprintf(`{"padding":"%s"}`, strings.Repeat("x", random.IntN(5000)))
-	case dice < 95:
+		arguments = fmt.Sprintf(`{"padding":%d}`, random.IntN(5000))
+	case dice < 92: // This fills the pipe of a client that has paused.
+		arguments = `{"padding":70000}`
+	case dice < 97:
 		arguments = `{"notify":"notifications/tools/list_changed"}`
-	case dice < 125: // the cancellation races the answer
-		arguments, patience = `{"sleep_ms":1}`, soon
+	case dice < 125: // The cancellation races the answer.
+		arguments = `{"sleep_ms":1}`
+		timeout = soon
 	case dice < 135:
-		arguments, patience = `{"hang":true}`, soon
+		arguments = `{"hang":true}`
+		timeout = soon
 	case dice < 137:
 		arguments = `{"hang":true}`
 	case dice < 138:
@@ -169,7 +189,7 @@ func (r *run) misbehave(random *rand.Rand) (pid int) {
 	default:
 		arguments = "{}"
 	}
-	return r.call(c, tool, arguments, patience)
+	return r.call(c, tool, arguments, timeout)
 }
 
 var noise = []string{
@@ -181,31 +201,46 @@ var noise = []string{
 	"[1,2,3]",
 }
 
-func (r *run) call(c client, tool, arguments string, patience time.Duration) (pid int) {
-	id := r.calls.Add(1)
-	mark := "call " + strconv.FormatInt(id, 10)
+// call makes one call, and returns the process that served it, if one did. Like a model, it sends a
+// call again that was refused only to say that the server's state is lost.
+func (r *run) call(c client, tool, arguments string, timeout time.Duration) (pid int) {
+	mark := "call " + strconv.FormatInt(r.calls.Add(1), 10)
+	// The argument "padding" makes the call and its result longer by so many bytes.
+	padding, _ := jsonrpc.Value(arguments).Get("padding").Int()
+	echo := mark + strings.Repeat(" ", int(padding))
 	params := jsonrpc.Value(testkit.CallParams(tool, arguments)).
-		Set(jsonrpc.String(mark), "arguments", "echo").Set(jsonrpc.True, "arguments", "pid").
-		Set(jsonrpc.Int(id), mcp.Meta, mcp.MetaProgressToken)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	reply, answered := c.request(ctx, id, mcp.CallTool, params)
-	echoed, served, _ := strings.Cut(testkit.Text(reply.Body), "\n")
+		Set(jsonrpc.String(echo), "arguments", "echo").Set(jsonrpc.True, "arguments", "pid")
+	reply, answered := r.request(c, params, timeout)
+	if strings.Contains(string(reply.Body.Get(mcp.Meta, mcp.MetaMissing)), "its state is lost") {
+		r.repeated.Add(1)
+		reply, answered = r.request(c, params, timeout)
+	}
+	lines := strings.Split(testkit.Text(reply.Body), "\n")
 	switch {
-	case !answered && patience == testkit.Patience:
+	case !answered && timeout == testkit.Patience:
 		r.t.Errorf("%s to %s got no answer: %.100s", mark, tool, arguments)
 	case !answered:
 		r.cancelled.Add(1)
 	case reply.Body.Get(mcp.Meta, mcp.MetaMissing) != nil:
 		r.refused.Add(1)
-		time.Sleep(time.Millisecond) // a refusal is quick, and would use the calls up while a server is down
-	case echoed != mark:
-		r.t.Errorf("%s to %s got %s", mark, tool, reply.Bytes())
+		if strings.Contains(lines[0], "was not sent.") {
+			r.unsent.Store(mark, true)
+		}
+		time.Sleep(time.Millisecond) // A refusal is quick, and would use the calls up while a server is down.
+	case lines[0] != echo || len(lines) < 2:
+		r.t.Errorf("%s to %s got %.300s", mark, tool, reply.Bytes())
 	default:
 		r.served.Add(1)
-		pid, _ = strconv.Atoi(served)
+		pid, _ = strconv.Atoi(lines[1])
 	}
 	return pid
+}
+
+func (r *run) request(c client, params jsonrpc.Value, timeout time.Duration) (jsonrpc.Message, bool) {
+	id := r.lastID.Add(1)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return c.request(ctx, id, mcp.CallTool, params.Set(jsonrpc.Int(id), mcp.Meta, mcp.MetaProgressToken))
 }
 
 // settle waits until every server serves every client.
@@ -234,12 +269,16 @@ func (r *run) rejoinKeeper() {
 	}
 }
 
-func (r *run) assertNoneRanTwice() (ran int64) {
+// assertRanAsSaid checks that no call ran twice, and none that was said to be unsent. It returns how many ran.
+func (r *run) assertRanAsSaid() (ran int64) {
 	seen := map[string]bool{}
 	for _, m := range r.record.Received(mcp.CallTool) {
-		mark := m.Body.Get("arguments", "echo").Text()
+		mark := strings.TrimSpace(m.Body.Get("arguments", "echo").Text())
 		if seen[mark] {
 			r.t.Errorf("%s ran twice", mark)
+		}
+		if _, unsent := r.unsent.Load(mark); unsent {
+			r.t.Errorf("%s ran, and the client was told that it was not sent", mark)
 		}
 		seen[mark] = true
 	}

@@ -65,7 +65,7 @@ func (w *web) post(ctx context.Context, m jsonrpc.Message) ([]byte, error) {
 	if m.Method == mcp.Initialize {
 		w.session = response.Header.Get("Mcp-Session-Id")
 	}
-	return io.ReadAll(response.Body)
+	return io.ReadAll(pausableReader{response.Body, w.reading})
 }
 
 func (w *web) notify(m jsonrpc.Message) {
@@ -91,12 +91,12 @@ func (w *web) request(ctx context.Context, id int64, method string, params jsonr
 	for line := range bytes.Lines(body) {
 		if m, err := jsonrpc.Parse(bytes.TrimPrefix(line, []byte("data:"))); err == nil && m.IsReply() {
 			replies = append(replies, m)
-		} else if token := m.Body.Get(mcp.MetaProgressToken); w.session == "" && token != nil && token.Serial() != id {
+		} else if token := m.Body.Get(mcp.MetaProgressToken); w.session == "" && token != nil && !token.Equal(jsonrpc.Int(id)) {
 			w.t.Errorf("request %d got another's progress: %s", id, line)
 		}
 	}
-	if len(replies) != 1 || replies[0].ID.Serial() != id {
-		w.t.Errorf("request %d got %q, %v", id, body, err)
+	if len(replies) != 1 || !replies[0].ID.Equal(jsonrpc.Int(id)) {
+		w.t.Errorf("request %d got %.1000q, %v", id, body, err)
 		return jsonrpc.Message{}, false
 	}
 	return replies[0], true

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package chaos_test has servers and the keeper killed, hung and made noisy under concurrent calls,
-// over every front and in every start mode.
+// every process stopped and continued, and clients pause, over every front and in every start mode.
 //
 // The seed fixes what each caller does; the order in which callers meet is the scheduler's.
 // The long form is

@@ -21,6 +21,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
+const callTimeout = 500 * time.Millisecond
+
 // A stage is the processes of one run. Each has the run's own folder in its command line.
 type stage struct {
 	t      *testing.T
@@ -53,7 +55,7 @@ func (s *stage) command(verb string, args ...string) *exec.Cmd {
 }
 
 func (s *stage) flags() []string {
-	flags := []string{"--start", string(s.mode), "--call-timeout", "500ms"}
+	flags := []string{"--start", string(s.mode), "--call-timeout", callTimeout.String(), "--start-timeout", "10s"}
 	if s.mode == server.Lazy {
 		return append(flags, "--idle", "100ms")
 	}
@@ -122,7 +124,7 @@ func (s *stage) pinKeeper() []int {
 func (s *stage) signal(pid int, signal syscall.Signal) bool {
 	process, _ := os.FindProcess(pid)
 	defer func() { _ = process.Release() }()
-	return s.owns(arguments(pid)) && process.Signal(signal) == nil
+	return (s.owns(arguments(pid)) || s.isGuardian(pid)) && process.Signal(signal) == nil
 }
 
 func (s *stage) kill(pid int) bool { return s.signal(pid, syscall.SIGKILL) }
@@ -136,19 +138,28 @@ func (s *stage) assertNothingLeft() {
 	testkit.Eventually(s.t, "no server, guardian or keeper is left", func() bool { return len(s.processes())+len(s.guardians()) == 0 })
 }
 
-// guardians knows the run's own by their PATH, which is all that they inherit.
 func (s *stage) guardians() []int {
-	all := pids(func(args []string) bool { return slices.Contains(args, "preheat-guardian") })
-	return slices.DeleteFunc(all, func(pid int) bool {
-		environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-		return !strings.Contains(string(environment), s.home.Path("bin"))
-	})
+	all := pids(namesGuardian)
+	return slices.DeleteFunc(all, func(pid int) bool { return !s.isGuardian(pid) })
+}
+
+func namesGuardian(args []string) bool { return slices.Contains(args, "preheat-guardian") }
+
+// isGuardian knows the run's own by their PATH, which is all that they inherit.
+func (s *stage) isGuardian(pid int) bool {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	return namesGuardian(arguments(pid)) && strings.Contains(string(environment), s.home.Path("bin"))
+}
+
+func (s *stage) servers() []int {
+	return pids(func(args []string) bool { return s.owns(args) && args[1] == "mock" })
 }
 
 // usage asks a process what it holds now.
 func (s *stage) usage(pid int) (u usage) {
 	path := usagePath(string(s.home), pid)
-	if _ = os.Remove(path); !s.signal(pid, syscall.SIGUSR1) {
+	_ = os.Remove(path)
+	if !s.signal(pid, syscall.SIGUSR1) {
 		s.t.Fatalf("process %d has ended by itself", pid)
 	}
 	testkit.Eventually(s.t, "a process has reported its usage", func() bool {

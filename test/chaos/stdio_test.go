@@ -40,9 +40,10 @@ func (s *stage) openStdio(tools []string, verb string, args []string) []client {
 
 // A front is a running preheat.
 type front struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	stderr string // a path
+	t       *testing.T
+	cmd     *exec.Cmd
+	stderr  string        // a path
+	reading *sync.RWMutex // is locked while its client pauses
 }
 
 func (s *stage) start(cmd *exec.Cmd) front {
@@ -56,7 +57,7 @@ func (s *stage) start(cmd *exec.Cmd) front {
 		s.t.Fatal(err)
 	}
 	s.fronts = append(s.fronts, cmd.Process.Pid)
-	f := front{s.t, cmd, stderr.Name()}
+	f := front{s.t, cmd, stderr.Name(), new(sync.RWMutex)}
 	s.t.Cleanup(func() {
 		if s.t.Failed() {
 			_ = cmd.Process.Signal(syscall.SIGQUIT)
@@ -65,6 +66,26 @@ func (s *stage) start(cmd *exec.Cmd) front {
 		}
 	})
 	return f
+}
+
+func (f front) pid() int { return f.cmd.Process.Pid }
+
+func (f front) pause(d time.Duration) {
+	f.reading.Lock()
+	defer f.reading.Unlock()
+	time.Sleep(d)
+}
+
+// A pausableReader begins no read during a pause.
+type pausableReader struct {
+	io.Reader
+	reading *sync.RWMutex
+}
+
+func (r pausableReader) Read(p []byte) (int, error) {
+	r.reading.RLock()
+	r.reading.RUnlock() //nolint:staticcheck // Holding the lock through the read would keep a pause from beginning.
+	return r.Reader.Read(p)
 }
 
 func (f front) said() string {
@@ -102,7 +123,7 @@ func (s *stage) newStdio(tools []string, cmd *exec.Cmd) *stdio {
 	}
 	go func() {
 		defer close(c.read)
-		_ = jsonrpc.Pump(stdout, jsonrpc.SinkFunc(c.receive), func(bad jsonrpc.BadLine) { c.t.Errorf("noise reached the client: %q", bad.Line) })
+		_ = jsonrpc.Pump(pausableReader{stdout, c.reading}, jsonrpc.SinkFunc(c.receive), func(bad jsonrpc.BadLine) { c.t.Errorf("noise reached the client: %q", bad.Line) })
 	}()
 	handshake(s.t, c, c.send)
 	return c
@@ -124,11 +145,12 @@ func (c *stdio) receive(m jsonrpc.Message) {
 	if !m.IsReply() {
 		return
 	}
+	id, _ := m.ID.Int()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if answer := c.open[m.ID.Serial()]; answer != nil {
+	if answer := c.open[id]; answer != nil {
 		answer <- m.Clone()
-		delete(c.open, m.ID.Serial())
+		delete(c.open, id)
 	} else {
 		c.t.Errorf("an answer that is not owed: %s", m.Bytes())
 	}
