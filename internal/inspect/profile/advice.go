@@ -98,7 +98,7 @@ func (s *Server) adviseOnRecord() {
 			text.Count(s.Recorded.Calls, "call"), s.Recorded.SlowestTool, Arithmetic(s.Recorded.SlowestCallMS))
 	}
 	if s.ToolsMeasured == 0 && len(s.Recorded.Tools) > 0 && len(s.Recorded.Tools) < s.Tools {
-		s.advise("Only %d of its %d tools have %d recorded calls or more; the others may take longer.", len(s.Recorded.Tools), s.Tools, usage.EnoughCalls)
+		s.advise("There are enough recorded calls for only %d of its %d tools; the others may take longer.", len(s.Recorded.Tools), s.Tools)
 	}
 }
 

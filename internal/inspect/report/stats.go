@@ -26,7 +26,11 @@ const tokensNote = "Tokens are an estimate of what the tools' definitions cost i
 // Stats prints the record of usage. With detailed it leaves nothing out. A width of zero means 80 columns.
 func Stats(w io.Writer, r stats.Report, detailed bool, width int, now time.Time) {
 	width = cmp.Or(width, usualWidth)
-	fmt.Fprintln(w, paint("Servers since "+moment(r.Since, now), color.Bold))
+	since := moment(r.Since, now)
+	if now.Sub(r.Since) > 48*time.Hour {
+		since = r.Since.In(now.Location()).Format("2 January 2006")
+	}
+	fmt.Fprintln(w, paint("Servers since "+since, color.Bold))
 	printServerUse(w, r.Servers, width)
 	printToolUse(w, r.Servers, detailed, width)
 	if detailed {
