@@ -66,6 +66,7 @@ func (a *app) restart(ctx context.Context, o restartOptions) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, o.timeout, late)
 	defer cancel()
 
+	journal.AwaitNewRows()
 	if o.name != "" && !a.hasRun(o.name) {
 		return a.errUnknownServer(o.name)
 	}

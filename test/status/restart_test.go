@@ -73,6 +73,18 @@ func TestRestartReachesEverySessionAndIsNoFailure(t *testing.T) {
 	testkit.Has(t, mustRestart(t, h, 2, "bd"), "there are logs of db, other")
 }
 
+func TestRestartOfOneOfAGatewaysServers(t *testing.T) {
+	t.Parallel()
+	h := testkit.Home(t)
+	config := testkit.Commands{"db": testkit.Mock(t, "db"), "other": testkit.Mock(t, "other")}.File(t)
+	c := testkit.Start(t, testkit.Command(t, h, "serve", "-c", config))
+	c.Initialize()
+	before := awaitReady(t, h, 2)
+	testkit.Has(t, mustRestart(t, h, 0, "db", "--json"), `"restarted": true`)
+	testkit.Gone(t, pidsOf(before, "db")...)
+	testkit.Equal(t, "the other server's process", pidsOf(awaitReady(t, h, 2), "other")[0], pidsOf(before, "other")[0])
+}
+
 func TestOnlyASecondRestartEndsAHungCall(t *testing.T) {
 	t.Parallel()
 	h := testkit.Home(t)

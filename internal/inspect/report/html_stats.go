@@ -64,11 +64,12 @@ func (m *markup) useOverview(r stats.Report) {
 			fit(s.Server, 40), sessionsUsed(s), orDash(timeOrNothing(s.Start.P50)), number(s.Calls), errorClass(s.Errors), number(s.Errors),
 			orDash(toolsUsed(s)), orDash(tokens(s.CatalogueTokens)), orDash(sizeOrNothing(s.MemoryBytes)))
 	}
-	m.add(`</tbody></table></div></section>`)
+	m.add(`</tbody></table></div><p class="soft small">%s</p></section>`,
+		"In the charts below, bars count the starts and the calls that succeeded, on a logarithmic axis. The tick below them is the median.")
 }
 
 func (m *markup) serverUse(s stats.Server, scale logScale) {
-	m.add(`<section><h2>%s</h2><p class="soft small">Used in %s sessions. %s</p>`, s.Server, sessionsUsed(s), savings(s.Saved))
+	m.add(`<section><h2>%s</h2><p class="soft small">Used in %s of %s. %s</p>`, s.Server, number(s.SessionsUsed), text.Count(s.Sessions, "session"), savings(s.Saved))
 	found := failuresOf(s)
 	if found != nil {
 		m.add(`<p class="trouble">%s</p>`, strings.Join(found, " · "))

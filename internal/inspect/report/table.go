@@ -132,6 +132,9 @@ func timeOrNothing(ms float64) string {
 	if ms == 0 {
 		return ""
 	}
+	if ms < 0.1 {
+		return "<0.1 ms"
+	}
 	return wording(ms)
 }
 

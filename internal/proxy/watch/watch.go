@@ -53,7 +53,7 @@ func Run(ctx context.Context, paths []string, changed func(Change)) error {
 			if w.concerns(event.Name) {
 				settled = time.After(settle)
 			}
-		case <-notifier.Errors: // events were lost, and a look makes up for them
+		case <-notifier.Errors: //nolint:errcheck // it means that events were lost, and a look makes up for them
 			settled = time.After(settle)
 		case now := <-settled:
 			after, err := w.look()

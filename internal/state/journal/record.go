@@ -9,11 +9,11 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state/usage"
 )
 
-// A Call is one finished call of a tool, and an Outcome is how it ended.
-type (
-	Call    = usage.Call
-	Outcome = usage.Outcome
-)
+// A Call is one finished call of a tool.
+type Call = usage.Call
+
+// An Outcome is how a call ended.
+type Outcome = usage.Outcome
 
 // The outcomes of a call, so that a session needs no second package to record one.
 const (

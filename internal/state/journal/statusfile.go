@@ -124,6 +124,9 @@ func removeAbandonedStatusFiles(home state.Dir) {
 	}
 }
 
+// AwaitNewRows gives the sessions that have only just begun the time to show their rows.
+func AwaitNewRows() { time.Sleep(5 * soon) }
+
 // Rows returns the servers of every running preheat that uses a state folder, by name and then by age.
 func Rows(home state.Dir) ([]Row, error) {
 	files, err := os.ReadDir(home.Path(statusFolder))
