@@ -198,7 +198,7 @@ func (h Host) IsWarm(s server.Spec) bool {
 	for _, client := range append(mcp.Clients{{}}, h.Clients...) {
 		probe, fallback := handshakesOf(client)
 		for _, request := range []handshake.Request{fallback, probe} {
-			found, _ := store.Find(catalog.Query{Opening: request, Client: client, Roots: catalog.AnyRoots})
+			found, _ := store.Find(catalog.Query{Handshake: request, Client: client, Roots: catalog.AnyRoots})
 			if found.Complete() {
 				return true
 			}

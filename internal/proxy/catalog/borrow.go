@@ -49,7 +49,7 @@ var partOf = [mcp.Lists]parts{
 // partsWhere returns the answers of c that match.
 func partsWhere(c *Catalogue, matches func(jsonrpc.Value) bool) parts {
 	var found parts
-	if matches(c.Opening) {
+	if matches(c.Handshake) {
 		found |= handshakePart
 	}
 	for list := range mcp.Lists {
@@ -116,7 +116,7 @@ func (e evidence) lend(v *variant, g gap, client mcp.Client) (Catalogue, bool) {
 	lent.Borrowed = g.lines != 0 || v.doubted || v.format1
 	withheld := e.withheld(v, g)
 	if withheld&handshakePart != 0 {
-		lent.Opening = nil
+		lent.Handshake = nil
 	}
 	for list := range mcp.Lists {
 		if withheld&partOf[list] != 0 {

@@ -44,7 +44,7 @@ func TestTextThatNamesItsFolderStaysThere(t *testing.T) {
 
 func TestEscapedPathsNameTheFolderToo(t *testing.T) {
 	for _, answer := range []string{`"\/work\/caf` + "é" + `"`, `"/work/caf\u00e9"`, `"file:///work/caf%C3%A9"`} {
-		testkit.Equal(t, answer, namesOf("/work/café").in(&Catalogue{Opening: jsonrpc.Value(answer)}), handshakePart)
+		testkit.Equal(t, answer, namesOf("/work/café").in(&Catalogue{Handshake: jsonrpc.Value(answer)}), handshakePart)
 	}
 }
 

@@ -18,10 +18,10 @@ import (
 
 // A Catalogue is a server's own answers to one client. What was not learned, or may not be lent, is absent.
 type Catalogue struct {
-	Opening jsonrpc.Value // the result of initialize or server/discover
-	Refusal jsonrpc.Value // the error with which a legacy server met server/discover
-	Lists   [mcp.Lists]Answer
-	Roots   string // from [Roots], if the server asked for them
+	Handshake jsonrpc.Value // the result of initialize or server/discover
+	Refusal   jsonrpc.Value // the error with which a legacy server met server/discover
+	Lists     [mcp.Lists]Answer
+	Roots     string // from [Roots], if the server asked for them
 
 	// Borrowed means that it was learned with another program, folder, client, settings or credentials.
 	// Find sets it, and Learn ignores it.
@@ -31,14 +31,14 @@ type Catalogue struct {
 }
 
 // Complete reports whether a client can be given its handshake and its tools without the server.
-func (c *Catalogue) Complete() bool { return c.Opening != nil && c.knows(mcp.Tools) }
+func (c *Catalogue) Complete() bool { return c.Handshake != nil && c.knows(mcp.Tools) }
 
 // knows reports whether a list is known, or the server has none.
 func (c *Catalogue) knows(list mcp.List) bool {
-	return c.Lists[list].Known() || !c.Opening.Get("capabilities", list.Capability()).Present()
+	return c.Lists[list].Known() || !c.Handshake.Get("capabilities", list.Capability()).Present()
 }
 
-func (c *Catalogue) instructions() string { return c.Opening.Get("instructions").Text() }
+func (c *Catalogue) instructions() string { return c.Handshake.Get("instructions").Text() }
 
 // An Answer is a whole list, or the error that a server gave instead. The zero Answer is none.
 type Answer struct {

@@ -92,7 +92,7 @@ func (v visit) warming() visit {
 
 func (v visit) query() Query {
 	info := jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(v.client.Name)))
-	return Query{Opening: handshake.NewRequest(v.version, jsonrpc.Value(v.capabilities), info), Client: v.client, Roots: v.roots}
+	return Query{Handshake: handshake.NewRequest(v.version, jsonrpc.Value(v.capabilities), info), Client: v.client, Roots: v.roots}
 }
 
 func (v visit) learn(live Catalogue) { v.learnIn(NewStore(v.location), live) }
@@ -115,7 +115,7 @@ func (v visit) gets(want string) {
 	v.t.Helper()
 	found := v.find()
 	words := []string{"waits"}
-	if found.Opening != nil {
+	if found.Handshake != nil {
 		words = strings.Fields(found.instructions())
 		if found.Borrowed {
 			words = slices.Insert(words, 0, "borrowed")
@@ -132,7 +132,7 @@ func (v visit) gets(want string) {
 }
 
 func offering(tools ...string) Catalogue {
-	c := Catalogue{Opening: jsonrpc.Value(`{"protocolVersion":"` + mcp.LatestLegacy + `","capabilities":{},"serverInfo":{"version":"1"}}`)}
+	c := Catalogue{Handshake: jsonrpc.Value(`{"protocolVersion":"` + mcp.LatestLegacy + `","capabilities":{},"serverInfo":{"version":"1"}}`)}
 	return c.listing(mcp.Tools, tools...)
 }
 
@@ -141,13 +141,13 @@ func (c Catalogue) listing(list mcp.List, names ...string) Catalogue {
 	for _, name := range names {
 		items = append(items, jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(name))))
 	}
-	c.Opening = c.Opening.Set(jsonrpc.EmptyObject, "capabilities", list.Capability())
+	c.Handshake = c.Handshake.Set(jsonrpc.EmptyObject, "capabilities", list.Capability())
 	c.Lists[list].Body = list.Result(items...)
 	return c
 }
 
 func (c Catalogue) saying(text string, path ...string) Catalogue {
-	c.Opening = c.Opening.Set(jsonrpc.String(text), path...)
+	c.Handshake = c.Handshake.Set(jsonrpc.String(text), path...)
 	return c
 }
 
@@ -206,7 +206,7 @@ func TestWhatTheServerHasNotSaidStays(t *testing.T) {
 	full := offering("a").listing(mcp.Prompts, "p")
 	v.learn(full)
 	before := v.find().Confirmed
-	v.learn(Catalogue{Opening: full.Opening})
+	v.learn(Catalogue{Handshake: full.Handshake})
 	v.gets("a p")
 	testkit.Equal(t, "confirmed by a handshake alone", v.find().Confirmed, before)
 }

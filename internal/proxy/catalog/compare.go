@@ -27,7 +27,7 @@ type comparer struct {
 // compare goes by instructions, tools and prompts. Resources are left out, since they are
 // data that changes by itself.
 func (c *comparer) compare(a, b *Catalogue) verdict {
-	if a.Opening == nil || b.Opening == nil {
+	if a.Handshake == nil || b.Handshake == nil {
 		return undecided
 	}
 	if a.instructions() != b.instructions() {
@@ -92,11 +92,11 @@ func sameBytes(a, b *Catalogue) bool {
 			return false
 		}
 	}
-	return a.Opening.Equal(b.Opening) && a.Refusal.Equal(b.Refusal) && a.Roots == b.Roots
+	return a.Handshake.Equal(b.Handshake) && a.Refusal.Equal(b.Refusal) && a.Roots == b.Roots
 }
 
 // sameRelease reports whether the server gave the same version number in both. It is the only
 // sign of an upgrade behind a container, a wrapper script or a URL.
 func sameRelease(a, b *Catalogue) bool {
-	return handshake.ServerInfo(a.Opening).Get("version").Equal(handshake.ServerInfo(b.Opening).Get("version"))
+	return handshake.ServerInfo(a.Handshake).Get("version").Equal(handshake.ServerInfo(b.Handshake).Get("version"))
 }

@@ -202,7 +202,7 @@ func decodeVariant(entry jsonrpc.Value, b body) variant {
 		case "superseded":
 			v.superseded = value.IsTrue()
 		case "handshake", "opening":
-			v.Opening = b.at(value)
+			v.Handshake = b.at(value)
 		case "refusal":
 			v.Refusal = b.at(value)
 		default:
@@ -234,7 +234,7 @@ func encodeVariant(v *variant, b *body) jsonrpc.Value {
 		jsonrpc.F("doubted", encodeFlag(v.doubted)),
 		jsonrpc.F("outdated", encodeFlag(v.outdated)),
 		jsonrpc.F("superseded", encodeFlag(v.superseded)),
-		jsonrpc.F("handshake", b.add(v.Opening)),
+		jsonrpc.F("handshake", b.add(v.Handshake)),
 		jsonrpc.F("refusal", b.add(v.Refusal)),
 	}
 	for list := range mcp.Lists {

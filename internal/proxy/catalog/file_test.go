@@ -88,7 +88,7 @@ func inFormat1(t *testing.T) visit {
 func TestFormat1Opens(t *testing.T) {
 	v := inFormat1(t).as(listsOnce)
 	legacy := v.with("MODE=a").find()
-	testkit.Equal(t, "catalogue", fmt.Sprintf("%s %s %s %v %s", legacy.Opening, legacy.Lists[mcp.Tools].Body,
+	testkit.Equal(t, "catalogue", fmt.Sprintf("%s %s %s %v %s", legacy.Handshake, legacy.Lists[mcp.Tools].Body,
 		legacy.Lists[mcp.Resources].Body, legacy.Lists[mcp.Templates].IsError, legacy.Roots),
 		`{"protocolVersion":"2025-11-25"} {"tools":[{"name":"a"}]} {"resources":[{"uri":"x:y"}]} true .`)
 	testkit.Has(t, v.with("MODE=a").asking(mcp.LatestModern, "{}").find().Refusal, "-32601")
@@ -121,7 +121,7 @@ func TestFormat1FromAnEmptyFolderLendsOnlyWhatCanBeTakenBack(t *testing.T) {
 	store := func(live Catalogue) {
 		const index = `{"format":1,"salt":"s","variants":[{"legacy":true,"asked":"` + mcp.LatestLegacy + `","opening":1,"tools/list":2}]}`
 		name := server.Digest(v.location.Server.ID(), "", anywhereName) + ".jsonl"
-		v.write("state/catalog/"+name, fmt.Sprintf("%s\n%s\n%s\n", index, live.Opening, live.Lists[mcp.Tools].Body))
+		v.write("state/catalog/"+name, fmt.Sprintf("%s\n%s\n%s\n", index, live.Handshake, live.Lists[mcp.Tools].Body))
 	}
 	store(offering("a").instructing("No index here"))
 	v.gets("waits")
@@ -147,7 +147,7 @@ func format1Sample(t testing.TB) []byte {
 func TestFormat1WithADamagedListIsAMiss(t *testing.T) {
 	damaged := bytes.ReplaceAll(format1Sample(t), []byte(`"tools":[`), []byte(`"toolr":[`))
 	for _, v := range decodeFormat1(damaged, server.Spec{}, "") {
-		testkit.Equal(t, "a handshake is served", v.Opening != nil, false)
+		testkit.Equal(t, "a handshake is served", v.Handshake != nil, false)
 	}
 }
 

@@ -83,7 +83,7 @@ func isSound(c *Catalogue) bool {
 			return false
 		}
 	}
-	return c.Refusal != nil || c.Opening != nil
+	return c.Refusal != nil || c.Handshake != nil
 }
 
 // rehash turns the old pairs of hashes into a fingerprint that differs from the session's in the same variables.

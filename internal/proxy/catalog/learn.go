@@ -40,14 +40,14 @@ func (s *Store) DropRefusal(Query) error {
 // Learn stores what the live server said, and what that shows about borrowing. What live lacks stays as it was.
 // It writes only if something has changed, or an hour has passed.
 func (s *Store) Learn(q Query, live Catalogue) error {
-	if live.Opening == nil && live.Refusal == nil {
+	if live.Handshake == nil && live.Refusal == nil {
 		return s.DropRefusal(q)
 	}
 	s.Load()
 	return s.change(func(f *file) {
 		here := s.origin(f.salt, s.snapshot.Load().here.account)
 		l := lesson{file: f, session: &s.session, query: q, supersedes: s.Supersedes, now: time.Now()}
-		l.live = variant{Catalogue: live, origin: here.forClient(q.Opening), kind: kindOf(s.Server.Dir)}
+		l.live = variant{Catalogue: live, origin: here.forClient(q.Handshake), kind: kindOf(s.Server.Dir)}
 		l.learn(namesOf(s.Server.Dir), s.readFormat1(f, here))
 		if s.Anywhere && live.Complete() {
 			f.evidence.agreed |= acrossProjects
@@ -146,8 +146,8 @@ func (v *variant) completeFrom(old *variant) {
 	if v.Roots == "" {
 		v.Roots = old.Roots
 	}
-	if v.Opening == nil && old.Refusal != nil {
-		v.Opening = old.Opening // It is the handshake that was translated for a client that stays modern.
+	if v.Handshake == nil && old.Refusal != nil {
+		v.Handshake = old.Handshake // It is the handshake that was translated for a client that stays modern.
 	}
 	for list := range mcp.Lists {
 		if !v.knows(list) {

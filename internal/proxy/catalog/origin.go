@@ -57,9 +57,9 @@ func (v *variant) fits(here origin, q Query) bool {
 		return false
 	}
 	if v.era == mcp.Modern {
-		return v.Refusal != nil || handshake.Supports(v.Opening, here.asked)
+		return v.Refusal != nil || handshake.Supports(v.Handshake, here.asked)
 	}
-	given := v.Opening.Get("protocolVersion").Text()
+	given := v.Handshake.Get("protocolVersion").Text()
 	// A server that named an older version than it was asked for has no newer one.
 	isNewestOfServer := given < v.asked && given < here.asked
 	return v.asked == here.asked || given == here.asked || isNewestOfServer || q.Client.FallsBack

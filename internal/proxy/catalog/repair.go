@@ -8,8 +8,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 )
 
-// RepairOpening mends what would make a strict client drop a working server, and names each repair.
-func RepairOpening(result jsonrpc.Value, request handshake.Request, server string) (_ jsonrpc.Value, repairs []string) {
+// RepairHandshake mends what would make a strict client drop a working server, and names each repair.
+func RepairHandshake(result jsonrpc.Value, request handshake.Request, server string) (_ jsonrpc.Value, repairs []string) {
 	mend := func(what string, value jsonrpc.Value, path ...string) {
 		result = result.Set(value, path...)
 		repairs = append(repairs, what)

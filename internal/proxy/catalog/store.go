@@ -55,9 +55,9 @@ type snapshot struct {
 
 // A Query says whom a catalogue is wanted for.
 type Query struct {
-	Opening handshake.Request
-	Client  mcp.Client // how the client behaves; the zero Client follows the specification
-	Roots   string     // from [Roots], or [AnyRoots]
+	Handshake handshake.Request
+	Client    mcp.Client // how the client behaves; the zero Client follows the specification
+	Roots     string     // from [Roots], or [AnyRoots]
 }
 
 // NewStore returns the store at a location. It reads nothing yet.
@@ -121,7 +121,7 @@ func (s *Store) Find(q Query) (Catalogue, bool) {
 		partial    Catalogue
 		hasPartial bool
 	)
-	for _, c := range nearest(disk.variants, disk.here.forClient(q.Opening), q) {
+	for _, c := range nearest(disk.variants, disk.here.forClient(q.Handshake), q) {
 		lent, allowed := disk.evidence.lend(c.variant, c.gap, q.Client)
 		switch {
 		case !allowed:

@@ -36,7 +36,7 @@ type cache struct {
 
 // find returns the catalogue for a handshake, which is empty if there is none.
 func (c *cache) find(request handshake.Request, client mcp.Client, roots string) catalog.Catalogue {
-	found, _ := c.store.Find(catalog.Query{Opening: request, Client: client, Roots: roots})
+	found, _ := c.store.Find(catalog.Query{Handshake: request, Client: client, Roots: roots})
 	return found
 }
 
@@ -60,7 +60,7 @@ func (c *cache) load() catalog.Catalogue {
 func (c *cache) loadFor(roots string) catalog.Catalogue {
 	found := c.find(c.terms.request, c.terms.client, roots)
 	c.lookupRoots = roots
-	c.exact = found.Opening != nil && !found.Borrowed && found.Lists[mcp.Tools].Known()
+	c.exact = found.Handshake != nil && !found.Borrowed && found.Lists[mcp.Tools].Known()
 	c.lists.awaitingRoots = false
 	c.lists.load(found)
 	return found
@@ -84,21 +84,21 @@ func (c *cache) save(refusal jsonrpc.Value) {
 		return
 	}
 	c.unsaved = false
-	live := catalog.Catalogue{Opening: c.terms.result, Roots: c.givenRoots}
+	live := catalog.Catalogue{Handshake: c.terms.result, Roots: c.givenRoots}
 	if c.terms.request.Era == mcp.Modern {
 		live.Refusal = refusal
 	}
 	for kind, l := range c.lists.byKind {
 		live.Lists[kind] = l.initial
 	}
-	query := catalog.Query{Opening: c.terms.request, Client: c.terms.client, Roots: cmp.Or(c.givenRoots, c.lookupRoots, catalog.OwnFolder)}
+	query := catalog.Query{Handshake: c.terms.request, Client: c.terms.client, Roots: cmp.Or(c.givenRoots, c.lookupRoots, catalog.OwnFolder)}
 	c.nextSave = func() error { return c.learn(query, live) }
 	c.write()
 }
 
 // saveRefusal stores a legacy server's refusal of a probe or, given none, takes one back.
 func (c *cache) saveRefusal(probe handshake.Request, refusal jsonrpc.Value) {
-	query := catalog.Query{Opening: probe, Client: c.terms.client, Roots: catalog.AnyRoots}
+	query := catalog.Query{Handshake: probe, Client: c.terms.client, Roots: catalog.AnyRoots}
 	c.nextRefusal = func() error {
 		if refusal == nil {
 			return c.warnOf(c.store.DropRefusal(query))
@@ -142,7 +142,7 @@ func (c *cache) nextJob(err error) (job func() error) {
 
 // learn stores all of a catalogue that holds no secret. It is called without the lock.
 func (c *cache) learn(query catalog.Query, live catalog.Catalogue) error {
-	if c.secrets.Holds(live.Opening) || c.secrets.Holds(live.Refusal) {
+	if c.secrets.Holds(live.Handshake) || c.secrets.Holds(live.Refusal) {
 		c.journal.Eventf("%v", errHoldsSecret)
 		return errHoldsSecret
 	}

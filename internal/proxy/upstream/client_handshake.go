@@ -90,15 +90,15 @@ func (h *clientHandshake) cachedProbeReply(probe handshake.Request) (reply jsonr
 	case !found.Lists[mcp.Tools].Known() && h.terms.client.FallsBack && h.knowsLegacyTools():
 		// Falling back gets this client its tools sooner than the server could answer.
 		return mcp.NoSuchMethod(nil), true
-	case found.Opening != nil:
-		return jsonrpc.NewResult(nil, mcp.Modern.Unconfirmed(h.present(found.Opening))), true
+	case found.Handshake != nil:
+		return jsonrpc.NewResult(nil, mcp.Modern.Unconfirmed(h.present(found.Handshake))), true
 	}
 	return reply, false
 }
 
 func (h *clientHandshake) knowsLegacyTools() bool {
 	found := h.cache.find(h.probe.In(mcp.Legacy), h.terms.client, catalog.AnyRoots)
-	return found.Opening != nil && found.Lists[mcp.Tools].Known()
+	return found.Handshake != nil && found.Lists[mcp.Tools].Known()
 }
 
 // recheckUnlessClientFallsBack puts a probe to the live server after all, if the client does not go
@@ -163,7 +163,7 @@ func (h *clientHandshake) open(request handshake.Request) {
 	}
 	if request.Era != 0 && !h.liveOnly() {
 		found := h.cache.load()
-		h.terms.result = found.Opening
+		h.terms.result = found.Handshake
 		if request.Era == mcp.Modern {
 			h.remember(found.Refusal)
 		}
@@ -208,7 +208,7 @@ func (h *clientHandshake) clientMovedOn() {
 
 // accept takes the live server's result.
 func (h *clientHandshake) accept(result jsonrpc.Value) {
-	result, repairs := catalog.RepairOpening(result.Clone(), h.terms.request, h.name)
+	result, repairs := catalog.RepairHandshake(result.Clone(), h.terms.request, h.name)
 	if repairs != nil {
 		h.journal.Eventf("repaired the server's handshake: %s", strings.Join(repairs, ", "))
 	}
