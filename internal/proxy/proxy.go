@@ -5,12 +5,15 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
+	"github.com/preheat-mcp/preheat/internal/proxy/auto"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
+	"github.com/preheat-mcp/preheat/internal/proxy/turn"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -86,7 +89,17 @@ func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.S
 // config returns what it takes to run a server in a client's session.
 func (h Host) config(s server.Spec) upstream.Config {
 	s, _ = s.WithOverrides(h.Home)
-	return h.assemble(s)
+	config := h.assemble(s)
+	if h.Checking {
+		return config
+	}
+	home := s.StateDir(h.Home)
+	config.Auto = auto.New(s, home, config.Journal)
+	// Other servers take nothing from the processors when they start: they are remote, or are running already.
+	if s.URL == "" && !s.Start.Kept() && os.Getenv(server.JobSocket) == "" {
+		config.Turn = turn.New(home)
+	}
+	return config
 }
 
 // assemble joins a server's journal, catalogue and dialer. The spec's options are final.

@@ -21,11 +21,12 @@ type cache struct {
 	lists  *lists
 	health *health
 
-	exact        bool   // the catalogue that was found is this session's own
-	asksForRoots bool   // the server did so when that catalogue was learned
-	lookupRoots  string // the roots that it was looked up with
-	givenRoots   string // the roots that the server asked for and got
-	rootsMoved   bool   // they have changed since, so it is unclear whose lists these are
+	found        catalog.Catalogue // what the client is served from
+	exact        bool              // the catalogue that was found is this session's own
+	asksForRoots bool              // the server did so when that catalogue was learned
+	lookupRoots  string            // the roots that it was looked up with
+	givenRoots   string            // the roots that the server asked for and got
+	rootsMoved   bool              // they have changed since, so it is unclear whose lists these are
 
 	unsaved     bool // the server has said something that is not on its way to the disk
 	nextRefusal func() error
@@ -42,6 +43,7 @@ func (c *cache) find(request handshake.Request, client mcp.Client, roots string)
 
 // forget is called when the client introduces itself anew.
 func (c *cache) forget() {
+	c.found = catalog.Catalogue{}
 	c.exact = false
 	c.lookupRoots = ""
 	c.givenRoots = ""
@@ -54,11 +56,13 @@ func (c *cache) load() catalog.Catalogue {
 	}
 	c.asksForRoots = true
 	c.lists.awaitingRoots = true
-	return c.find(c.terms.request, c.terms.client, catalog.AnyRoots)
+	c.found = c.find(c.terms.request, c.terms.client, catalog.AnyRoots)
+	return c.found
 }
 
 func (c *cache) loadFor(roots string) catalog.Catalogue {
 	found := c.find(c.terms.request, c.terms.client, roots)
+	c.found = found
 	c.lookupRoots = roots
 	c.exact = found.Handshake != nil && !found.Borrowed && found.Lists[mcp.Tools].Known()
 	c.lists.awaitingRoots = false

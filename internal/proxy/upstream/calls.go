@@ -69,6 +69,7 @@ func (cs *calls) ask(method string, params jsonrpc.Value, then func(jsonrpc.Mess
 }
 
 func (cs *calls) send(c *call, m jsonrpc.Message) {
+	cs.auto.Sent(m.Method)
 	c.serverID = cs.pending.Add(c)
 	cs.sendToServer(m.WithID(c.serverID))
 }

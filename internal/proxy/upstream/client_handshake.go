@@ -177,7 +177,7 @@ func (h *clientHandshake) boot(reopening []handshake.Action) {
 	switch {
 	case h.instance != nil:
 		h.negotiator.run(reopening)
-	case h.options.Start == server.Lazy && h.lists.catalogued():
+	case h.options.Start == server.Lazy && h.lists.catalogued(), h.auto.Defers(h.cache.found):
 		h.health.publish()
 	case h.health.state() == server.Idle && h.lists.catalogued():
 		h.supervisor.start(h.role.BootDelay)

@@ -5,14 +5,16 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/proxy/auto"
 	"github.com/preheat-mcp/preheat/internal/proxy/catalog"
+	"github.com/preheat-mcp/preheat/internal/proxy/turn"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
-// A Config is what it takes to run one server. Only Meter may be nil.
+// A Config is what it takes to run one server. Meter, Turn and Auto may be nil.
 type Config struct {
 	Server  server.Spec
 	Dial    transport.Dialer
@@ -21,6 +23,8 @@ type Config struct {
 	Secrets *secret.Set
 	Meter   server.Meter
 	Clients mcp.Clients
+	Turn    *turn.Turn    // lets a server that has been called boot before the others
+	Auto    *auto.Chooser // decides whether the boot waits for the first call
 
 	// Checking is for a run that is to find out about the server rather than serve a client:
 	// nothing is answered from the catalogue, and a failed start is final.

@@ -39,6 +39,7 @@ func (co *coordinator) linkOpened(link transport.Link) {
 }
 
 func (co *coordinator) received(m jsonrpc.Message) {
+	co.auto.Received(m)
 	if co.instance.bridge != nil && !co.calls.answersProbe(m) {
 		co.instance.bridge.FromServer(m)
 		return
@@ -102,6 +103,7 @@ func (co *coordinator) toolsConfirmed() {
 	}
 	co.supervisor.ready()
 	co.gate.admitHeld()
+	co.auto.Ready(co.link())
 	if co.options.Start == server.Lazy && co.options.Idle > 0 {
 		co.calls.lastFinished = time.Now()
 		co.stopIfIdle()
@@ -133,7 +135,9 @@ func (co *coordinator) chooseCatalogueByRoots() {
 			return
 		}
 		co.cache.loadFor(catalog.Roots(reply.Body, co.Server.Dir))
-		if !co.lists.catalogued() {
+		// What was deferred for any roots may have no exact catalogue for these.
+		wronglyDeferred := co.auto != nil && co.health.state() == server.Idle && !co.auto.Defers(co.cache.found)
+		if !co.lists.catalogued() || wronglyDeferred {
 			co.supervisor.ensureStarted()
 		}
 		for kind := range mcp.Lists {
@@ -167,6 +171,7 @@ func (co *coordinator) toolCallAnswered(outcome journal.Outcome) {
 }
 
 func (co *coordinator) lastCallFinished() {
+	co.turn.Release()
 	if !co.supervisor.restartDue {
 		return
 	}
@@ -244,6 +249,8 @@ func (co *coordinator) instanceGone(gone *instance, cause string) {
 	if co.calls.abandon(cause, stateful) {
 		co.guard.StateLossTold()
 	}
+	co.turn.Release()
+	co.auto.Gone()
 	co.idleTimer.stop()
 	co.gate.settling.stop()
 	co.negotiator.disconnect()

@@ -7,6 +7,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
+	"github.com/preheat-mcp/preheat/internal/proxy/auto"
+	"github.com/preheat-mcp/preheat/internal/proxy/turn"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
@@ -24,6 +26,8 @@ type core struct {
 	journal  *journal.Journal
 	secrets  *secret.Set
 	client   Client
+	turn     *turn.Turn
+	auto     *auto.Chooser
 
 	background    sync.WaitGroup
 	clientFlushes atomic.Int32 // how many readers of the server are waiting for the client
@@ -37,7 +41,7 @@ type core struct {
 func newCore(config Config, role Role, client Client) *core {
 	return &core{
 		name: config.Server.Name, options: config.Server.WithDefaults(), role: role, checking: config.Checking,
-		journal: config.Journal, secrets: config.Secrets, client: client,
+		journal: config.Journal, secrets: config.Secrets, client: client, turn: config.Turn, auto: config.Auto,
 	}
 }
 

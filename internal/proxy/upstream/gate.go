@@ -60,6 +60,7 @@ func (g *gate) pass(c *call, m jsonrpc.Message) {
 	case g.supervisor.hasGivenUp():
 		g.refusals.notSent(c, "")
 	default:
+		g.turn.Claim()
 		g.hold(c, m, g.options.Deadline)
 	}
 }

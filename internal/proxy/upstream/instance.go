@@ -16,7 +16,9 @@ type instance struct {
 	core   *core
 	events instanceEvents
 
-	begin   *time.Timer // starts run
+	begin   *time.Timer   // starts run
+	needed  chan struct{} // closed once the dial must wait no longer
+	hurried bool
 	cancel  context.CancelFunc
 	gone    chan struct{} // closed once the process has ended
 	started time.Time
@@ -43,6 +45,10 @@ type instanceEvents interface {
 
 // hurry has the dial begin now, if it was put off.
 func (in *instance) hurry() {
+	if !in.hurried {
+		in.hurried = true
+		close(in.needed)
+	}
 	if in.begin.Stop() {
 		in.begin.Reset(0)
 	}

@@ -74,9 +74,10 @@ func (s *supervisor) start(delay time.Duration) {
 	s.retry.stop()
 	s.health.move(lifecycle.Start)
 	ctx, cancel := context.WithCancel(context.Background())
-	in := &instance{core: s.core, events: s.events, cancel: cancel, gone: make(chan struct{}), started: time.Now()}
+	in := &instance{core: s.core, events: s.events, cancel: cancel, needed: make(chan struct{}), gone: make(chan struct{}), started: time.Now()}
 	request := s.terms.request
 	previous := s.lastGone
+	due := in.started
 	s.instance = in
 	s.lastGone = in.gone
 	s.starts++
@@ -84,6 +85,9 @@ func (s *supervisor) start(delay time.Duration) {
 	s.background.Add(1)
 	in.begin = time.AfterFunc(delay, func() {
 		defer s.background.Done()
+		if delay > 0 {
+			s.turn.Wait(due, in.needed)
+		}
 		in.run(ctx, s.dial, request, previous)
 	})
 	s.watch = watchStart(s)

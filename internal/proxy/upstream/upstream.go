@@ -82,6 +82,7 @@ func New(config Config, role Role, client Client) *Upstream {
 
 func (u *Upstream) readDisk() {
 	u.Store.Load()
+	u.auto.Load()
 	failed := u.Journal.LastStartFailed()
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -270,9 +271,11 @@ func (u *Upstream) Close() {
 		}
 		u.supervisor.close(u.terms.result != nil || u.lists.known(mcp.Tools).Known())
 		u.handshake.close()
+		u.auto.Gone()
 		u.events.release()
 	})
 	u.background.Wait()
+	u.auto.Wait()
 	if started {
 		u.Journal.Eventf("stopped with its session")
 	}

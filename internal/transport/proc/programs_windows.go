@@ -1,0 +1,3 @@
+package proc
+
+func programOf(int) string { return "" }
