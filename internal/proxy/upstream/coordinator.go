@@ -69,8 +69,10 @@ func (co *coordinator) handshakeVoid() { co.handshake.opened = false }
 func (co *coordinator) handshakeAccepted(result jsonrpc.Value) {
 	took := time.Since(co.instance.started)
 	co.health.status.ReadyIn = took
-	// Taking a kept process says nothing about a boot, and would push real ones out of the history.
-	if !co.options.Start.Kept() || took > 50*time.Millisecond {
+	// Taking over a running process says nothing about a boot, and would push real ones out of the history.
+	heir, mayInherit := co.link().(transport.Heir)
+	joined := co.options.Start == server.Shared && took <= 50*time.Millisecond
+	if !joined && (!mayInherit || !heir.Inherited()) {
 		co.journal.RecordStart(took)
 	}
 	probed := len(co.handshake.waiting) > 0 && co.terms.request.Era == mcp.Modern
@@ -226,6 +228,11 @@ func (co *coordinator) linkEnded(err error) {
 	switch {
 	case co.health.state() == server.Stopped:
 	case exited && co.negotiator.explainsExit(err):
+		return
+	case errors.Is(err, transport.ErrShortcutFailed) && !co.supervisor.policy.StartHasFailed():
+		co.journal.Eventf("%v; trying its command as it is written", err)
+		co.supervisor.policy.CountStart()
+		co.supervisor.replace()
 		return
 	case errors.Is(err, transport.ErrSessionLost) && co.instance.ready && (co.instance.served || !co.renewed):
 		co.renewed = true

@@ -143,6 +143,7 @@ func (s *supervisor) restart(reason string, callsInFlight bool) bool {
 	}
 	s.journal.Eventf("restarting: %s", reason)
 	s.policy = lifecycle.Policy{}
+	s.health.endIncident()
 	switch {
 	case s.instance == nil:
 		s.start(0)

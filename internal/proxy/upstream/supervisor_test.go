@@ -142,3 +142,18 @@ func TestSignInOf15SecondsIsShownAsStuckAndWaitedFor(t *testing.T) {
 		testkit.Has(t, c.reply(held).Body, "done")
 	})
 }
+
+func TestCrashAfterAGoodSpellIsANewIncident(t *testing.T) {
+	for spell, want := range map[time.Duration]int{2 * time.Second: 1, time.Hour: 2} {
+		onFakeClock(t, func(t *testing.T, s *fakeServer) {
+			c := s.open("any", "{}")
+			for range 2 {
+				s.end(exit(1))
+				time.Sleep(spell)
+			}
+			c.Close()
+			failures, _ := journal.Failures(s.home, time.Time{})
+			testkit.Equal(t, "incidents", len(failures), want)
+		})
+	}
+}
