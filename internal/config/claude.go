@@ -61,14 +61,16 @@ func (c claude) mergedSetting(s *settings, dir, key string) *document.Node {
 
 // projectList returns a list of server names from the settings, and from what Claude Code has recorded of the project.
 func (c claude) projectList(s *settings, dir, key string) []string {
-	var names []string
-	for _, value := range c.setting(s, dir, key) {
-		names = append(names, value.Texts()...)
-	}
-	for _, project := range projectKeys(dir) {
-		names = append(names, s.at(claudeState).Get("projects", filepath.ToSlash(project), key).Texts()...)
-	}
-	return names
+	return s.list(key, dir, func() []string {
+		var names []string
+		for _, value := range c.setting(s, dir, key) {
+			names = append(names, value.Texts()...)
+		}
+		for _, project := range projectKeys(dir) {
+			names = append(names, s.at(claudeState).Get("projects", filepath.ToSlash(project), key).Texts()...)
+		}
+		return names
+	})
 }
 
 func (c claude) switchedOff(e Entry) bool {
@@ -76,13 +78,21 @@ func (c claude) switchedOff(e Entry) bool {
 	case Local:
 		return e.switchedOffIn([]string{e.Project})
 	case Project:
-		refused := c.projectList(e.File.settings, e.folder(), "disabledMcpjsonServers")
-		for _, path := range claudeProjectSettings(e.folder()) { // even an untrusted project may turn a server down
-			refused = append(refused, e.File.settings.root(path).Get("disabledMcpjsonServers").Texts()...)
-		}
-		return slices.Contains(refused, e.Name) || e.switchedOffIn(projectKeys(e.folder()))
+		return slices.Contains(c.refused(e.File.settings, e.folder()), e.Name)
+	default:
+		return false
 	}
-	return false
+}
+
+// refused returns the servers of a project's file that have been turned down or switched off in dir.
+func (c claude) refused(s *settings, dir string) []string {
+	return s.list("refused", dir, func() []string {
+		refused := slices.Concat(c.projectList(s, dir, "disabledMcpjsonServers"), c.projectList(s, dir, "disabledMcpServers"))
+		for _, path := range claudeProjectSettings(dir) { // even an untrusted project may turn a server down
+			refused = append(refused, s.root(path).Get("disabledMcpjsonServers").Texts()...)
+		}
+		return refused
+	})
 }
 
 // awaitsApproval reports whether Claude Code's terminal UI would ask before it starts a project's server.

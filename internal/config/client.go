@@ -41,11 +41,12 @@ type Client struct {
 	Merges      bool   // entries of one name in its files merge key by key
 
 	// Where its files are.
-	user    []string // the user's own, the strongest first; see [locate]
-	project []string // relative to a project
-	names   []string // other endings of a path that mark a file as this client's; these are never searched
-	climbs  reach    // how far above the working folder it looks for a project's files
-	syncs   bool     // it can copy the user's file to their other machines
+	user        []string // the user's own, the strongest first; see [locate]
+	overProject []string // more files of the user's, which it merges even over a project's
+	project     []string // relative to a project
+	names       []string // other endings of a path that mark a file as this client's; these are never searched
+	climbs      reach    // how far above the working folder it looks for a project's files
+	syncs       bool     // it can copy the user's file to their other machines
 
 	// How to read them.
 	syntax     document.Syntax

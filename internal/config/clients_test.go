@@ -136,9 +136,9 @@ func TestOpencodeReadsAllItsFiles(t *testing.T) {
 	for name, path := range map[string]string{
 		"a": "custom/opencode.json", "b": ".opencode/opencode.json", "c": ".config/opencode/config.json", "d": "project/.opencode/opencode.json",
 	} {
-		d.put(path, `{"mcp": {"`+name+`": {"type": "local", "command": ["x"]}}}`)
+		d.put(path, `{"mcp": {"`+name+`": {"command": ["x"]}, "all": {"command": ["`+name+`"]}}}`)
 	}
-	testkit.Equal(t, "servers", names(d.session("opencode")), "a b c d")
+	testkit.Equal(t, "servers", summary(d.session("opencode")), "a stdio x; all stdio a; b stdio x; c stdio x; d stdio x")
 }
 
 func TestCopilotsSettingsSwitchServersOff(t *testing.T) {

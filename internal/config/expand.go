@@ -49,7 +49,8 @@ type expander struct {
 
 func newExpander(e Entry) *expander {
 	x := &expander{dialect: e.Client.variables, workDir: e.folder(), fileDir: filepath.Dir(e.File.Path)}
-	x.env = e.Client.behaviour().environment(e.File.settings, x.workDir)
+	s := e.File.settings
+	x.env = s.list("environment of "+e.Client.ID, x.workDir, func() []string { return e.Client.behaviour().environment(s, x.workDir) })
 	if plugin := e.File.plugin; plugin != nil && plugin.variables != nil {
 		x.given = plugin.variables(x.workDir)
 	}

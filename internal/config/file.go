@@ -45,6 +45,7 @@ type File struct {
 
 	// The files that its client merges it with, each list with the strongest first.
 	stronger, weaker []*File
+	overProject      bool // it is the user's, and yet stronger than a project's
 }
 
 // Read reads the config file at path. If client is nil, the file's place tells it, or else its shape.
@@ -124,7 +125,7 @@ func (f *File) root() *document.Node {
 }
 
 // merged lays what pick finds in each of the client's files over that of the weaker ones. Unless all is set,
-// it leaves out the stronger files of another scope, since those hold in one project only.
+// it leaves out the files of a narrower scope, since those hold in one project only.
 func (f *File) merged(all bool, pick func(layer *File) *document.Node) *document.Node {
 	var merged *document.Node
 	for _, layer := range slices.Backward(slices.Concat(f.stronger, []*File{f}, f.weaker)) {

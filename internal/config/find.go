@@ -40,7 +40,13 @@ func find(only *Client, dir string, s *settings) []*File {
 // stack tells each of a client's files which others are merged over and under it, and reads its entries again.
 func stack(files []*File) {
 	layers := slices.DeleteFunc(slices.Clone(files), func(f *File) bool { return f.Err != nil })
-	slices.SortStableFunc(layers, func(a, b *File) int { return int(b.Scope - a.Scope) })
+	rank := func(f *File) Scope {
+		if f.overProject {
+			return Project + 1
+		}
+		return f.Scope
+	}
+	slices.SortStableFunc(layers, func(a, b *File) int { return int(rank(b) - rank(a)) })
 	for i, layer := range layers {
 		layer.stronger = layers[:i]
 		layer.weaker = layers[i+1:]
@@ -70,9 +76,9 @@ func isNew(path string, files []*File) bool {
 // userFiles returns, unread, the places where the client looks for the user's servers.
 func (c *Client) userFiles() []File {
 	var files []File
-	for _, pattern := range c.user {
+	for i, pattern := range slices.Concat(c.overProject, c.user) {
 		for _, path := range locate(pattern) {
-			files = append(files, File{Path: path, Client: c, Scope: User})
+			files = append(files, File{Path: path, Client: c, Scope: User, overProject: i < len(c.overProject)})
 		}
 	}
 	return files

@@ -56,7 +56,9 @@ func effective(entries []Entry, dir string, together bool) []Entry {
 // projectKeys returns the folders under which a client may have recorded the project around dir.
 // A worktree counts as its main checkout.
 func projectKeys(dir string) []string {
-	return []string{dir, RepositoryRoot(dir), resolved(dir), RepositoryRoot(resolved(dir)), server.Project(dir)}
+	keys := []string{dir, RepositoryRoot(dir), resolved(dir), RepositoryRoot(resolved(dir)), server.Project(dir)}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // switchedOffIn reports whether the user has switched the entry off for a project with one of these keys.
@@ -65,11 +67,12 @@ func (e Entry) switchedOffIn(projects []string) bool {
 		return false
 	}
 	state := e.File.root()
-	if e.Scope != User && e.Scope != Local && e.Scope != Elsewhere {
+	if e.Scope == Plugin || e.Scope == Project {
 		state = e.File.settings.at(e.Client.user[0])
 	}
+	records := state.Get("projects")
 	return slices.ContainsFunc(projects, func(project string) bool {
-		return slices.Contains(state.Get("projects", filepath.ToSlash(project), "disabledMcpServers").Texts(), e.ClientName())
+		return slices.Contains(records.Get(filepath.ToSlash(project), "disabledMcpServers").Texts(), e.ClientName())
 	})
 }
 

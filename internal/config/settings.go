@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"github.com/preheat-mcp/preheat/internal/config/document"
 )
@@ -12,6 +13,7 @@ import (
 type settings struct {
 	system string // the root of the machine's own folders, which is empty except in tests
 	files  map[string]settingsFile
+	lists  map[listKey][]string
 }
 
 type settingsFile struct {
@@ -19,7 +21,23 @@ type settingsFile struct {
 	err  error
 }
 
-func newSettings() *settings { return &settings{files: map[string]settingsFile{}} }
+// A listKey names a list that is worked out from several files for a client in one folder.
+type listKey struct{ name, dir string }
+
+func newSettings() *settings {
+	return &settings{files: map[string]settingsFile{}, lists: map[listKey][]string{}}
+}
+
+// list returns what compute gives, and calls it only the first time.
+func (s *settings) list(name, dir string, compute func() []string) []string {
+	key := listKey{name, dir}
+	list, known := s.lists[key]
+	if !known {
+		list = slices.Clip(compute())
+		s.lists[key] = list
+	}
+	return list
+}
 
 // load returns a file's content. A file that is absent has none, and that is no error.
 func (s *settings) load(path string) (*document.Node, error) {

@@ -131,9 +131,11 @@ var table = []Client{
 		Call:            Timeout{Key: "timeout", Unit: ms, Default: 60 * second, nestedKey: "timeout.request"},
 		ToolName:        "SERVER_TOOL",
 		WaitsForServers: true, OnlyInitializes: true, Merges: true,
-		user: []string{
+		overProject: []string{
 			"${OPENCODE_CONFIG_DIR}/opencode.jsonc", "${OPENCODE_CONFIG_DIR}/opencode.json",
 			"~/.opencode/opencode.jsonc", "~/.opencode/opencode.json",
+		},
+		user: []string{
 			"${OPENCODE_CONFIG}",
 			"${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.jsonc", "${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json",
 			"${XDG_CONFIG_HOME:-~/.config}/opencode/config.json",

@@ -64,8 +64,7 @@ func TestCoverageCountsEveryServerAndExplainsTheRest(t *testing.T) {
 	testkit.Has(t, u.run("doctor").Stdout, "Covered: 0 of 6 servers.", "mine (Claude Code): its entry is not wrapped; run preheat install")
 
 	const covered = "Covered: 5 of 6 servers, with 1 that the client caches.\n  docs (Cursor): it is remote\n"
-	u.install()
-	testkit.Has(t, u.run("doctor").Stdout, covered)
+	testkit.Has(t, u.install().Stdout, covered)
 	u.write(codex, u.read(codex)+u.codexServer("later"))
 	testkit.Equal(t, "after install", u.ways(), "mine=entry web=client-cache team=prefix db=entry later=client-wait docs= plugin:kit:browser=prefix")
 	u.doctor().only("plugin:kit:browser") // install has warmed it
