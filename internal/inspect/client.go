@@ -35,12 +35,6 @@ func OwnHandshake(era mcp.Era) handshake.Request {
 	return handshake.NewRequest(mcp.LatestLegacy, jsonrpc.EmptyObject, mcp.OwnInfo()).In(era)
 }
 
-// Opening is [OwnHandshake].
-func Opening(era mcp.Era) handshake.Request { return OwnHandshake(era) }
-
-// Opening is [Client.Handshake].
-func (c *Client) Opening() handshake.Request { return c.handshake }
-
 // Dial starts or reaches a server and sends it nothing yet. The caller must close the client.
 func Dial(ctx context.Context, dial transport.Dialer, request handshake.Request) (*Client, error) {
 	c := &Client{dial: dial, handshake: request}

@@ -7,9 +7,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 )
 
-// LauncherOf is [launcher.Read].
-func LauncherOf(command []string) launcher.Line { return launcher.Read(command) }
-
 // Key returns a key that servers share if a trial of one speaks for the other.
 func Key(s server.Spec) string {
 	remote := fmt.Sprint(s.URL, s.SSE, s.Headers, s.HeadersCommand, s.OAuth)

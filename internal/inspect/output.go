@@ -50,9 +50,6 @@ func (t *Trial) LastOutput() []string {
 	return lines
 }
 
-// LastWords is [Trial.LastOutput].
-func (t *Trial) LastWords() []string { return t.LastOutput() }
-
 // Noise is what a server printed on stdout besides messages.
 type Noise struct {
 	Lines int

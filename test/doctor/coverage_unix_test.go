@@ -70,7 +70,7 @@ func TestCoverageCountsEveryServerAndExplainsTheRest(t *testing.T) {
 	u.doctor().only("plugin:kit:browser") // install has warmed it
 
 	u.run("set", "browser", "--off")
-	testkit.Has(t, u.run("doctor").Stdout, "Covered: 5 of 7 servers", "plugin:kit:browser (Claude Code): it is switched off with preheat set")
+	testkit.Has(t, u.run("status").Stdout, "Covered: 5 of 7 servers", "plugin:kit:browser (Claude Code): it is switched off with preheat set")
 }
 
 func TestAServerThatUsesUpCodexsWaitIsNamed(t *testing.T) {

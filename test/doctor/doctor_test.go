@@ -204,6 +204,22 @@ func TestRemoteServers(t *testing.T) {
 	u.doctor().finds("locked needs-login warning", "Claude Code may have a login of its own")
 }
 
+func TestAnEntrysHeadersCommandSignsIn(t *testing.T) {
+	u := newUser(t)
+	testkit.Program(t, "sh")
+	answer := answering("web", goodOpening)
+	web := u.serving("web", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Key") != "key for web" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		answer(w, r)
+	})
+	helper := jsonrpc.String(`printf '{"X-Key": "key for %s"}' "$CLAUDE_CODE_MCP_SERVER_NAME"`)
+	u.configure(claude, with(web, "headersHelper", string(helper)))
+	u.doctor().only("web")
+}
+
 func TestWhatAClientWouldReject(t *testing.T) {
 	u := newUser(t)
 	tool := func(name string) string { return `{"name":"` + name + `","inputSchema":{"type":"object"}}` }

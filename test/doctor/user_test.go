@@ -118,7 +118,11 @@ const goodOpening = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}
 
 // remote returns a server on the loopback that answers initialize with this result, and has one tool.
 func (u *user) remote(name, handshake string) jsonrpc.Field {
-	return u.serving(name, func(w http.ResponseWriter, r *http.Request) {
+	return u.serving(name, answering(name, handshake))
+}
+
+func answering(name, handshake string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		m, err := jsonrpc.Parse(body)
 		if err != nil {
@@ -139,7 +143,7 @@ func (u *user) remote(name, handshake string) jsonrpc.Field {
 		default:
 			_, _ = w.Write(jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, "not today", nil).Bytes())
 		}
-	})
+	}
 }
 
 func (u *user) serving(name string, handler http.HandlerFunc) jsonrpc.Field {

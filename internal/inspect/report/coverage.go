@@ -1,8 +1,11 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config/coverage"
@@ -20,13 +23,14 @@ func Coverage(w io.Writer, summary coverage.Summary, width int) {
 	}
 	fmt.Fprintln(w)
 	hang(w, width, "", 0, fmt.Sprintf("Covered: %d of %s%s.", summary.Covered, text.Count(summary.Total, "server"), ways(summary)))
-	for _, group := range groupUncovered(summary.Servers) {
+	uncovered := slices.DeleteFunc(slices.Clone(summary.Servers), func(s coverage.Server) bool { return s.Way != coverage.NotCovered })
+	for _, group := range groupBy(uncovered, func(s coverage.Server) [3]string { return [3]string{s.Client, s.Reason, s.Fix} }) {
 		first := group[0]
 		line := fmt.Sprintf("%s (%s): %s", namesOf(group), first.ClientName, first.Reason)
 		if first.Fix != "" {
 			line += "; run " + first.Fix
 		}
-		hang(w, width, "  ", 2, line)
+		printWrapped(w, cmp.Or(width, math.MaxInt), "  ", line)
 	}
 }
 
@@ -47,26 +51,6 @@ func ways(summary coverage.Summary) string {
 		return ""
 	}
 	return ", with " + strings.Join(parts, " and ")
-}
-
-// groupUncovered gathers the servers of one client that are not covered for the same reason.
-func groupUncovered(servers []coverage.Server) [][]coverage.Server {
-	var groups [][]coverage.Server
-	index := map[[3]string]int{}
-	for _, s := range servers {
-		if s.Way != coverage.NotCovered {
-			continue
-		}
-		key := [3]string{s.Client, s.Reason, s.Fix}
-		i, known := index[key]
-		if !known {
-			i = len(groups)
-			index[key] = i
-			groups = append(groups, nil)
-		}
-		groups[i] = append(groups[i], s)
-	}
-	return groups
 }
 
 func namesOf(servers []coverage.Server) string {

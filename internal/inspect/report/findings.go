@@ -32,20 +32,14 @@ func Findings(w io.Writer, r doctor.Report, width int) {
 		return
 	}
 	var names int
-	var files []string
-	byFile := map[string][]doctor.Server{}
 	for _, s := range r.Servers {
 		names = max(names, utf8.RuneCountInString(fit(s.Name, longestName)))
-		if byFile[s.File] == nil {
-			files = append(files, s.File)
-		}
-		byFile[s.File] = append(byFile[s.File], s)
 	}
-	for _, file := range files {
-		if file != "" {
-			fmt.Fprintf(w, "%s  %s\n", paint(byFile[file][0].ClientName, color.Bold), config.Abbreviate(file))
+	for _, servers := range groupBy(r.Servers, func(s doctor.Server) string { return s.File }) {
+		if first := servers[0]; first.File != "" {
+			fmt.Fprintf(w, "%s  %s\n", paint(first.ClientName, color.Bold), config.Abbreviate(first.File))
 		}
-		for _, s := range byFile[file] {
+		for _, s := range servers {
 			printServer(w, s, names, width)
 		}
 		fmt.Fprintln(w)
