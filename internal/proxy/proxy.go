@@ -18,11 +18,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
-	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
-	"github.com/preheat-mcp/preheat/internal/transport/proc"
 	"github.com/preheat-mcp/preheat/internal/transport/remote"
 )
 
@@ -105,9 +103,7 @@ func (h Host) config(s server.Spec) upstream.Config {
 // assemble joins a server's journal, catalogue and dialer. The spec's options are final.
 func (h Host) assemble(s server.Spec) upstream.Config {
 	secrets := s.Secrets()
-	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
-	record.MeasureMemory(proc.Memory)
-	h.acceptRestarts(s, record)
+	record := h.openJournal(s, secrets)
 	program := h.program(s)
 	dial := h.keeper(s).Dialer(s, record, h.direct(s, program, secrets, record))
 	dial = h.withUpdates(s, program, record, dial)
