@@ -94,6 +94,8 @@ trust_level = "trusted"
 command = %s
 args = %s
 `, quote(u.api+"/v1"), quote(u.project), e.name, quote(e.command[0]), quote(e.command[1:])))
+		// The daemon's updater is a process of its own, which would outlive the test.
+		u.write(".codex/app-server-daemon/settings.json", `{"updater": {"autoUpdateEnabled": false}}`)
 		u.env = append(u.env, "SCRIPTED_API_KEY="+apiKey)
 	},
 	args: func(w way) []string {
