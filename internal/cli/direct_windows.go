@@ -6,9 +6,9 @@ import (
 	"os/exec"
 )
 
-// runDirect runs command on preheat's own streams, and passes on its exit status. Windows cannot replace a process.
-func runDirect(command []string) error {
-	child := exec.Command(command[0], command[1:]...)
+// becomeProgram runs a program on preheat's own streams, and passes on its exit status. Windows cannot replace a process.
+func becomeProgram(path string, argv []string) error {
+	child := exec.Command(path, argv[1:]...)
 	child.Stdin = os.Stdin
 	child.Stdout = os.Stdout
 	child.Stderr = os.Stderr

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -31,6 +32,9 @@ func (a *app) front(ctx context.Context, given server.Options, line string, othe
 	launch, isServer := hook.Recognize(line, given)
 	if !isServer {
 		return runDirect(otherwise)
+	}
+	for name, value := range launch.Restored {
+		_ = os.Setenv(name, value) // the name was a variable's a moment ago
 	}
 	spec := launch.Spec
 	if launch.Fronted {

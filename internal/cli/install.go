@@ -83,7 +83,8 @@ func (a *app) install(ctx context.Context, o installOptions) error {
 	if !o.noWarm {
 		jobs = a.showStarts(plan)
 	}
-	if len(jobs) > 0 && len(plan.Changing())+len(besides) > 0 {
+	// A script may run install again just to warm what is cold, and then has nobody to ask.
+	if len(jobs) > 0 && (len(plan.Changing())+len(besides) > 0 || o.consent.dryRun || a.canAsk()) {
 		besides = append(besides, "start "+text.Count(len(jobs), "server"))
 	}
 	approved, err := a.approve(plan, o.consent, besides...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -44,7 +45,6 @@ func (a *app) approve(plan install.Plan, c consent, besides ...string) (approved
 		steps = append(steps, "change "+text.Count(len(plan.Changing()), "file"))
 	}
 	summary := strings.Join(append(steps, besides...), " and ")
-	input, _ := a.stdin.(*os.File)
 	switch {
 	case summary == "":
 		fmt.Fprintln(a.stdout, "Nothing to change.")
@@ -54,7 +54,7 @@ func (a *app) approve(plan install.Plan, c consent, besides ...string) (approved
 		return false, outcomeOf(plan)
 	case c.yes:
 		return true, nil
-	case input == nil || !term.IsTerminal(int(input.Fd())):
+	case !a.canAsk():
 		return false, badInput(errors.New("nothing was changed, since there is no terminal to ask on; pass --yes or --dry-run"))
 	}
 	fmt.Fprintf(a.stderr, "%s%s? [y/N] ", strings.ToUpper(summary[:1]), summary[1:])
@@ -65,6 +65,11 @@ func (a *app) approve(plan install.Plan, c consent, besides ...string) (approved
 		return false, errUnwell
 	}
 	return true, nil
+}
+
+func (a *app) canAsk() bool {
+	input, isFile := a.stdin.(*os.File)
+	return isFile && term.IsTerminal(int(input.Fd()))
 }
 
 // write changes a plan's files. One that fails does not stop the others.
@@ -79,11 +84,8 @@ func (a *app) write(plan install.Plan) error {
 		}
 		written++
 		newTerminal = newTerminal || r.NewTerminal
-		for _, spec := range r.Released { // its idle process could hold a port or a lock that the new one needs
-			keeper := a.keeper()
-			keeper.Home = spec.StateDir(a.home())
-			spec, _ = spec.WithOverrides(a.home())
-			keeper.Clear(context.Background(), spec, "its entry was rewritten")
+		for _, spec := range r.Released {
+			a.release(spec, "its entry was rewritten")
 		}
 	}
 	plan.SaveRecords(a.home())
@@ -95,6 +97,13 @@ func (a *app) write(plan install.Plan) error {
 		fmt.Fprintln(a.stdout, "Open a new terminal before you start Claude Code, so that it gets the shell prefix.")
 	}
 	return outcomeOf(plan)
+}
+
+// release ends a server's idle kept process, which could hold a port or a lock that its next start needs.
+func (a *app) release(spec server.Spec, why string) {
+	keeper := a.keeper()
+	keeper.Home = spec.StateDir(a.home())
+	keeper.Clear(context.Background(), spec, why)
 }
 
 func outcomeOf(plan install.Plan) error {

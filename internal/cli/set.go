@@ -71,8 +71,8 @@ func (a *app) set(name string, o setOptions) error {
 	if name == "" {
 		return badInput(errors.New("name the server: preheat set NAME [flags]"))
 	}
-	homes, configured := a.homesOf(name)
-	for _, home := range homes {
+	servers := serversNamed(name)
+	for _, home := range a.homesOf(servers) {
 		err = changeOverrides(home, func(all server.Overrides) server.Overrides {
 			if o.reset {
 				all = slices.DeleteFunc(all, func(stored server.Override) bool { return within(stored, target) })
@@ -86,8 +86,11 @@ func (a *app) set(name string, o setOptions) error {
 			return err
 		}
 	}
-	if stores && !configured {
-		a.warnf("no config that applies here has a server named %q; the flags hold for any that gets this name", name)
+	for _, spec := range servers {
+		a.release(spec, "its flags were changed")
+	}
+	if stores && len(servers) == 0 {
+		a.warnf("no server named %q was found here; the flags hold for any that has or gets this name", name)
 	}
 	return a.showOverrides(server.Override{Name: name}, o.json)
 }
@@ -130,23 +133,28 @@ func (o setOptions) storeIn(all server.Overrides, target server.Override) server
 	return all
 }
 
-// homesOf returns the state folders in which the servers of a name look for their flags, and whether a config has one.
-func (a *app) homesOf(name string) (homes []state.Dir, configured bool) {
-	homes = []state.Dir{a.home()}
-	for _, file := range slices.Concat(config.Find(nil, true), config.Plugins(nil)) {
-		for _, entry := range file.Entries {
-			if entry.Name != name && (entry.Shim == nil || entry.Shim.Name != name) {
-				continue
-			}
-			configured = true
-			spec, _ := entry.Server() // a broken entry has the usual folder
-			// A project's file may be a stranger's, and must not choose where preheat writes.
-			if entry.Trusted() && !slices.Contains(homes, spec.StateDir(a.home())) {
-				homes = append(homes, spec.StateDir(a.home()))
-			}
+// serversNamed returns the servers of a name in the user's configs, plugins and trusted project.
+// A project that is not trusted may be a stranger's, and must not choose where preheat writes.
+func serversNamed(name string) []server.Spec {
+	var servers []server.Spec
+	for _, entry := range config.Entries(slices.Concat(config.Find(nil, true), config.Plugins(nil))) {
+		spec, err := entry.Server()
+		if err == nil && spec.Name == name && entry.Trusted() {
+			servers = append(servers, spec)
 		}
 	}
-	return homes, configured
+	return servers
+}
+
+// homesOf returns the usual state folder, and any other that one of the servers uses.
+func (a *app) homesOf(servers []server.Spec) []state.Dir {
+	homes := []state.Dir{a.home()}
+	for _, spec := range servers {
+		if !slices.Contains(homes, spec.StateDir(a.home())) {
+			homes = append(homes, spec.StateDir(a.home()))
+		}
+	}
+	return homes
 }
 
 func changeOverrides(home state.Dir, change func(server.Overrides) server.Overrides) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
@@ -66,7 +67,7 @@ func (a *app) uninstall(ctx context.Context, o uninstallOptions) error {
 	outcome := a.write(plan)
 	setup.Finish(plan)
 	if setup.SelectsAll() {
-		err = a.stopEverything(ctx)
+		err = a.stopEverything(ctx, plan)
 	}
 	if o.purge {
 		err = errors.Join(err, a.purge(ctx, setup, plan))
@@ -77,11 +78,21 @@ func (a *app) uninstall(ctx context.Context, o uninstallOptions) error {
 	return outcome
 }
 
-// stopEverything ends all that preheat runs outside a session.
-func (a *app) stopEverything(ctx context.Context) error {
-	launcher.StopUpdates(a.home())
-	_, err := a.keeper().Stop(ctx, "")
-	return err
+// stopEverything ends all that preheat runs outside a session, in each state folder that the plan's entries used.
+func (a *app) stopEverything(ctx context.Context, plan install.Plan) error {
+	var released []server.Spec
+	for _, r := range plan.Rewrites {
+		released = append(released, r.Released...)
+	}
+	var problems []error
+	for _, home := range a.homesOf(released) {
+		launcher.StopUpdates(home)
+		keeper := a.keeper()
+		keeper.Home = home
+		_, err := keeper.Stop(ctx, "")
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
 }
 
 func (a *app) purge(ctx context.Context, setup install.Setup, plan install.Plan) error {

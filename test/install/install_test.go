@@ -141,20 +141,30 @@ func TestAfterInstallTheFirstSessionInANewFolderHasItsTools(t *testing.T) {
 	}
 }
 
-func TestUninstallEndsAKeptProcess(t *testing.T) {
+func TestSetAndUninstallEndAKeptProcess(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs the keeper's Unix socket")
 	}
 	u := newUser(t)
 	state := string(testkit.Home(t))
 	record := testkit.NewRecord(t)
-	path := u.put("mcp.json", configOf(testkit.Mock(t, "a", "--record", record.Path)))
-	u.run(0, "install", "--yes", "-c", path, "--home", state, "--start", "spare")
-	starts := record.Starts()
-	spare := starts[len(starts)-1]
-	if !testkit.Alive(spare) {
-		t.Fatal("install left no spare")
+	path := u.put(".cursor/mcp.json", configOf(testkit.Mock(t, "a", "--record", record.Path)))
+	installSpare := func() int {
+		u.run(0, "install", "--yes", "--home", state, "--start", "spare")
+		u.run(0, "warm", "--home", state)
+		starts := record.Starts()
+		index := slices.IndexFunc(starts, testkit.Alive)
+		if index < 0 {
+			t.Fatal("there is no spare")
+		}
+		return starts[index]
 	}
+	spare := installSpare()
+	u.run(0, "set", "a", "--idle", "1h")
+	testkit.Gone(t, spare)
+	testkit.Has(t, u.run(0, "set", "--home", state), "a: --idle 1h")
+
+	spare = installSpare()
 	u.run(0, "uninstall", "--yes", "-c", path)
 	testkit.Gone(t, spare)
 }

@@ -246,7 +246,7 @@ func TestStoredFlagsReachAServerHoweverItIsCovered(t *testing.T) {
 	u.run(0, "install", "--yes", "--no-warm", "--start", "fresh")
 	testkit.Equal(t, "the mode that the user gave the entry", startMode(u.home), "fresh")
 
-	testkit.Has(t, u.run(0, "set", "nobody", "--idle", "1m"), `no config that applies here has a server named "nobody"`)
+	testkit.Has(t, u.run(0, "set", "nobody", "--idle", "1m"), `no server named "nobody" was found`)
 	testkit.Has(t, u.run(2, "set", "--off"), "name the server")
 	testkit.Has(t, u.run(2, "set", "a", "--client", "nobody", "--off"), "claude-code")
 	u.put(".preheat/overrides.json", "{")
@@ -270,6 +270,34 @@ func TestEveryEntryAndHookOutlastsTheBinary(t *testing.T) {
 	for _, line := range u.hookLines() {
 		testkit.Equal(t, line, open.hook(line, true), testkit.Outcome{})
 	}
+}
+
+func TestACommandThatItsClientSplitsStillRunsWithoutPreheat(t *testing.T) {
+	u := newClaudeUser(t, "bash")
+	u.link("my tools/server", testkit.Binary(t))
+	u.link("server", testkit.Binary(t))
+	cursor := u.put(".cursor/mcp.json", configOf([]string{"~/server mock", "a"}))
+	kiro := u.put(".kiro/settings/mcp.json", configOf([]string{"~/my tools/server", "mock", "a"}))
+	u.run(0, "install", "--yes", "--no-warm")
+	direct := func(when string) {
+		testkit.Equal(t, when, u.isDirect(u.command(u.argv(cursor)...), "a_query"), true)
+		testkit.Equal(t, when, u.isDirect(u.command(u.argv(kiro)...), "a_query"), true)
+	}
+	u.run(0, "set", "a", "--off")
+	direct("direct when off")
+	u.check(os.Remove(u.binary))
+	direct("direct without the binary")
+}
+
+func TestAVariableThatShellsSetReachesItsServer(t *testing.T) {
+	u := newClaudeUser(t, "bash")
+	mock := testkit.Mock(t, "a")
+	u.put(".claude.json", strings.Replace(configOf(mock), `"command"`, `"env": {"PWD": "a password"}, "command"`, 1))
+	testkit.Has(t, u.run(0, "install", "--yes", "--no-warm"), "left alone: it sets PWD")
+	cmd := u.openTerminal().server(mock...)
+	cmd.Env = append(cmd.Env, "PWD=a password")
+	result, _ := u.call(cmd, "a_query", `{"env": "PWD"}`)
+	testkit.Has(t, result, "a password")
 }
 
 func TestTheHookWaitsForTheServersBehindThePrefix(t *testing.T) {

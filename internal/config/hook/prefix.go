@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +27,8 @@ type Launch struct {
 	Spec server.Spec
 	// Fronted is set if that command starts preheat by itself.
 	Fronted bool
+	// Restored holds the variables of its entry that the prefix has altered, with the values that they should have.
+	Restored map[string]string
 }
 
 // Recognize returns the server that a command line from Claude Code starts. It takes a line for a server only if
@@ -37,16 +40,16 @@ func Recognize(line string, given server.Options) (launch Launch, isServer bool)
 		return Launch{}, false
 	}
 	spec := server.Spec{Command: words, Wrapping: server.Wrapping{Client: config.ClaudeCode}}
-	fronted := install.StartsPreheat(words)
+	launch.Fronted = install.StartsPreheat(words)
 	// The user's own entries come this way, and are spared the reading of the configs.
 	subcommand, _ := config.Subcommand(words)
 	if subcommand != "run" {
-		folder, _ := os.Getwd()
-		entry, configured := config.Match(claude(), cmp.Or(os.Getenv("CLAUDE_PROJECT_DIR"), folder), argumentsOf(os.Getppid()), words)
+		entry, configured := config.Match(claude(), os.Getenv("CLAUDE_PROJECT_DIR"), argumentsOf(os.Getppid()), words)
 		if !configured && !isMessage(peek(os.Stdin, firstMessageWait)) {
 			return Launch{}, false
 		}
 		spec.Name = cmp.Or(entry.Name, spec.DefaultName())
+		launch.Restored = alteredValues(entry)
 	}
 	spec.Options = spec.Wrapping.Choose(given, install.Chosen(startLimit()))
 
@@ -55,7 +58,24 @@ func Recognize(line string, given server.Options) (launch Launch, isServer bool)
 	if next != "" {
 		spec.Command = []string{next, line}
 	}
-	return Launch{Spec: spec, Fronted: fronted}, true
+	launch.Spec = spec
+	return launch, true
+}
+
+func alteredValues(entry config.Entry) map[string]string {
+	names := install.AlteredVariables(entry)
+	if len(names) == 0 {
+		return nil
+	}
+	spec, _ := entry.Server() // it has matched, so it has a meaning
+	values := map[string]string{}
+	for _, variable := range spec.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		if slices.Contains(names, name) {
+			values[name] = value
+		}
+	}
+	return values
 }
 
 // isMessage reports whether input starts with a JSON-RPC message. A hook's input is JSON too, but has no such member.

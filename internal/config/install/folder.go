@@ -2,7 +2,9 @@ package install
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -69,15 +71,23 @@ func (f Folder) Target(program string) (binary string, ours bool) {
 }
 
 // OutdatedCopies returns the copies of preheat that install made and that differ from the running binary.
-// Entries that were wrapped before there was a Folder name a copy in the state folder.
 func (f Folder) OutdatedCopies(home state.Dir) []string {
 	running, err := os.Executable()
 	if err != nil {
 		return nil
 	}
-	return slices.DeleteFunc([]string{f.binary(), binaryIn(home)}, func(path string) bool {
+	return slices.DeleteFunc([]string{f.binary(), earlierCopy(home)}, func(path string) bool {
 		return !isRegular(path) || sameContent(running, path)
 	})
+}
+
+// earlierCopy returns where install put its copy before there was a Folder. It returns "" if that place is
+// on PATH, as when the state folder is ~/.local: what lies there is the user's own installation.
+func earlierCopy(home state.Dir) string {
+	if slices.Contains(filepath.SplitList(os.Getenv("PATH")), home.Path("bin")) {
+		return ""
+	}
+	return binaryIn(home)
 }
 
 func isRegular(path string) bool {
@@ -113,8 +123,8 @@ func (s Setup) planScripts(folder Folder, prefix *script.Prefix) *Scripts {
 	case !s.Binary.Copy && !runsFromFolder:
 		plan.link = linked != s.Binary.Path
 	}
-	if slices.Contains(folder.OutdatedCopies(s.Home), binaryIn(s.Home)) {
-		plan.copies = append(plan.copies, binaryIn(s.Home))
+	if slices.Contains(folder.OutdatedCopies(s.Home), earlierCopy(s.Home)) { // files that are not selected now may name it
+		plan.copies = append(plan.copies, earlierCopy(s.Home))
 	}
 	if !plan.link && len(plan.copies)+len(plan.programs) == 0 {
 		return nil
@@ -140,7 +150,15 @@ func (s *Scripts) Write() error {
 	if s.link {
 		problems = append(problems, replaceLink(s.Binary.Path, s.Folder.binary()))
 	}
-	return errors.Join(problems...)
+	err := errors.Join(problems...)
+	if err != nil {
+		return err
+	}
+	_, err = exec.LookPath(s.Folder.shim())
+	if err != nil {
+		return fmt.Errorf("no config was changed, since programs cannot be run from %s; it may be mounted with noexec: %w", s.Folder, err)
+	}
+	return nil
 }
 
 func copyProgram(from, to string) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
@@ -44,7 +45,24 @@ func obstacle(e config.Entry) string {
 	case !editable(e):
 		return notEditable
 	}
-	return e.Confined()
+	return cmp.Or(e.Confined(), unfitForScripts(e))
+}
+
+// unfitForScripts returns why a script could not start an entry's server as its client does, or "".
+func unfitForScripts(e config.Entry) string {
+	altered := AlteredVariables(e)
+	if len(altered) > 0 {
+		return "it sets " + altered[0] + ", which would not pass through a script unchanged"
+	}
+	if script.Supported && e.Shim == nil && strings.Contains(e.Argv[0], " ") && strings.ContainsAny(e.Argv[0], `"'`) && !exists(e.Argv[0]) {
+		return "its command is a whole line with quotes; put the arguments in args"
+	}
+	return ""
+}
+
+// AlteredVariables returns the names of the entry's own variables that a script alters on their way to the server.
+func AlteredVariables(e config.Entry) []string {
+	return slices.DeleteFunc(e.Variables(), func(name string) bool { return !script.Alters(name) })
 }
 
 // fault words a broken entry's error for a place that already names the file and the server.

@@ -18,7 +18,7 @@ type storage struct {
 }
 
 var storages = []storage{
-	{"bin", []string{"preheat", "preheat.exe", "preheat.exe.old"}},
+	{"bin", []string{"preheat.exe.old"}},
 	{BackupFolder, nil},
 	{recordFolder, nil},
 	{"catalog", nil},
@@ -70,7 +70,7 @@ func (s Setup) Purge(plan Plan) (keptBackups []string, err error) {
 }
 
 func ownFiles(home state.Dir) []string {
-	var paths []string
+	paths := []string{earlierCopy(home)}
 	for _, name := range topFiles {
 		paths = append(paths, home.Path(name))
 	}

@@ -35,13 +35,30 @@ func interpreter() string {
 	return "#!/bin/sh"
 }
 
+// Alters reports whether a variable would not reach a server as its entry sets it, once it has passed a script.
+// A shell sets some for itself, and macOS clears the loader's for every program of the system.
+func Alters(variable string) bool {
+	switch variable {
+	case "PWD", "OLDPWD", "IFS", "PS1", "PS2", "PS4", "PPID", "RANDOM", "LINENO", "OPTIND", "OPTERR", "BASH", "BASHOPTS", "SHELLOPTS":
+		return Supported
+	}
+	return runtime.GOOS == "darwin" && (strings.HasPrefix(variable, "DYLD_") || variable == "LD_LIBRARY_PATH")
+}
+
 const shimScript = `%[1]s
 # Written by preheat install. It runs preheat, or the server itself if preheat is gone.
 test -x %[2]s && exec %[2]s "$@"
 while test $# -gt 1; do
 	if test "$1" = --; then
 		shift
-		exec "$@"
+		command -v -- "$1" >/dev/null && exec "$@"
+		# Some clients split a command at its spaces, and take ~ for the home folder.
+		preheat_words=$1
+		case $1 in '~/'*) preheat_words=$HOME${1#?} ;; esac
+		shift
+		test -x "$preheat_words" && exec "$preheat_words" "$@"
+		set -f
+		exec $preheat_words "$@"
 	fi
 	shift
 done
