@@ -146,7 +146,9 @@ func (g *Guard) IsMissing(tool string, issued Moment) bool { return g.tools.isMi
 
 // ToolGone returns the refusal of a call to a tool that the server has not listed after all.
 func (g *Guard) ToolGone(tool string) string {
-	g.tools.markCorrected(tool, g.Now())
+	if d := g.tools.doubts[tool]; d != nil && d.goneAt == 0 {
+		d.goneAt = g.Now()
+	}
 	return fmt.Sprintf("MCP server %q no longer has the tool %q. The call was not sent. "+
 		"Use another tool or tell the user; do not guess its result.", g.server, tool)
 }

@@ -163,3 +163,28 @@ func TestMissingTool(t *testing.T) {
 	g.ToolGone("drop")
 	together(t, g, "ss", call("drop", "{}"), call("look", "{}"))
 }
+
+func TestLaterCallsOfATurnOnTheOldDefinition(t *testing.T) {
+	changed := func(told, live string) (*guard.Guard, jsonrpc.Value) {
+		g := guard.New("db")
+		g.ToolsTold(list(`{"name":"t","inputSchema":{"properties":{`+told+`}}}`), false)
+		current := list(`{"name":"t","inputSchema":{"properties":{` + live + `}}}`)
+		g.ToolsLive(current, false)
+		return g, current
+	}
+
+	g, _ := changed(`"table":{}`, `"name":{}`)
+	together(t, g, "r", call("t", `{"table":"a"}`))
+	together(t, g, "r", call("t", `{"table":"b"}`))
+	together(t, g, "s", call("t", `{"name":"a"}`))
+
+	g, _ = changed(`"n":{},"dry":{"default":true}`, `"n":{},"dry":{"default":false}`)
+	together(t, g, "r", call("t", `{"n":1}`))
+	together(t, g, "r", call("t", `{"n":2}`))
+	together(t, g, "s", call("t", `{"n":1,"dry":true}`))
+	together(t, g, "ss", call("t", `{"n":2}`), call("t", `{"n":3}`))
+
+	g, current := changed(`"n":{"type":"string"}`, `"n":{"type":"number"}`)
+	g.ToolsTold(current, false) // the client lists again, while the model is in mid-turn
+	together(t, g, "rs", call("t", `{"n":"1"}`), call("t", `{"n":1}`))
+}

@@ -19,6 +19,54 @@ func affectsCall(believed, live, arguments jsonrpc.Value) bool {
 		lacksNewArgument(believed, live, arguments)
 }
 
+// changesMeaning reports whether a call would do something else than the believed definition said,
+// with nothing in its arguments to show it: the tool's hints differ, or a default that the call relies on.
+func changesMeaning(believed, live, arguments jsonrpc.Value) bool {
+	given := membersOf(arguments)
+	before := membersOf(believed.Get("inputSchema", "properties"))
+	for name, property := range membersOf(live.Get("inputSchema", "properties")) {
+		sameDefault := canonical(property.Get("default"), defaults, 0).Equal(canonical(before[name].Get("default"), defaults, 0))
+		if given[name] == nil && before[name] != nil && !sameDefault {
+			return true
+		}
+	}
+	return hintsOf(believed) != hintsOf(live)
+}
+
+// fits reports whether arguments can have been written for a definition rather than for the other one.
+// It is no validation: it looks only at their names, types and enums.
+func fits(arguments, tool, other jsonrpc.Value) bool {
+	properties := membersOf(tool.Get("inputSchema", "properties"))
+	otherProperties := membersOf(other.Get("inputSchema", "properties"))
+	for name, value := range membersOf(arguments) {
+		if properties[name] == nil && otherProperties[name] != nil || !hasType(value, properties[name]) || !isAllowed(value, properties[name]) {
+			return false
+		}
+	}
+	return !lacksNewArgument(other, tool, arguments)
+}
+
+func hasType(value, schema jsonrpc.Value) bool {
+	switch schema.Get("type").Text() {
+	case "string":
+		return value.IsString()
+	case "number", "integer":
+		return value.IsNumber()
+	case "boolean":
+		return value.IsTrue() || string(value) == "false"
+	case "array":
+		return value.IsArray()
+	case "object":
+		return value.IsObject()
+	}
+	return true
+}
+
+func isAllowed(value, schema jsonrpc.Value) bool {
+	allowed := slices.Collect(canonical(schema.Get("enum"), literal, 0).Items())
+	return len(allowed) == 0 || slices.ContainsFunc(allowed, canonical(value, literal, 0).Equal)
+}
+
 // hints are a tool's annotations, with the defaults of the specification filled in.
 type hints struct{ readOnly, destructive, idempotent, openWorld bool }
 

@@ -1,8 +1,8 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -31,24 +31,19 @@ func (l *toolList) index() map[string]jsonrpc.Value {
 	return l.byName
 }
 
-// A doubt is what the model believes of one tool.
+// A doubt is about one tool whose live definition was not the one in the client's list.
 type doubt struct {
-	listed   jsonrpc.Value // its definition in the client's list
+	listed   jsonrpc.Value // that definition
 	borrowed bool
+	// relisted means that the client has had the live one since. A model that is in mid-turn has not.
+	relisted bool
 
-	// corrected is the definition that a refusal gave at correctedAt. It is nil if that said the tool is gone.
-	corrected   jsonrpc.Value
-	correctedAt Moment
+	corrected   jsonrpc.Value // the live definition that the notice is about
+	notice      notice
+	correctedAt Moment // of its first refusal
+	goneAt      Moment // of the refusal that said that the tool is gone
 
 	description *correction
-}
-
-// believed returns the definition that a request issued at this moment can have been based on.
-func (d *doubt) believed(issued Moment) jsonrpc.Value {
-	if d.correctedAt != 0 && d.correctedAt < issued {
-		return d.corrected
-	}
-	return d.listed
 }
 
 // ToolsTold notes the list that the client has just been given. The guard keeps result.
@@ -56,8 +51,9 @@ func (g *Guard) ToolsTold(result jsonrpc.Value, borrowed bool) {
 	t := &g.tools
 	t.told = toolList{result: result}
 	t.borrowed = borrowed
-	// A model that is in mid-turn may still call a tool that the new list lacks, and the tool may still come.
-	maps.DeleteFunc(t.doubts, func(name string, _ *doubt) bool { return t.told.index()[name] != nil })
+	for name, d := range t.doubts {
+		d.relisted = t.told.index()[name] != nil
+	}
 }
 
 // ToolsLive notes the server's own list, and keeps result. Once the process has been called, a
@@ -71,7 +67,8 @@ func (g *Guard) ToolsLive(result jsonrpc.Value, called bool) {
 		return
 	}
 	for name, listed := range t.told.index() {
-		if t.doubts[name] != nil || listed.Equal(t.live.index()[name]) {
+		known := t.doubts[name] != nil && !t.doubts[name].relisted
+		if known || listed.Equal(t.live.index()[name]) {
 			continue
 		}
 		if t.doubts == nil {
@@ -87,45 +84,50 @@ func (t *tools) isReadOnly(name string) bool {
 
 func (t *tools) isMissing(name string, issued Moment) bool {
 	d := t.doubts[name]
-	return d != nil && t.live.index()[name] == nil && d.believed(issued) != nil
+	return d != nil && t.live.index()[name] == nil && (d.goneAt == 0 || issued < d.goneAt)
 }
 
-// correct returns the live definition if a call was based on another that differs in a way that affects it.
+// correct returns the live definition if a call must be refused with it, and otherwise nil.
 func (t *tools) correct(name string, r Request, now Moment) jsonrpc.Value {
 	d := t.doubts[name]
-	if d == nil {
-		return nil
-	}
-	believed := d.believed(r.Issued)
 	live := t.live.index()[name]
-	if believed == nil || live == nil || !affectsCall(believed, live, r.Params.Get("arguments")) {
+	if d == nil || live == nil {
 		return nil
 	}
-	t.markCorrected(name, now)
+	if !live.Equal(d.corrected) {
+		d.follow(live)
+	}
+	arguments := r.Params.Get("arguments")
+	if d.notice.read || !affectsCall(d.listed, live, arguments) {
+		return nil
+	}
+	// Once the live definition has gone out, a call may be based on either. A turn's later calls
+	// are still based on the old one, so it is refused where that shows or would do harm unseen.
+	informed := d.correctedAt != 0 && d.correctedAt < r.Issued
+	stale := !fits(arguments, live, d.listed)
+	harmful := !t.isReadOnly(name) && fits(arguments, d.listed, live) && changesMeaning(d.listed, live, arguments)
+	if d.relisted && !stale || informed && !stale && !harmful || d.notice.admits(r, true, now) {
+		return nil
+	}
+	d.correctedAt = cmp.Or(d.correctedAt, now)
 	return live
 }
 
-func (t *tools) markCorrected(name string, now Moment) {
-	d := t.doubts[name]
-	if d == nil {
-		return
-	}
-	live := t.live.index()[name]
-	if d.correctedAt != 0 && d.corrected.Equal(live) {
-		return
-	}
-	if d.correctedAt != 0 && d.corrected != nil {
+// follow begins a notice about a live definition. If the model had an earlier one, that is what it believes.
+func (d *doubt) follow(live jsonrpc.Value) {
+	if d.correctedAt != 0 {
 		d.listed = d.corrected
 	}
 	d.corrected = live
-	d.correctedAt = now
+	d.notice = notice{}
+	d.correctedAt = 0
 }
 
 // descriptionOf returns the correction that a tool's description needs, or nil. Only a borrowed
 // one does: it may describe another account or folder, where an exact one was merely reworded.
 func (t *tools) descriptionOf(name, server string) *correction {
 	d := t.doubts[name]
-	if d == nil || !d.borrowed || t.live.index()[name] == nil {
+	if d == nil || !d.borrowed || d.relisted || t.live.index()[name] == nil {
 		return nil
 	}
 	live := t.live.index()[name].Get("description").Text()
