@@ -14,7 +14,11 @@ import (
 func (h Host) openJournal(s server.Spec, secrets *secret.Set) *journal.Journal {
 	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
 	record.MeasureMemory(proc.Memory)
-	h.acceptRestarts(s, record)
+	record.SetClientSession(h.clientSession())
+	record.AcceptRestarts()
+	if len(s.Watch) > 0 && !h.Checking {
+		go h.watchFiles(s, record)
+	}
 	return record
 }
 
@@ -27,13 +31,4 @@ func (h Host) clientSession() string {
 		}
 	}
 	return ""
-}
-
-// acceptRestarts connects an open journal to its session's surroundings.
-func (h Host) acceptRestarts(s server.Spec, record *journal.Journal) {
-	record.SetClientSession(h.clientSession())
-	record.AcceptRestarts()
-	if len(s.Watch) > 0 && !h.Checking {
-		go h.watchFiles(s, record)
-	}
 }

@@ -11,7 +11,7 @@ import (
 const keptBits = 8
 
 // Times counts durations by their rounded value, so its size does not grow with their number.
-// Only values that occurred take room, and a tool that was called once costs a few bytes.
+// Only values that occurred take room. An HDR histogram as precise takes 26 KiB for each tool, however few its calls.
 type Times struct {
 	Counts map[int64]int `json:"counts_us,omitempty"`
 	Max    time.Duration `json:"max_ns,omitempty"` // exact

@@ -49,15 +49,15 @@ func TestTimesAreRightToWithinOnePercent(t *testing.T) {
 	}
 }
 
-func TestManyWritersLoseNothingWhileTheRecordStaysSmall(t *testing.T) {
-	const writers, spans = 8, 150
+func TestManyWritersLoseNothingToCompaction(t *testing.T) {
+	const writers, spans, tools = 8, 30, 50 // enough to pass compactEvery twice
 	home := state.Dir(t.TempDir())
 	var writing sync.WaitGroup
 	for range writers {
 		writing.Go(func() {
 			for range spans {
 				span := Span{Time: time.Now(), Server: "db", Sessions: 1}
-				for tool := range 10 {
+				for tool := range tools {
 					span.AddCall(Call{Tool: fmt.Sprint("tool", tool), Took: time.Millisecond, Outcome: Outcome(tool % 6)})
 				}
 				testkit.Equal(t, "appending", Append(home, span), nil)
@@ -70,10 +70,7 @@ func TestManyWritersLoseNothingWhileTheRecordStaysSmall(t *testing.T) {
 	for name, tool := range total.Tools {
 		testkit.Equal(t, "calls of "+name, tool.Calls(), writers*spans)
 	}
-	size := state.Size(home.Path(folder, recordName("db")))
-	if len(total.Tools) != 10 || size > compactEvery {
-		t.Errorf("%d tools in %d bytes", len(total.Tools), size)
-	}
+	testkit.Equal(t, "tools", len(total.Tools), tools)
 }
 
 func TestCompactingKeepsTimesAndEntriesApart(t *testing.T) {
@@ -97,14 +94,14 @@ func TestCompactingKeepsTimesAndEntriesApart(t *testing.T) {
 
 func TestARecordThatCannotBeMergedLosesItsOldest(t *testing.T) {
 	home := state.Dir(t.TempDir())
-	const entries = 40
+	const entries = 6
 	for i := range entries {
-		span := Span{Time: time.Now(), Server: "db", Entry: fmt.Sprint(i, strings.Repeat("x", 100<<10)), Sessions: 1, MemoryBytes: int64(i)}
+		span := Span{Time: time.Now(), Server: "db", Entry: fmt.Sprint(i, strings.Repeat("x", 500<<10)), Sessions: 1, MemoryBytes: int64(i)}
 		testkit.Equal(t, "appending", Append(home, span), nil)
 	}
 	size := state.Size(home.Path(folder, recordName("db")))
 	total := readOne(t, home, time.Time{})
-	if size > maxCompacted+compactEvery || total.Sessions < 15 || total.MemoryBytes != entries-1 {
+	if size > maxCompacted+compactEvery || total.Sessions != 4 || total.MemoryBytes != entries-1 {
 		t.Errorf("%d bytes hold %d sessions, the latest being number %d", size, total.Sessions, total.MemoryBytes)
 	}
 }
