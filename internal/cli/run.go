@@ -103,19 +103,20 @@ func untilClientLeaves(ctx context.Context) (context.Context, context.CancelFunc
 	if signal.Ignored(os.Interrupt) {
 		ctx, stopEarlyWatch = interruptible(ctx)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	watch := time.AfterFunc(watchDelay, func() {
-		defer cancel()
 		survivePipeErrors()
 		interrupted, _ := interruptible(ctx) // Later signals stay caught, so that they do not cut the closing short.
 		select {
 		case <-interrupted.Done():
+			cancel(context.Cause(interrupted))
 		case <-proc.ParentGone():
+			cancel(errors.New("the process that started preheat is gone"))
 		}
 	})
 	return ctx, func() {
 		watch.Stop()
-		cancel()
+		cancel(nil)
 		stopEarlyWatch()
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 const (
@@ -38,8 +39,10 @@ func (s *Session) Serve(ctx context.Context, in io.Reader, out *jsonrpc.Writer) 
 	case err := <-s.frontend.fatal():
 		return err
 	case <-ctx.Done():
+		s.noteEnd(context.Cause(ctx).Error())
 		return nil
 	case <-inputEnded:
+		s.noteEnd("the client's input has ended")
 	}
 
 	s.out.spool.Store(out)
@@ -50,6 +53,15 @@ func (s *Session) Serve(ctx context.Context, in io.Reader, out *jsonrpc.Writer) 
 	// A server may be blocked behind a client that has yet to read. Its time to exit must not start before it is free.
 	AwaitReader(ctx, out)
 	return nil
+}
+
+// noteEnd says why the session ends, in the log of each server that has been started.
+func (s *Session) noteEnd(why string) {
+	for _, m := range s.members {
+		if m.server.Status().State != server.Idle {
+			m.journal.Eventf("the session is ending: %s", why)
+		}
+	}
 }
 
 // deliverHeld waits until the last requests have reached their servers. A direct server would still
