@@ -186,7 +186,8 @@ func (n *negotiator) accept(job *job, asked handshake.Request, s *survey) {
 	if instructions != "" {
 		result = result.Set(jsonrpc.String(instructions), "instructions")
 	}
-	if !job.cancelled {
+	// When preheat itself asks, as the HTTP front does, no model reads the answer.
+	if !job.cancelled && !asked.ClientInfo().Equal(mcp.OwnInfo()) {
 		for i, m := range s.asked {
 			m.server.InstructionsGiven(given[i])
 		}
