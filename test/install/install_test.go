@@ -148,7 +148,9 @@ func TestSetAndUninstallEndAKeptProcess(t *testing.T) {
 	u := newUser(t)
 	state := string(testkit.Home(t))
 	record := testkit.NewRecord(t)
-	path := u.put(".cursor/mcp.json", configOf(testkit.Mock(t, "a", "--record", record.Path)))
+	// Only a server with a folder of its own gets a spare before its first session.
+	servers := configOf(testkit.Mock(t, "a", "--record", record.Path))
+	path := u.put(".cursor/mcp.json", strings.Replace(servers, `"command"`, fmt.Sprintf(`"cwd": %q, "command"`, u.home), 1))
 	installSpare := func() int {
 		u.run(0, "install", "--yes", "--home", state, "--start", "spare")
 		u.run(0, "warm", "--home", state)
