@@ -80,7 +80,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor [flags] [-- COMMAND [ARG...]]",
 		Short: "Check that your MCP configuration is what you think it is",
 		Long: `Doctor starts the real servers side by side and lists their tools. It names what a client would trip over,
-with the evidence and the next step, and ends with how many servers are covered. It calls no tool and changes no file.
+with the evidence and the next step, and ends with how many servers are covered. It calls no tool and changes no config.
 It exits with 1 if it finds an error.`,
 		Example: `  preheat doctor
   preheat doctor -c .mcp.json --json

@@ -77,11 +77,25 @@ func TestAServerThatUsesUpCodexsWaitIsNamed(t *testing.T) {
 	u := newUser(t)
 	u.write(codex, "mcp_optional_startup_grace_ms = 300\n"+u.codexServer("slow", "--init", "400ms")+u.codexServer("dead", "--exit", "1"))
 	d := u.doctor()
-	d.finds("slow uses-up-wait warning", "300 ms", "raise mcp_optional_startup_grace_ms")
+	d.finds("slow uses-up-wait warning", "300 ms", "mcp_optional_startup_grace_ms", "preheat install")
 	d.only("dead", "exited")
 
 	u.write(codex, "mcp_optional_startup_grace_ms = 300\n"+u.codexServer("hung", "--fault", "hang"))
 	u.doctor("--timeout", "2s").finds("hung uses-up-wait warning", "switch it off")
+}
+
+func TestInstallWaitsForAStartThatDoctorHasTimed(t *testing.T) {
+	u := newUser(t)
+	u.write(codex, "[plugins.'kit@team']\nenabled = true\n")
+	u.configure(".codex/plugins/cache/team/kit/1/.mcp.json", u.mock("slow", "--init", "2s"))
+	u.doctor().finds("slow slow warning", "preheat install")
+	u.install("--no-warm")
+	var wait int
+	_, err := fmt.Sscanf(u.read(codex), "mcp_optional_startup_grace_ms = %d", &wait)
+	if err != nil || wait < 6000 {
+		t.Errorf("want a wait of three times the start in:\n%s", u.read(codex))
+	}
+	testkit.Equal(t, "coverage", u.ways(), "slow=client-wait")
 }
 
 func TestAForbiddenServerIsNotStarted(t *testing.T) {

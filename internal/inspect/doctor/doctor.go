@@ -1,6 +1,6 @@
 // Package doctor checks that a configuration is what its user thinks it is.
 //
-// Start with [Examine]. It starts the real servers side by side, calls no tool and changes no file.
+// Start with [Examine]. It starts the real servers side by side, calls no tool and changes no config.
 // A root cause is reported once, without the findings that follow from it.
 package doctor
 
@@ -68,6 +68,7 @@ func examine(ctx context.Context, targets []*target, o Options) Report {
 		if !cameUp {
 			continue
 		}
+		t.recordStart(o.Home)
 		t.checkSpeed()
 		t.checkNoise()
 		t.checkHandshake()

@@ -8,6 +8,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -92,10 +94,25 @@ func (t *target) checkTurnWait() bool {
 		finding.fix("mend the server, or switch it off")
 	case t.fronted():
 		finding.fix("%s", t.speedFix())
+	case t.coverage.Fix != "":
+		finding.fix("%s, to put preheat in front of it", t.coverage.Fix)
 	default:
-		finding.fix("switch it off, or raise %s to %d", key, int64((t.start.took*3/2).Round(time.Second)/t.client.TurnWait.Unit))
+		enough := (t.start.took * 3 / 2).Round(time.Second)
+		finding.fix("switch it off, or raise %s to %d; preheat install raises a wait that it has set itself, up to its limit",
+			key, int64(enough/t.client.TurnWait.Unit))
 	}
 	return true
+}
+
+// recordStart notes the start of a server that its client can only wait for. Sessions start such a server
+// without preheat, so nothing else tells install how long that wait must be.
+func (t *target) recordStart(home state.Dir) {
+	if t.fronted() || t.client.TurnWait.Key == "" {
+		return
+	}
+	record := journal.Open(t.spec.StateDir(home), t.spec, t.secrets, nil)
+	record.RecordStart(t.start.took)
+	record.Close()
 }
 
 func (t *target) checkFirstTurn() {
