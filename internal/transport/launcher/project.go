@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -84,10 +86,31 @@ func (p project) findBin(name string) string {
 // holdsElsewhere reports whether the project's tree may have a package in any place but the top of
 // its node_modules: as the project itself, below another package, or under an alias.
 func (p project) holdsElsewhere(name string) bool {
-	lock, _ := os.ReadFile(lockfile(p.root)) // other package managers keep no such list
-	nested := bytes.Contains(lock, []byte(`/node_modules/`+name+`"`))
-	aliased := bytes.Contains(lock, []byte(`"name": "`+name+`"`))
-	return p.manifest.name() == name || nested || aliased
+	nested := []byte(`/node_modules/` + name + `"`)
+	aliased := []byte(`"name": "` + name + `"`)
+	return p.manifest.name() == name || fileContains(lockfile(p.root), nested, aliased) // only npm keeps such a list
+}
+
+// fileContains reports whether a file holds any of some short texts. It reads a piece at a time,
+// since a large project's list has megabytes, which a shim would hold for the rest of the session.
+func fileContains(path string, texts ...[]byte) bool {
+	const piece, overlap = 32 << 10, 1 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	reader := bufio.NewReaderSize(file, piece)
+	for {
+		data, err := reader.Peek(piece)
+		if slices.ContainsFunc(texts, func(text []byte) bool { return bytes.Contains(data, text) }) {
+			return true
+		}
+		if err != nil {
+			return false
+		}
+		_, _ = reader.Discard(piece - overlap) // that much is in the buffer
+	}
 }
 
 // lockfile returns the list of installed packages, which npm writes when all else is done.
