@@ -25,20 +25,22 @@ func (n *need) bind(flags *pflag.FlagSet) {
 // resolve returns the required names, which are nil if none was given, and servers with those
 // that the agent's definition brings along.
 func (n need) resolve(servers []server.Spec) (all []server.Spec, required []string, err error) {
-	if required = n.names; n.agent != "" {
+	required = n.names
+	if n.agent != "" {
 		if n.names != nil {
 			return nil, nil, badInput(errors.New("give --need or --agent, not both"))
 		}
-		var inline []config.Entry
-		if required, inline, err = config.AgentServers(n.agent, server.Names(servers)); err != nil {
+		named, inline, err := config.AgentServers(n.agent, server.Names(servers))
+		if err != nil {
 			return nil, nil, badInput(err)
 		}
-		required = append([]string{}, required...)
+		required = append([]string{}, named...) // An agent that needs no server does not need them all.
 		for _, own := range config.Servers(inline) {
 			servers = append(slices.DeleteFunc(servers, func(s server.Spec) bool { return s.Name == own.Name }), own)
 		}
 	}
-	if err := session.CheckNames(required, server.Names(servers)); err != nil {
+	err = session.CheckNames(required, server.Names(servers))
+	if err != nil {
 		return nil, nil, badInput(err)
 	}
 	return servers, required, nil

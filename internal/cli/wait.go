@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/text"
-	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 type waitOptions struct {
@@ -27,15 +27,20 @@ type waitOptions struct {
 func (a *app) waitCommand() *cobra.Command {
 	var o waitOptions
 	command := &cobra.Command{
-		Use:   "wait [-c FILE] [flags] [-- COMMAND [ARG...]]",
-		Short: "Check that the required servers start, then run a command",
+		Use:   "wait [-c FILE] [flags] [-- JOB [ARG...]]",
+		Short: "Check that the required servers start, then run a job with them",
 		Long: `Wait starts the required servers (default: all) side by side and reports which ones answered.
-It exits with 1 if any is missing. Otherwise it stops them again and runs the command, if one is given.`,
+It exits with 1 if any is missing.
+
+Otherwise it runs the job, if one is given. Claude Code, a script that uses the Agent SDK, and Codex
+get the servers that are already running, with nothing installed and no file edited. The exit status
+is the job's, or 1 if the job succeeds although a required server was lost for good.`,
 		Example: `  preheat wait -c .mcp.json --need db,search --deadline 10s
-  preheat wait -c .mcp.json --agent .claude/agents/nightly.md -- claude -p 'Close the books'`,
+  preheat wait -c .mcp.json --agent .claude/agents/nightly.md -- claude -p 'Close the books'
+  preheat wait -c .codex/config.toml --need db -- codex exec 'Close the books'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return fmt.Errorf("unexpected %q: name servers with --need, and put a command after --", args[0])
+				return fmt.Errorf("unexpected %q: name servers with --need, and put a job after --", args[0])
 			}
 			return nil
 		},
@@ -50,7 +55,7 @@ It exits with 1 if any is missing. Otherwise it stops them again and runs the co
 	return command
 }
 
-func (a *app) wait(ctx context.Context, o waitOptions, command []string) error {
+func (a *app) wait(ctx context.Context, o waitOptions, argv []string) error {
 	servers, required, err := a.gatedServers(o.selection, o.need, o.defaults)
 	switch {
 	case err != nil:
@@ -60,41 +65,68 @@ func (a *app) wait(ctx context.Context, o waitOptions, command []string) error {
 	case len(servers) == 0 && o.selection.configs == nil:
 		return badInput(errors.New("found no configured servers to wait for; name a file with -c"))
 	}
-	// The command's own output is the data, so our report then goes beside it.
-	out := a.stdout
-	if len(command) > 0 && !o.json {
-		out = a.stderr
+	g := gate{host: a.host(), deadline: o.defaults.Deadline, progress: a.progress(), out: a.stdout, json: o.json}
+	g.host.Stderr = nil
+	g.host.Checking = true
+	if len(argv) == 0 {
+		return g.pass(ctx, servers, func([]server.Status) {})
 	}
-	if err = a.gate(ctx, servers, o, out); err != nil || len(command) == 0 {
+	if !o.json { // The job's own output is the data, so the report goes beside it.
+		g.out = a.stderr
+	}
+	return jobRunner{gate: g, flags: jobFlags(o.defaults), warnf: a.warnf}.run(ctx, argv, servers)
+}
+
+// A gate starts servers and finds out whether they answer.
+type gate struct {
+	host     proxy.Host
+	options  session.Options
+	deadline time.Duration
+	progress func(string)
+	out      io.Writer
+	json     bool
+}
+
+// pass reports on the servers, and fails if any is missing. If all are ready it calls ready, before
+// it closes their links. It returns once they are closed, with their ports and locks free.
+func (g gate) pass(ctx context.Context, servers []server.Spec, ready func([]server.Status)) error {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	s := g.open(servers)
+	defer s.Close()
+	g.progress("waiting for " + text.Count(len(servers), "server"))
+	result, err := s.Await(ctx, nil, g.deadline)
+	g.progress("")
+	if err != nil {
 		return err
 	}
-	status, err := proc.Exec(command)
-	if status != 0 || err != nil {
-		return exitError{status: status, err: err}
+	if g.json {
+		err = printJSON(g.out, result)
+	} else {
+		printGate(g.out, result, s.Statuses())
 	}
+	switch {
+	case err != nil:
+		return err
+	case len(result.Missing) > 0 || ctx.Err() != nil:
+		return errUnwell
+	}
+	ready(s.Statuses())
 	return nil
 }
 
-// gate reports on the servers, and returns once they are gone again, with their ports and locks free.
-func (a *app) gate(ctx context.Context, servers []server.Spec, o waitOptions, out io.Writer) error {
+// missing returns those of the servers that do not start now.
+func (g gate) missing(ctx context.Context, servers []server.Spec) ([]server.Missing, error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	host, show := a.host(), a.progress()
-	host.Stderr, host.Checking = nil, true
-	gate := host.Gateway(servers, session.Options{}, jsonrpc.SinkFunc(func(jsonrpc.Message) {}))
-	show("waiting for " + text.Count(len(servers), "server"))
-	result, err := gate.Await(ctx, nil, o.defaults.Deadline)
-	show("")
-	if err == nil && o.json {
-		err = printJSON(out, result)
-	} else if err == nil {
-		printGate(out, result, gate.Statuses())
-	}
-	gate.Close()
-	if err == nil && (len(result.Missing) > 0 || ctx.Err() != nil) {
-		return errUnwell
-	}
-	return err
+	s := g.open(servers)
+	defer s.Close()
+	result, err := s.Await(ctx, nil, g.deadline)
+	return result.Missing, err
+}
+
+func (g gate) open(servers []server.Spec) *session.Session {
+	return g.host.Gateway(servers, g.options, jsonrpc.SinkFunc(func(jsonrpc.Message) {}))
 }
 
 func printGate(out io.Writer, result server.Result, statuses []server.Status) {

@@ -64,17 +64,17 @@ func TestCatalogueIsNotReadiness(t *testing.T) {
 	testkit.Equal(t, "cause", result.Missing[0].Cause, "deadline of 100ms passed")
 }
 
-func TestWaitRunsTheCommandOnlyWhenAllAreReadyAndGone(t *testing.T) {
+func TestWaitRunsTheJobOnlyWhenAllAreReady(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs a Unix shell")
 	}
-	pid := filepath.Join(t.TempDir(), "pid")
-	cfg := newConfig(t).command("fs", append([]string{"sh", "-c", `echo $$ > "$0"; exec "$@"`, pid}, testkit.Mock(t, "fs")...)...)
-	job := []string{"--", "sh", "-c", `kill -0 $(cat "$0") 2>/dev/null || echo free; exit 42`, pid}
+	cfg := newConfig(t).mock("fs")
+	job := []string{"--", "sh", "-c", "echo ran; exit 42"}
 	outcome := cfg.run("wait", job...)
-	testkit.Equal(t, "output", outcome.Stdout, "free\n")
+	testkit.Equal(t, "output", outcome.Stdout, "ran\n")
 	testkit.Equal(t, "status", outcome.Status, 42)
 	testkit.Equal(t, "status after a signal", cfg.run("wait", "--", "sh", "-c", "kill -TERM $$").Status, -1)
+	testkit.Equal(t, "status without a program", cfg.run("wait", "--", "no-such-program").Status, 127)
 
 	outcome = cfg.mock("dead", "--exit", "1").run("wait", job...)
 	testkit.Equal(t, "output", outcome.Stdout, "")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
+	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -86,4 +87,16 @@ func TestHTTPSessionsShareTheShimsProcess(t *testing.T) {
 	call.Body = call.Body.Set(testkit.Handshake(mcp.LatestModern).Params.Get(mcp.Meta), mcp.Meta)
 	result, _ := post("", call)
 	equal(t, "a modern request's process", testkit.Text(result), want)
+}
+
+func TestEachHTTPSessionGetsASpareOfItsOwn(t *testing.T) {
+	e := newEntry(t, "spare")
+	post := e.serveHTTP()
+	post.visit()
+	var taken []int
+	for range 3 {
+		spare := e.kept(server.Ready, taken...).PID
+		equal(t, "the session's process", post.visit(), strconv.Itoa(spare))
+		taken = append(taken, spare)
+	}
 }

@@ -110,36 +110,50 @@ const (
 	noteHandshake noteKind = "handshake" // It has sent its process this initialize Handshake.
 	noteAccepted  noteKind = "accepted"  // Its process has accepted a handshake.
 	noteLeaving   noteKind = "leaving"   // The session ends while its process is still booting.
-	noteFinishing noteKind = "finishing" // It wants that boot finished, and the catalogue learned.
+	noteFinishing noteKind = "finishing" // Its process goes on without it, to finish its boot or to serve a job.
 	noteHung      noteKind = "hung"      // The shared process has not answered it in time.
 	notePing      noteKind = "ping"      // It has calls open, and wants to know that the keeper runs.
 )
 
 // An ending is why a link ended, in a form that crosses the socket.
 type ending struct {
-	How    string
-	Exit   *transport.ExitError `json:",omitzero"`
-	Hung   bool                 `json:",omitzero"`
-	Output string               `json:",omitzero"` // the last lines that the server printed
+	How      string
+	Exit     *transport.ExitError `json:",omitzero"`
+	Shortcut bool                 `json:",omitzero"` // It is also a [transport.ErrShortcutFailed].
+	Hung     bool                 `json:",omitzero"`
+	Output   string               `json:",omitzero"` // the last lines that the server printed
 }
 
 func endingOf(err error, output string) ending {
 	exit, _ := errors.AsType[*transport.ExitError](err)
-	return ending{How: err.Error(), Exit: exit, Hung: errors.Is(err, transport.ErrHung), Output: output}
+	return ending{
+		How:      err.Error(),
+		Exit:     exit,
+		Shortcut: errors.Is(err, transport.ErrShortcutFailed),
+		Hung:     errors.Is(err, transport.ErrHung),
+		Output:   output,
+	}
 }
 
 func (e ending) err() error {
-	switch {
-	case e.Exit != nil:
-		return e.Exit
-	case e.Hung:
-		return hungError(e.How)
+	rebuilt := &relayedError{how: e.How}
+	if e.Exit != nil {
+		rebuilt.kinds = append(rebuilt.kinds, e.Exit)
 	}
-	return errors.New(e.How)
+	if e.Shortcut {
+		rebuilt.kinds = append(rebuilt.kinds, transport.ErrShortcutFailed)
+	}
+	if e.Hung {
+		rebuilt.kinds = append(rebuilt.kinds, transport.ErrHung)
+	}
+	return rebuilt
 }
 
-// A hungError is a [transport.ErrHung] in words of its own.
-type hungError string
+// A relayedError has the words of an error on the other side, and wraps what that wrapped.
+type relayedError struct {
+	how   string
+	kinds []error
+}
 
-func (e hungError) Error() string { return string(e) }
-func (hungError) Unwrap() error   { return transport.ErrHung }
+func (e *relayedError) Error() string   { return e.how }
+func (e *relayedError) Unwrap() []error { return e.kinds }

@@ -117,9 +117,9 @@ func act(role string, args []string) {
 		say("waiting")
 		<-gone
 		say("orphaned")
-	case "exec":
-		status, _ := Exec(actor(args...).Command)
-		os.Exit(status)
+	case "job":
+		exit, _ := RunJob(actor(args...).Command, os.Environ())
+		os.Exit(exit.Status)
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
@@ -25,16 +24,6 @@ const (
 
 // Shell returns a command that has the system's shell run a line.
 func Shell(line string) *exec.Cmd { return exec.Command(shell, "-c", line) }
-
-// Exec hands over to a command, which gets our streams and signals and whose exit status is ours.
-// Here it replaces the process, so it returns only if the command cannot run, with a shell's status for that.
-func Exec(argv []string) (status int, err error) {
-	argv, err = Resolve(server.Spec{Command: argv})
-	if err != nil {
-		return 127, err
-	}
-	return 126, execute(argv, func(argv []string) error { return syscall.Exec(argv[0], argv, os.Environ()) })
-}
 
 // execute calls run, and like execvp gives a script without a #! line to the shell.
 func execute(argv []string, run func(argv []string) error) error {

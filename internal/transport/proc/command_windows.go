@@ -3,16 +3,13 @@ package proc
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
 
-	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
@@ -23,29 +20,6 @@ func Shell(command string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(cmp.Or(os.Getenv("SystemRoot"), `C:\Windows`), "System32", "cmd.exe"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /d /v:off /s /c "` + command + `"`}
 	return cmd
-}
-
-// Exec hands over to a command, which gets our streams and signals and whose exit status is ours.
-func Exec(argv []string) (status int, err error) { return runInForeground(argv, os.Environ()) }
-
-func runInForeground(argv, env []string) (status int, err error) {
-	argv, err = Resolve(server.Spec{Command: argv})
-	if err != nil {
-		return 127, err
-	}
-	cmd, err := command(argv, env)
-	if err != nil {
-		return 126, err
-	}
-	cmd.Stdin = os.Stdin
-	cmd.Stdout = os.Stdout
-	cmd.Stderr = os.Stderr
-	// The console sends Ctrl+C to the command as well, and it is for the command to act on.
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
-	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
-		return 126, err
-	}
-	return cmd.ProcessState.ExitCode(), nil
 }
 
 // command prepares a resolved command line. A batch file, such as npx.cmd, needs cmd.exe.

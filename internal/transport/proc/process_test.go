@@ -205,15 +205,16 @@ func TestParentGone(t *testing.T) {
 	}
 }
 
-func TestExecPassesOnTheStatus(t *testing.T) {
+func TestJobPassesOnItsStatus(t *testing.T) {
 	t.Parallel()
-	cmd := actorCommand("exec", "status", "5")
+	cmd := actorCommand("job", "status", "5")
 	_ = cmd.Run()
 	if cmd.ProcessState.ExitCode() != 5 {
-		t.Errorf("Exec: %v", cmd.ProcessState)
+		t.Errorf("the job: %v", cmd.ProcessState)
 	}
-	if status, err := Exec([]string{"no-such-program"}); status != 127 || !errors.Is(err, exec.ErrNotFound) {
-		t.Errorf("Exec of nothing = %d, %v", status, err)
+	exit, err := RunJob([]string{"no-such-program"}, nil)
+	if exit.Status != 127 || !errors.Is(err, exec.ErrNotFound) {
+		t.Errorf("a job of nothing = %+v, %v", exit, err)
 	}
 }
 
