@@ -206,8 +206,8 @@ func (r *rig) send(method, path, body string, headers ...string) *response {
 	reply := &response{t: r.T, hangUp: cancel, came: make(chan struct{})}
 	go func() {
 		defer close(reply.came)
-		reply.http, reply.err = r.client.Do(request)
-		if reply.err == nil { //nolint:bodyclose // it ends with the test's context
+		reply.http, reply.err = r.client.Do(request) //nolint:bodyclose // It ends with the test's context.
+		if reply.err == nil {
 			reply.lines = bufio.NewReader(reply.http.Body)
 		}
 	}()
