@@ -127,11 +127,11 @@ func (w *watch) run() {
 	w.asked.Store(false)
 	w.last = w.vitals()
 	seen := w.inspect(w.last.PID)
-	if seen == looked || seen == sawListener {
+	if seen != sawNothing {
 		w.note(seen)
 	}
 	for _, pause := range pauses {
-		if seen == sawListener || !w.sleep(pause) {
+		if seen == sawListener || seen == sawClient || !w.sleep(pause) {
 			return
 		}
 		seen = w.look()
