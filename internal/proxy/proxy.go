@@ -18,6 +18,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
@@ -45,6 +46,8 @@ type Host struct {
 	// Wrap, if it is not nil, is put around each server's dialer.
 	Wrap func(server.Spec, transport.Dialer) transport.Dialer
 
+	// unrecorded is for a boot whose failure is no incident, and whose tools are no news.
+	unrecorded bool
 	// onTrial is the version of a package that an update is trying, in place of the one in use.
 	onTrial *launcher.Program
 }
@@ -93,7 +96,7 @@ func (h Host) config(s server.Spec) upstream.Config {
 	}
 	home := s.StateDir(h.Home)
 	config.Auto = auto.New(s, home, config.Journal)
-	// Other servers take nothing from the processors when they start: they are remote, or are running already.
+	// A server that is remote, or is running already for a keeper or a job, takes nothing from the processors.
 	if s.URL == "" && !s.Start.Kept() && os.Getenv(server.JobSocket) == "" {
 		config.Turn = turn.New(home)
 	}
@@ -103,7 +106,13 @@ func (h Host) config(s server.Spec) upstream.Config {
 // assemble joins a server's journal, catalogue and dialer. The spec's options are final.
 func (h Host) assemble(s server.Spec) upstream.Config {
 	secrets := s.Secrets()
-	record := h.openJournal(s, secrets)
+	var record *journal.Journal
+	if h.unrecorded {
+		s.OnFailure = ""
+		record = journal.Open("", s, secrets, nil)
+	} else {
+		record = h.openJournal(s, secrets)
+	}
 	program := h.program(s)
 	dial := h.keeper(s).Dialer(s, record, h.direct(s, program, secrets, record))
 	dial = h.withUpdates(s, program, record, dial)

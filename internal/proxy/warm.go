@@ -118,9 +118,9 @@ func (w warming) boot(ctx context.Context, s server.Spec, client mcp.Client) (se
 	}, probe, fallback)
 }
 
-// bootOnTrial is a boot that only adds to what is known. Its failure is in the log, and raises no alarm.
+// bootOnTrial is a boot that only adds to what is known. A server may well fail in an empty folder.
 func (w warming) bootOnTrial(ctx context.Context, s server.Spec, client mcp.Client) {
-	s.OnFailure = ""
+	w.unrecorded = true
 	if ctx.Err() == nil {
 		_, _ = w.boot(ctx, s, client)
 	}
@@ -178,7 +178,7 @@ func (w warming) inScratchFolder(s server.Spec) (_ server.Spec, remove func(), _
 
 // learn boots a server once for a client, stores its catalogue beside the others, and stops it again.
 func (h Host) learn(ctx context.Context, s server.Spec, client handshake.Request) error {
-	s.OnFailure = ""
+	h.unrecorded = true
 	newServer := func() upstream.Config { return h.learningConfig(s) }
 	_, err := session.Warm(ctx, newServer, client.In(mcp.Modern), client.In(mcp.Legacy))
 	return err

@@ -178,3 +178,23 @@ func FuzzIndex(f *testing.F) {
 		}
 	})
 }
+
+// The first release wrote testdata/released, by `preheat warm --name s -- preheat mock s --full --era both` in the root folder.
+func TestWhatTheFirstReleaseStoredIsServedWhole(t *testing.T) {
+	v := newVisit(t).as(listsOnce)
+	v.location.Server = server.Spec{Name: "s", Command: strings.Fields("preheat mock s --full --era both"), Dir: "/", Env: []string{
+		"PATH=/tmp/tmp.9SV7wDhEJ3/bin", "HOME=/nonexistent", "MODE=a", "CLAUDE_CODE_CHILD_NOTES_DIR=/another", "JOB_ID=2",
+	}}
+	if err := os.CopyFS(v.location.Home.Path(folder), os.DirFS("testdata/released")); err != nil {
+		t.Fatal(err)
+	}
+	for _, version := range []string{mcp.LatestLegacy, mcp.LatestModern} {
+		found := v.with("API_TOKEN=made-up-0123456789").asking(version, "{}").find()
+		testkit.Has(t, found.instructions(), "s_query")
+		for list := range mcp.Lists {
+			testkit.Equal(t, list.Method(), found.Lists[list].hasItems(list), true)
+		}
+		v.with("API_TOKEN=another").as(relisting).asking(version, "{}").gets("waits")
+		v.as(relisting).asking(version, "{}").gets("waits")
+	}
+}
