@@ -37,13 +37,13 @@ func (t *target) single(command []string) (bool, error) {
 	case len(t.configs) > 0 || t.client != "" || t.project:
 		return false, badInput(errors.New("give config files or one server, not both"))
 	}
-	if name, args := config.Subcommand(command); name == "run" { // pasted from a wrapped entry
-		wrapped, err := server.ParseRun(args)
-		if err != nil {
-			return false, badInput(err)
-		}
-		t.server = wrapped
-		command = wrapped.Command
+	shim, err := config.ParseShim(command) // it may have been pasted from a wrapped entry
+	if err != nil {
+		return false, badInput(err)
+	}
+	if shim != nil {
+		t.server = shim.Spec
+		command = shim.Command
 	}
 	return true, finishHere(&t.server, command)
 }

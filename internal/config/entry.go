@@ -194,7 +194,7 @@ func (e *Entry) readArgv(command *document.Node) error {
 		return fmt.Errorf("%s must hold values by name", env.Name)
 	}
 	var err error
-	e.Shim, err = parseShim(e.Argv)
+	e.Shim, err = ParseShim(e.Argv)
 	return err
 }
 

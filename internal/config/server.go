@@ -46,7 +46,7 @@ func (e Entry) Unset() []string {
 func resolve(e Entry) (server.Spec, *expander) {
 	x := newExpander(e)
 	spec := server.Spec{Name: e.Name, Command: x.expandAll(e.Argv)}
-	shim, err := parseShim(spec.Command)
+	shim, err := ParseShim(spec.Command)
 	x.fail(err)
 	if shim != nil {
 		spec = shim.Spec
@@ -138,7 +138,7 @@ func offeredTools(e Entry) server.ToolSet {
 		for _, key := range onlyToolsKeys {
 			list := keys.Get(key)
 			emptyMeansAll := key == "available_tools" // as it does for Goose
-			if list.Kind() == document.List && (list.Len() > 0 || !emptyMeansAll) {
+			if isListOfNames(list) && (list.Len() > 0 || !emptyMeansAll) {
 				offered.Restrict(toolNames(list))
 			}
 		}
@@ -147,6 +147,11 @@ func offeredTools(e Entry) server.ToolSet {
 		}
 	}
 	return offered
+}
+
+// isListOfNames tells a filter from other uses of its key, such as a table of settings or a list of definitions.
+func isListOfNames(n *document.Node) bool {
+	return n.Kind() == document.List && !slices.ContainsFunc(n.Items(), func(item *document.Node) bool { return item.Kind() == document.Map })
 }
 
 // toolNames reads a list of tools. Gemini CLI lets arguments follow a name, in parentheses.

@@ -162,6 +162,7 @@ func TestToolFiltersCountInEverySpelling(t *testing.T) {
 		`"tools": []`:               "",
 		`"tools": ["*"]`:            "a b c",
 		`"tools": {"a": {}}`:        "a b c",
+		`"tools": [{"name": "a"}]`:  "a b c",
 		`"disabledTools": ["*"]`:    "",
 		`"disabledTools": ["[ab]"]`: "a b c",
 		`"available_tools": []`:     "a b c",

@@ -15,8 +15,8 @@ type Shim struct {
 	server.Spec        // what its flags and its command say, as written
 }
 
-// parseShim returns nil for a command line that is neither `preheat run` nor a launcher's.
-func parseShim(argv []string) (*Shim, error) {
+// ParseShim reads a wrapped command line. It returns nil for one that is neither `preheat run` nor a launcher's.
+func ParseShim(argv []string) (*Shim, error) {
 	var launcher string
 	if len(argv) > 0 {
 		head, isLauncher := ReadLauncher(argv[0])
