@@ -16,6 +16,8 @@ type Client struct {
 	IgnoresListChanges bool
 	// ReportsFailedStarts means that it tells both the person and the model of a server that failed to start.
 	ReportsFailedStarts bool
+	// LeavesServersRunning means that a session's servers run on after it, so that the next session overlaps with it.
+	LeavesServersRunning bool
 	// ListCache names the experimental capability that stops it from keeping a server's tools for later sessions.
 	ListCache string
 	// SessionVariable names the variable in which it gives a server its id for the conversation.
