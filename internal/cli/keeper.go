@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 )
 
@@ -23,7 +24,9 @@ func (a *app) keeperCommand() *cobra.Command {
 	}
 }
 
-func (a *app) keeper() keeper.Client { return keeper.Client{Home: a.home(), Executable: executable()} }
+func (a *app) keeper() keeper.Client {
+	return keeper.Client{Home: a.home(), Executable: executable(), Clients: config.MCPClients()}
+}
 
 // executable returns "" if this program cannot be found, and then every server starts fresh.
 func executable() string {

@@ -227,3 +227,29 @@ func TestLogSaysWhyASpareMadeRoom(t *testing.T) {
 	testkit.Run(t, e.home, "doctor", "-c", e.dir+"/mcp.json")
 	equal(t, e.log(), strings.Contains(e.log(), "dropped: the server is being checked"), true)
 }
+
+// openAsCodex has a session of a client that leaves its servers running when the user has quit.
+func (e *entry) openAsCodex() session {
+	s := e.start()
+	s.Result(mcp.Initialize, `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"codex-mcp-client","version":"1"}}`)
+	s.Notify(mcp.Initialized, "")
+	return s
+}
+
+func TestSpareDoesNotWaitForASessionThatLingers(t *testing.T) {
+	e := newEntry(t, "spare")
+	e.openAsCodex().pid()
+	spare := e.kept(server.Ready).PID
+	equal(t, "the next session's process", e.openAsCodex().pid(), spare)
+}
+
+func TestNoSpareIsBootedBesideAServerThatItDisplaces(t *testing.T) {
+	e := newEntry(t, "spare")
+	e.command = append([]string{"sh", "-c", `kill $(cat pid) 2>/dev/null; echo $$ >pid; exec "$@"`, "sh"}, e.command...)
+	s := e.openAsCodex()
+	spare := e.kept(server.Ready).PID
+	testkit.Gone(t, e.record.Starts()[0])
+	equal(t, "the session's next process", s.insist(), spare)
+	s.query(`{"sleep_ms":500}`)
+	equal(t, "its process later on", s.pid(), spare)
+}

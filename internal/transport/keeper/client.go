@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -31,6 +32,8 @@ type Client struct {
 	// Overlapping means that the sessions of this process run side by side anyway, as over HTTP.
 	// The next spare then boots while they run.
 	Overlapping bool
+	// Clients tell the keeper whose sessions overlap in the same way. Only [Client.Serve] uses them.
+	Clients mcp.Clients
 }
 
 // Keeps reports whether the keeper holds a process of s between sessions.

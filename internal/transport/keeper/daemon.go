@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
@@ -26,6 +27,7 @@ type daemon struct {
 	home       state.Dir
 	executable string
 	binary     fs.FileInfo // as it was at launch
+	clients    mcp.Clients
 	learn      LearnFunc
 	relays     bool // A spare's pipes cannot be passed.
 	maxBacklog int  // how far a session or a server may fall behind with reading
@@ -50,6 +52,7 @@ func (c Client) newDaemon(learn LearnFunc) *daemon {
 		home:       c.Home,
 		executable: c.Executable,
 		binary:     stat(c.Executable),
+		clients:    c.Clients,
 		learn:      learn,
 		relays:     !passesPipes,
 		maxBacklog: 2 * jsonrpc.MaxMessage,

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -277,9 +276,8 @@ func (j *Job) follow(c *conn, s *jobServer) {
 }
 
 func (s *jobServer) noteEnd(end ending, wasReady bool) {
-	const terminated = 128 + int(syscall.SIGTERM)
-	if wasReady && end.Exit != nil && (end.Exit.Status == 0 || end.Exit.Status == terminated) {
-		return // That is no failure, and the next call starts it again.
+	if wasReady && end.isVoluntary() {
+		return // The next call starts it again.
 	}
 	s.outcome.Cause = end.How
 	if end.Output != "" {

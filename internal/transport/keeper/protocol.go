@@ -135,6 +135,8 @@ func endingOf(err error, output string) ending {
 	}
 }
 
+func (e ending) isVoluntary() bool { return e.Exit != nil && e.Exit.Voluntary() }
+
 func (e ending) err() error {
 	rebuilt := &relayedError{how: e.How}
 	if e.Exit != nil {

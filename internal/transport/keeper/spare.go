@@ -58,18 +58,20 @@ type attendance struct {
 	overlapping bool
 	unstopped   context.Context // ends if the user says stop while the session runs
 
-	pid      int
-	accepted bool
-	planned  bool // It is in the entry's history.
-	noSpare  bool // Its process has failed to start, or is the keeper's again.
+	pid            int
+	accepted       bool
+	hasSpareBeside bool
+	planned        bool // It is in the entry's history.
+	noSpare        bool // Its process has failed to start, or is the keeper's again.
 }
 
 // attend serves opTake and opAttend. It lasts as long as the session's process does, and when the
 // entry's last session has ended, it boots the next spare.
 func (e *entry) attend(c *conn, r request, wanted snapshot) {
+	overlapping := r.Overlapping || e.daemon.clients.Named(wanted.Handshake.Client()).LeavesServersRunning
 	e.mu.Lock()
 	e.sessions++
-	a := &attendance{entry: e, next: wanted.launchSpec, overlapping: r.Overlapping, unstopped: e.untilStop()}
+	a := &attendance{entry: e, next: wanted.launchSpec, overlapping: overlapping, unstopped: e.untilStop()}
 	e.mu.Unlock()
 
 	var p *keptProcess
@@ -108,8 +110,13 @@ func (a *attendance) hear(n note) {
 	case noteHandshake: // The next session skips a probe that was refused, but not an initialize.
 		a.next.Handshake = n.Handshake
 		a.noSpare = false
-	case noteRefused, noteEnded:
+	case noteRefused:
 		a.noSpare = a.noSpare || !a.accepted
+	case noteEnded:
+		a.noSpare = a.noSpare || !a.accepted
+		if a.hasSpareBeside && n.End.isVoluntary() {
+			a.noteDisplaced()
+		}
 	case noteFinishing:
 		a.pid = 0
 		a.noSpare = true
@@ -130,8 +137,19 @@ func (a *attendance) bootSpareNow() {
 	}
 	a.entry.mu.Lock()
 	defer a.entry.mu.Unlock()
-	a.planSpare()
-	a.entry.bootDueSpare()
+	if !a.entry.runsOnce {
+		a.hasSpareBeside = true
+		a.planSpare()
+		a.entry.bootDueSpare()
+	}
+}
+
+// noteDisplaced is for a process that has given way while a spare ran beside it. Some servers end
+// their earlier instance by its pid, which no look at ports and locks would have shown.
+func (a *attendance) noteDisplaced() {
+	a.entry.mu.Lock()
+	defer a.entry.mu.Unlock()
+	a.entry.runsOnce = true
 }
 
 // planSpare notes that a spare for a session like this one is due. It expects the entry's lock.
