@@ -198,7 +198,6 @@ func (s *supervisor) fail(end lifecycle.End, err error) {
 
 // endOf says what kind of end err is for the running instance.
 func (s *supervisor) endOf(err error) lifecycle.End {
-	const terminated = 128 + 15 // by SIGTERM, which a launcher passes on as its own status
 	exit, exited := errors.AsType[*transport.ExitError](err)
 	switch {
 	case errors.Is(err, transport.ErrNeedsLogin):
@@ -209,7 +208,7 @@ func (s *supervisor) endOf(err error) lifecycle.End {
 		return lifecycle.Crashed
 	case !s.instance.ready:
 		return lifecycle.FailedToStart
-	case exited && (exit.Status == 0 || exit.Status == terminated):
+	case exited && exit.Voluntary():
 		return lifecycle.Left
 	}
 	return lifecycle.Crashed
