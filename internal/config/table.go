@@ -49,7 +49,7 @@ var table = []Client{
 		ID: "codex", Name: "Codex", syntax: document.TOML,
 		MCP: mcp.Client{
 			Name: "codex-mcp-client", Version: "2025-06-18", Capabilities: `{"elicitation":{"form":{},"url":{}}}`,
-			FallsBack: true, IgnoresListChanges: true, ListCache: "codex/tool-catalog-cache",
+			FallsBack: true, IgnoresListChanges: true, LeavesServersRunning: true, ListCache: "codex/tool-catalog-cache",
 		},
 		Start:    Timeout{Key: "startup_timeout_sec", Unit: second, Default: 30 * second, millisKey: "startup_timeout_ms"},
 		Call:     Timeout{Key: "tool_timeout_sec", Unit: second, Default: 300 * second},
