@@ -194,18 +194,20 @@ func TestTheUsersOwnPrefixStillSeesEveryCommand(t *testing.T) {
 
 func TestEachServerIsFrontedOnceUnderItsName(t *testing.T) {
 	u := newClaudeUser(t, "bash")
-	path := u.put(".claude.json", configOf(testkit.Mock(t, "own")))
+	path := u.put(".claude.json", configOf(testkit.Mock(t, "own", "--stderr", "it's {a,b} $(x) * ~")))
 	u.run(0, "install", "--yes", "--no-warm")
 	team := testkit.Mock(t, "shared")
 	u.put(".mcp.json", strings.Replace(configOf(team), `"a"`, `"team"`, 1))
 	unlisted := []string{u.link("bin/unlisted", testkit.Binary(t)), "mock", "b"}
 	open := u.openTerminal()
-	for _, argv := range [][]string{u.argv(path), team, unlisted} {
+	byHand := append([]string{"preheat", "run", "--name", "hand", "--"}, team...)
+	for _, argv := range [][]string{u.argv(path), byHand, team, unlisted} {
 		session := testkit.Start(t, open.server(argv...))
 		session.Initialize()
 		session.Tools()
 	}
-	testkit.Eventually(t, "status lists the three", func() bool { return u.running() == "a team unlisted" })
+	testkit.Eventually(t, "status lists each once", func() bool { return u.running() == "a hand team unlisted" })
+	testkit.Eventually(t, "its arguments have reached the server", func() bool { return strings.Contains(u.run(0, "logs", "a"), "it's {a,b} $(x) * ~") })
 }
 
 func TestStoredFlagsReachAServerHoweverItIsCovered(t *testing.T) {

@@ -34,23 +34,17 @@ type Launch struct {
 // Recognize returns the server that a command line from Claude Code starts. It takes a line for a server only if
 // the session's config has that command, or if an MCP message is waiting on stdin, which it leaves unread.
 // Given holds the options that the user chose for all servers behind the prefix.
-func Recognize(line string, given server.Options) (launch Launch, isServer bool) {
+func Recognize(line string, given server.Options) (_ Launch, isServer bool) {
 	words, err := shellquote.Split(line)
 	if err != nil || len(words) == 0 {
 		return Launch{}, false
 	}
-	spec := server.Spec{Command: words, Wrapping: server.Wrapping{Client: config.ClaudeCode}}
-	launch.Fronted = install.StartsPreheat(words)
-	// The user's own entries come this way, and are spared the reading of the configs.
-	subcommand, _ := config.Subcommand(words)
-	if subcommand != "run" {
-		entry, configured := config.Match(claude(), os.Getenv("CLAUDE_PROJECT_DIR"), argumentsOf(os.Getppid()), words)
-		if !configured && !isMessage(peek(os.Stdin, firstMessageWait)) {
-			return Launch{}, false
-		}
-		spec.Name = cmp.Or(entry.Name, spec.DefaultName())
-		launch.Restored = alteredValues(entry)
+	entry, configured := config.Match(claude(), os.Getenv("CLAUDE_PROJECT_DIR"), argumentsOf(os.Getppid()), words)
+	if !configured && !isMessage(peek(os.Stdin, firstMessageWait)) {
+		return Launch{}, false
 	}
+	spec := server.Spec{Command: words, Wrapping: server.Wrapping{Client: config.ClaudeCode}}
+	spec.Name = cmp.Or(entry.Name, spec.DefaultName())
 	spec.Options = spec.Wrapping.Choose(given, install.Chosen(startLimit()))
 
 	// The user's own prefix may be a sandbox or a container, so the server stays inside it.
@@ -58,8 +52,7 @@ func Recognize(line string, given server.Options) (launch Launch, isServer bool)
 	if next != "" {
 		spec.Command = []string{next, line}
 	}
-	launch.Spec = spec
-	return launch, true
+	return Launch{Spec: spec, Fronted: install.StartsPreheat(words), Restored: alteredValues(entry)}, true
 }
 
 func alteredValues(entry config.Entry) map[string]string {

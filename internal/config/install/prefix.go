@@ -90,7 +90,7 @@ func (s Setup) planPrefix(plan *Plan, files []*config.File) *script.Prefix {
 	if exported {
 		plan.Starts = append(plan.Starts, behindPrefix(files, plan.Starts, given)...)
 	}
-	return &script.Prefix{Binary: folder.binary(), Home: string(s.Home), Flags: given.Args()}
+	return &script.Prefix{Binary: folder.binary(), Shim: folder.shim(), Home: string(s.Home), Flags: given.Args()}
 }
 
 // behindPrefix returns the stdio servers of Claude Code's files and plugins that are not among the wrapped ones.

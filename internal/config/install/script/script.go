@@ -98,6 +98,7 @@ const (
 // A Prefix is the script that Claude Code starts for every stdio server, Bash call, hook and status line.
 type Prefix struct {
 	Binary string
+	Shim   string   // the script that wrapped entries name and that runs Binary, if there is one
 	Home   string   // the state folder, for a server whose environment names none
 	Flags  []string // per-server flags, for every server
 }
@@ -128,6 +129,12 @@ case $PREHEAT_NEXT_PREFIX in
 esac
 
 if [[ $preheat_kind == maybe-server ]]; then
+	# An entry that install has wrapped can skip its own script.
+	preheat_shim=%[4]s
+	if [[ -n $preheat_shim && $preheat_line == "$preheat_shim run "* && -z $PREHEAT_NEXT_PREFIX && -x %[1]s ]]; then
+		eval "set -- ${preheat_line#"$preheat_shim"}"
+		exec %[1]s "$@"
+	fi
 	preheat_home=%[2]s
 	[[ -x %[1]s ]] && exec %[1]s front --home "${PREHEAT_HOME:-$preheat_home}" %[3]s "$preheat_line" "$@"
 	# A server is started with no shell, so it must not lose the variables that /bin/sh may drop.
@@ -140,7 +147,12 @@ exec "$@"
 // Bytes returns the script. Its file must be called [PrefixName].
 func (p Prefix) Bytes() []byte {
 	flags := append(slices.Clone(p.Flags), "--")
-	return fmt.Appendf(nil, prefixScript, text.ShellLine(p.Binary), text.ShellLine(p.Home), text.ShellLine(flags...))
+	var shimInLine string // as Claude Code quotes it
+	if p.Shim != "" {
+		shimInLine = text.ShellLine(p.Shim)
+	}
+	return fmt.Appendf(nil, prefixScript, text.ShellLine(p.Binary), text.ShellLine(p.Home), text.ShellLine(flags...),
+		text.ShellLine(shimInLine))
 }
 
 // CanPrefix returns why a prefix at path would not be safe on this machine, if it would not.
