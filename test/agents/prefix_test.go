@@ -34,6 +34,20 @@ func toolResults(request string) []string {
 	return results
 }
 
+func TestAServerFromTheCommandLineIsFrontedAndAloneAwaited(t *testing.T) {
+	eachLaunch(t, []client{claude}, []way{argument}, func(t *testing.T, u *user, w way) {
+		claude.configure(u, entry{name: "unused", command: []string{"unused"}})
+		u.write(".claude/settings.json", `{"permissions": {"allow": ["mcp__notes"]}}`)
+		u.preheat("install", "--yes", "--no-warm")
+		u.flags = []string{"--mcp-config", `{"mcpServers": {"notes": ` + asJSON(u.notes(*boot).command) + `}}`, "--strict-mcp-config"}
+		u.launch(typed, newTurn())
+		u.await("the server to be listed", func() bool { return strings.Contains(u.status(), `"listed": true`) })
+		testkit.Has(t, u.status(), `"server": "notes"`)
+		u.logOut()
+		mustUseNote(t, u, w)
+	})
+}
+
 func TestBashCallsAndHooksPassThePrefixUnchanged(t *testing.T) {
 	for _, shell := range []string{"bash", "zsh"} {
 		for _, sandboxed := range []bool{false, true} {

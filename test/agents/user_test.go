@@ -28,6 +28,7 @@ type user struct {
 	program       string
 	home, project string
 	env           []string
+	flags         []string // for the client
 	model         model
 	api           string
 	launchedAt    time.Time
@@ -162,6 +163,7 @@ func (u *user) launch(w way, first *turn) {
 	u.quit()
 	// An interactive shell reads its start-up file. With several words, tmux adds no shell of its own.
 	command := append([]string{u.shell(), "-ic", `exec "$@"`, "-", u.program}, u.client.args(w)...)
+	command = append(command, u.flags...)
 	if w != typed {
 		command = append(command, first.prompt)
 	}

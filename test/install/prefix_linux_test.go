@@ -176,8 +176,9 @@ func TestTheUsersOwnPrefixStillSeesEveryCommand(t *testing.T) {
 		open := u.openTerminal()
 		seen := open.commandsGive()
 		u.call(open.server(testkit.Mock(t, "a")...), "a_query", "{}")
-		defer os.Remove(u.at("log"))
-		return seen + u.read(u.at("log"))
+		seen += u.read(u.at("log"))
+		u.check(os.Remove(u.at("log")))
+		return seen
 	}
 	want := use()
 	u.run(0, "install", "--yes")

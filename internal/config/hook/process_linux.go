@@ -22,7 +22,7 @@ func peekPipe(fd int, buffer []byte) int {
 	}
 	defer reader.Close()
 	_, _ = unix.Tee(fd, int(writer.Fd()), len(buffer), unix.SPLICE_F_NONBLOCK) // if it fails, there is nothing to read
-	writer.Close()
+	_ = writer.Close()
 	count, _ := reader.Read(buffer)
 	return count
 }

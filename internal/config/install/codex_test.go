@@ -27,11 +27,26 @@ func TestAMergedEntryGetsALauncherAndKeepsItsArguments(t *testing.T) {
 
 	shim := open(t, codexFile)[0].Entries[0].Shim
 	expect(t, codexFile, turnWaitLine("5000")+strings.Replace(before, `'C:\x'`, document.Quote(shim.Launcher), 1))
-	testkit.Equal(t, "the flags", strings.Join(shim.Options.Args(), " "), "--stand-in 43s --start auto --idle 1m0s --required")
+	testkit.Equal(t, "the flags", strings.Join(shim.Args(), " "), "--stand-in 43s --start auto --idle 1m0s --required")
 	testkit.Equal(t, "the command", strings.Join(shim.Command, " "), `C:\x y`)
 	check(t, os.RemoveAll(string(s.Home)))
 	uninstall(t, s, codexFile)
 	expect(t, codexFile, before)
+}
+
+func TestAnEntryWhoseLauncherIsGoneIsRestoredFromItsRecord(t *testing.T) {
+	needScripts(t)
+	s := scratch(t)
+	const before = "[mcp_servers.a]\ncommand = 'x'\nargs = ['y']\n"
+	install(t, s, put(t, codexFile, before))
+	check(t, os.RemoveAll(FindFolder().launchers()))
+	testkit.Has(t, install(t, s), "launcher is gone")
+	uninstall(t, s)
+	expect(t, codexFile, before)
+
+	install(t, s)
+	check(t, os.RemoveAll(string(FindFolder())))
+	testkit.Has(t, uninstall(t, s), "launcher is gone", "backups")
 }
 
 func TestTheFirstTurnWaitsByTheSlowestStartOfAnUnfrontedServer(t *testing.T) {

@@ -51,7 +51,7 @@ func (s Setup) Install(files []*config.File) (Plan, error) {
 func (s Setup) installIn(d *draft) {
 	s.wrapAll(d)
 	s.setTurnWait(d)
-	if len(d.wrapped) > 0 || d.record.TurnWait != "" {
+	if len(d.Changes) > 0 {
 		d.record.remember(d.Path, configFile)
 		d.record.Client = clientID(d.file)
 	}

@@ -178,7 +178,7 @@ func TestASecondRunMendsThePathAndChangesFlags(t *testing.T) {
 	install(t, s, "a.json")
 	entries := open(t, "a.json")[0].Entries
 	for _, e := range entries {
-		flags := strings.Join(e.Shim.Options.Args(), " ")
+		flags := strings.Join(e.Shim.Args(), " ")
 		if flags != "--start spare --deny rm*" || e.Shim.Home != string(s.Home) || e.Shim.Wrapping.Chosen != nil {
 			t.Errorf("%s has %q", e.Name, e.Argv)
 		}
@@ -328,6 +328,18 @@ func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
 	check(t, exec.Command("git", "-C", "p", "add", ".roo").Run())
 	install(t, s, loose)
 	expect(t, loose, strings.Replace(bare, "cursor", "roo", 1))
+}
+
+func TestAFileThatInstallDidNotChangeIsNotUninstalledUnasked(t *testing.T) {
+	testkit.Program(t, "git")
+	s := scratch(t)
+	const teams = `{"mcpServers": {"a": {"command": "preheat", "args": ["run", "--name", "a", "--start", "lazy", "--client", "cursor", "--", "x"]}}}`
+	path := put(t, "p/.cursor/mcp.json", teams)
+	check(t, exec.Command("git", "init", "p").Run())
+	check(t, exec.Command("git", "-C", "p", "add", ".cursor").Run())
+	install(t, s, path)
+	uninstall(t, s)
+	expect(t, path, teams)
 }
 
 func TestAUsersFileThatTravelsIsWrappedOnlyIfItIsNamed(t *testing.T) {

@@ -120,13 +120,20 @@ type memory struct {
 	record record
 }
 
+// emptyFile lies in the home folder, and lends each case its place.
+const emptyFile = "empty"
+
 func remember(text string, syntax document.Syntax, id string) (*memory, error) {
 	doc, err := document.Parse([]byte(text), syntax)
 	if err != nil {
 		return nil, err
 	}
 	client, _ := config.ByID(id)
-	return &memory{(&config.File{Client: client}).With(doc), newRecord()}, nil
+	empty, err := config.Read(filepath.Join(os.Getenv("HOME"), emptyFile), client)
+	if err != nil {
+		return nil, err
+	}
+	return &memory{empty.With(doc), newRecord()}, nil
 }
 
 func (m *memory) text() string { return string(m.file.Document.Bytes()) }
@@ -167,6 +174,7 @@ func (m *memory) commands() (lines [][]string, wrapped int) {
 
 func TestInstallThenUninstallGivesTheSameBytes(t *testing.T) {
 	scratch(t)
+	put(t, emptyFile, "")
 	seed := flag.Lookup("rapid.seed")
 	if seed.Value.String() == "0" {
 		check(t, seed.Value.Set("1"))
@@ -213,7 +221,7 @@ func FuzzRoundTrip(f *testing.F) {
 		f.Add(uint8(slices.Index([]string{".json", ".toml", ".yaml"}, filepath.Ext(c.name))), c.before)
 	}
 	f.Add(uint8(document.TOML), "[mcp_servers]\n a.command = 'C:\\x' # why\n a.required = true")
-	f.Setenv("HOME", f.TempDir())
+	f.Setenv("HOME", filepath.Dir(put(f, filepath.Join(f.TempDir(), emptyFile), "")))
 	f.Fuzz(func(t *testing.T, syntax uint8, before string) {
 		m, err := remember(before, document.Syntax(syntax%3), []string{"cursor", "codex", "goose"}[syntax%3])
 		if err != nil || slices.ContainsFunc(m.file.Entries, func(e config.Entry) bool { return config.Runs(e.Argv, "run") }) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // Uninstall plans to take preheat out of the files. Unless the user named them, it also takes it out of
@@ -84,7 +85,11 @@ func uninstallIn(d *draft) {
 func unwrapAll(d *draft) {
 	for _, e := range d.file.Entries {
 		lost := e.Shim == nil && len(e.Argv) > 0 && isLauncher(e.Argv[0])
+		program := d.record.Entries[entryKey(e)].Command
 		switch {
+		case lost && program != "":
+			e.Shim = &config.Shim{Launcher: e.Argv[0], Spec: server.Spec{Name: e.Name, Command: append([]string{program}, e.Argv[1:]...)}}
+			d.unwrap(e)
 		case lost:
 			d.giveUp(e, lostLauncher)
 		case e.Shim == nil && !config.Runs(e.Argv, "run") && !config.IsGateway(e.Argv):

@@ -48,7 +48,7 @@ func runFlags(shim server.Spec) []string {
 	if shim.Home != "" {
 		flags = append(flags, "--home", shim.Home)
 	}
-	return slices.Concat(flags, shim.Options.Args(), shim.Wrapping.Args())
+	return slices.Concat(flags, shim.Args(), shim.Wrapping.Args())
 }
 
 // head returns the words that come before the server's command.
@@ -141,7 +141,7 @@ func (d *draft) setLauncher(e config.Entry, shim config.Shim) {
 	d.setArgv(e, append([]string{shim.Launcher}, shim.Command[1:]...), &shim, edit)
 }
 
-const lostLauncher = "its launcher is gone; the backups of this file hold its own command"
+const lostLauncher = "its launcher is gone; if preheat uninstall cannot restore it, the backups of this file hold its own command"
 
 // isLauncher reports whether a command is one of install's launchers, whether or not that is still there.
 func isLauncher(command string) bool {

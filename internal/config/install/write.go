@@ -112,7 +112,7 @@ func (r *Rewrite) replace() error {
 		return err
 	}
 	sibling, err := writeSibling(target, r.after)
-	defer os.Remove(sibling)
+	defer func() { _ = os.Remove(sibling) }() // it is gone already after a rename
 	if err != nil {
 		return fmt.Errorf("write %s: %w", target, err)
 	}
