@@ -54,7 +54,7 @@ func (a *app) demo(ctx context.Context, o demoOptions) error {
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	comparison, err := a.compare(ctx, o)
+	comparison, err := runDemo(ctx, o, a.progress())
 	if err != nil {
 		return err
 	}
@@ -75,8 +75,8 @@ func (a *app) demo(ctx context.Context, o demoOptions) error {
 	return saved
 }
 
-// compare runs the demo on the mocks or on the real servers.
-func (a *app) compare(ctx context.Context, o demoOptions) (_ demo.Report, err error) {
+// runDemo runs the demo on the mocks or on the real servers.
+func runDemo(ctx context.Context, o demoOptions, progress func(line string)) (_ demo.Report, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return demo.Report{}, err
@@ -96,6 +96,6 @@ func (a *app) compare(ctx context.Context, o demoOptions) (_ demo.Report, err er
 		options = demo.OnRealServers(self, dir)
 	}
 	options.Rounds = o.rounds
-	options.Progress = a.progress()
+	options.Progress = progress
 	return demo.Run(ctx, options)
 }

@@ -4,10 +4,12 @@ package launcher_test
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -135,6 +137,25 @@ func TestWhatIsNotUnderstoodRunsAsWritten(t *testing.T) {
 			t.Errorf("npx was skipped in spite of %s", why)
 		}
 		s.Close()
+	}
+}
+
+func TestACopyIsLeftToNpxWhileItMayBeUnfinished(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	line := npx("-y", pkg+"@1.0.0")
+	dir := filepath.Dir(d.visit(line).File)
+	identity := func() string {
+		return launcher.Find(server.Spec{Command: line, Dir: d.dir, Env: d.env}, d.home).Identity()
+	}
+	check(t, os.Remove(filepath.Join(dir, "..", "..", ".package-lock.json")))
+	if got := identity(); got != "" {
+		t.Errorf("%s is taken while npm may still be unpacking it", got)
+	}
+	yesterday := time.Now().AddDate(0, 0, -1)
+	check(t, os.Chtimes(filepath.Join(dir, "package.json"), yesterday, yesterday))
+	if got := identity(); got != pkg+"@1.0.0" {
+		t.Errorf("a day later the program is %q", got)
 	}
 }
 

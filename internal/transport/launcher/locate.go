@@ -147,16 +147,14 @@ func (v *invocation) npxFolder(cache string) string {
 // fetchedInto returns the copy that npx has installed in a cache, unless it is still at work there.
 func (v *invocation) fetchedInto(cache string) installation {
 	root := v.npxFolder(cache)
-	info, err := os.Stat(filepath.Join(root, "node_modules", v.request.name, "package.json"))
-	if err != nil {
-		return installation{}
-	}
-	listed, err := os.Stat(lockfile(root))
-	if err != nil || listed.ModTime().Before(info.ModTime()) {
+	unpacked := modified(filepath.Join(root, "node_modules", v.request.name, "package.json"))
+	// npm writes its list last. The minute is for a cache that was copied file by file.
+	unlisted := unpacked.Sub(modified(lockfile(root))) > time.Minute
+	if unpacked.IsZero() || unlisted && time.Since(unpacked) < updateLimit {
 		return installation{}
 	}
 	found := v.installedIn(root, binFolder(root))
-	found.since = info.ModTime()
+	found.since = unpacked
 	found.follows = v.takesUpdates()
 	return found
 }

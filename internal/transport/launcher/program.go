@@ -45,6 +45,12 @@ type choice struct {
 	unlock func()
 }
 
+func (c *choice) release() {
+	if c.unlock != nil {
+		c.unlock()
+	}
+}
+
 // Find returns the program of a local server. It does no work until the program is used.
 func Find(s server.Spec, home state.Dir) *Program { return &Program{server: s, home: home} }
 

@@ -86,6 +86,7 @@ type Update struct {
 func (u Update) Run(ctx context.Context) (identity string, err error) {
 	current := &Program{server: u.Server, home: u.Home, onlyInstalled: true}
 	c := current.choose()
+	defer c.release()
 	v := c.invocation
 	if v == nil {
 		return "", nil
@@ -173,9 +174,7 @@ func StopUpdates(home state.Dir) {
 // adopt lets the newest copy serve the entry, if its catalogue can be learned.
 func (u Update) adopt(ctx context.Context, v *invocation, current *Program) (identity string, err error) {
 	candidate := v.choose(newest)
-	if candidate.unlock != nil {
-		defer candidate.unlock()
-	}
+	defer candidate.release()
 	identity = candidate.found.identity()
 	err = v.store.touch(triedPrefix + v.server.ID())
 	if err != nil {
