@@ -16,34 +16,36 @@ const maxAlarms = 8
 
 // An alarm runs a server's --on-failure command.
 type alarm struct {
+	server   server.Spec
+	log      *output
 	starting sync.WaitGroup // commands that do not have their event yet
 	running  atomic.Int32
 }
 
-// raiseAlarm starts the --on-failure command in the background, if there is one. The caller holds j.mu.
-func (j *Journal) raiseAlarm(failure Failure) {
-	if j.server.OnFailure == "" {
+// raise starts the command in the background, if there is one.
+func (a *alarm) raise(failure Failure) {
+	if a.server.OnFailure == "" {
 		return
 	}
-	j.alarm.starting.Add(1)
+	a.starting.Add(1)
 	go func() {
-		defer j.alarm.running.Add(-1)
+		defer a.running.Add(-1)
 		stderr, discard := scratchFile()
 		defer discard()
-		command, err := j.alarm.start(j.server, failure, stderr)
+		command, err := a.start(failure, stderr)
 		if err != nil {
-			j.Warn(fmt.Errorf("--on-failure did not run: %v", err)) //nolint:errorlint // wrapped, it could pass for trouble with the state folder
-			j.alarm.starting.Done()
+			a.log.Warn(fmt.Errorf("--on-failure did not run: %v", err)) //nolint:errorlint // wrapped, it could pass for trouble with the state folder
+			a.starting.Done()
 			return
 		}
-		j.alarm.starting.Done()
+		a.starting.Done()
 		err = command.Wait()
 		if err == nil {
-			j.Eventf("--on-failure has run")
+			a.log.Eventf("--on-failure has run")
 			return
 		}
 		printed, _ := io.ReadAll(io.NewSectionReader(stderr, 0, 2*maxLine))
-		j.Eventf("--on-failure ended with %v: %s", err, printed)
+		a.log.Eventf("--on-failure ended with %v: %s", err, printed)
 	}()
 }
 
@@ -62,16 +64,16 @@ func scratchFile() (_ *os.File, discard func()) {
 
 // start returns once the command has its event. From then on it needs nothing of this process,
 // and shares no stream or process group with it, so it outlives a session that is killed.
-func (a *alarm) start(s server.Spec, failure Failure, stderr *os.File) (*exec.Cmd, error) {
+func (a *alarm) start(failure Failure, stderr *os.File) (*exec.Cmd, error) {
 	running := a.running.Add(1)
 	if running > maxAlarms {
 		return nil, fmt.Errorf("%d earlier runs have not ended", maxAlarms)
 	}
-	command := detachedShell(s.OnFailure)
-	command.Env = s.Env
-	_, err := os.Stat(s.Dir)
+	command := detachedShell(a.server.OnFailure)
+	command.Env = a.server.Env
+	_, err := os.Stat(a.server.Dir)
 	if err == nil { // a folder that is gone may be the very failure
-		command.Dir = s.Dir
+		command.Dir = a.server.Dir
 	}
 	if stderr != nil {
 		command.Stderr = stderr

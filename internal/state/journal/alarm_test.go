@@ -40,7 +40,7 @@ func TestHangingAlarmsAreBounded(t *testing.T) {
 	for range maxAlarms + 3 {
 		j.Incident(server.Status{State: server.Failed})
 	}
-	j.alarm.starting.Wait()
+	j.incidents.alarm.starting.Wait()
 	j.Close()
 	if got := stderr.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "8 earlier runs have not ended") {
 		t.Errorf("stderr = %q", got)
@@ -48,7 +48,7 @@ func TestHangingAlarmsAreBounded(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "release"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	testkit.Eventually(t, "every command to be reaped", func() bool { return j.alarm.running.Load() == 0 })
+	testkit.Eventually(t, "every command to be reaped", func() bool { return j.incidents.alarm.running.Load() == 0 })
 }
 
 func TestFailingAlarmIsLogged(t *testing.T) {

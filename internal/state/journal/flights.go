@@ -51,10 +51,13 @@ type InFlight struct {
 // A flightWatch looks at the calls in flight now and then, so that a call itself costs no timer.
 // While there are none, it does nothing.
 type flightWatch struct {
-	journal *Journal
-	armed   atomic.Bool // a look is on its way
-	timer   atomic.Pointer[awake.Timer]
-	list    atomic.Pointer[func() []Flight]
+	*common
+	show    func([]InFlight)
+	overdue func(tool, cause string)
+
+	armed atomic.Bool // a look is on its way
+	timer atomic.Pointer[awake.Timer]
+	list  atomic.Pointer[func() []Flight]
 
 	mu      sync.Mutex // held for a whole look
 	watched map[int64]*watchedCall
@@ -70,16 +73,7 @@ type watchedCall struct {
 
 // WatchCalls gives the journal a way to list the calls in flight, which it shows in the row and
 // reports when they are overdue. It calls list on a goroutine of its own, with none of its locks held.
-func (j *Journal) WatchCalls(list func() []Flight) { j.flights.list.Store(&list) }
-
-// CountCall notes that a call has been sent. The call must be among those that are listed as in flight by then.
-func (j *Journal) CountCall() {
-	j.calls.Add(1)
-	if claim(&j.counting) {
-		j.flusher.schedule(eventually)
-	}
-	j.flights.lookAfter(firstLook)
-}
+func (w *flightWatch) WatchCalls(list func() []Flight) { w.list.Store(&list) }
 
 // claim sets a flag, and reports whether it was clear. It only reads a flag that is set, which is far cheaper.
 func claim(flag *atomic.Bool) bool { return !flag.Load() && flag.CompareAndSwap(false, true) }
@@ -90,7 +84,7 @@ func (w *flightWatch) lookAfter(pause time.Duration) {
 	}
 }
 
-func (w *flightWatch) stop() {
+func (w *flightWatch) stopLooking() {
 	w.list.Store(nil)
 	w.timer.Load().Stop()
 }
@@ -122,14 +116,13 @@ func (w *flightWatch) look(passed time.Duration) {
 	}
 	w.watched = watched
 
-	j := w.journal
-	record := sync.OnceValue(func() usage.Span { return usage.OfEntry(j.home, j.server) })
+	record := sync.OnceValue(func() usage.Span { return usage.OfEntry(w.home, w.server) })
 	var overdue, others []InFlight
 	for _, flight := range flights {
 		call := watched[flight.ID]
 		if call.limit == 0 && call.silent >= minOverdue {
 			span := record()
-			call.limit, call.reason = overdueLimit(span.Tool(j.field(flight.Tool)))
+			call.limit, call.reason = overdueLimit(span.Tool(w.field(flight.Tool)))
 		}
 		shown := InFlight{Tool: flight.Tool, Since: flight.Sent, Overdue: call.limit > 0 && call.silent >= call.limit}
 		if !shown.Overdue {
@@ -139,13 +132,13 @@ func (w *flightWatch) look(passed time.Duration) {
 		overdue = append(overdue, shown)
 		// All calls that hang on one tool at the same time are one incident.
 		if !reportedTools[flight.Tool] {
-			j.reportOverdue(flight.Tool, call)
+			w.overdue(flight.Tool, fmt.Sprintf("a call to %q has sent nothing for %s; %s", flight.Tool, text.Duration(call.limit), call.reason))
 		}
 		reportedTools[flight.Tool] = true
 		call.reported = true
 	}
 	shown := slices.Concat(overdue, others)
-	j.showInFlight(shown[:min(len(shown), maxShown)])
+	w.show(shown[:min(len(shown), maxShown)])
 }
 
 func (c *watchedCall) follow(flight Flight, passed time.Duration) {
@@ -171,50 +164,4 @@ func overdueLimit(tool usage.Tool) (limit time.Duration, reason string) {
 	}
 	reason = fmt.Sprintf("the slowest of %d recorded calls took %s", tool.Answered(), text.Duration(tool.Slowest()))
 	return max(3*tool.Slowest(), minOverdue), reason
-}
-
-func (j *Journal) showInFlight(calls []InFlight) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if !j.closed && !slices.Equal(calls, j.row.InFlight) {
-		j.row.InFlight = calls
-		j.flusher.schedule(soon)
-	}
-}
-
-func (j *Journal) reportOverdue(tool string, call *watchedCall) {
-	cause := fmt.Sprintf("a call to %q has sent nothing for %s; %s", tool, text.Duration(call.limit), call.reason)
-	j.Eventf("overdue: %s", cause)
-	j.update(func() {
-		failure := j.newFailure(server.Status{State: Overdue, Cause: cause, Client: j.row.Client, Restarts: j.row.Restarts})
-		failure.Tool = j.field(tool)
-		j.raiseAlarm(*failure)
-		if j.overdue == nil {
-			j.overdue = map[string]*Failure{}
-		}
-		j.overdue[tool] = failure
-		j.pending.failures = append(j.pending.failures, *failure)
-		j.pending.span().Overdue++
-	})
-}
-
-// endSlowCall takes a call that has ended out of the row without waiting for the next look, and closes
-// its incident if it was overdue. The caller holds j.mu.
-func (j *Journal) endSlowCall(call Call) {
-	sent := time.Now().Add(-call.Took)
-	isThisCall := func(shown InFlight) bool { return shown.Tool == call.Tool && shown.Since.Sub(sent).Abs() < firstLook }
-	i := slices.IndexFunc(j.row.InFlight, isThisCall)
-	if i >= 0 {
-		j.row.InFlight = slices.Delete(slices.Clone(j.row.InFlight), i, i+1)
-		j.flusher.schedule(soon)
-	}
-	failure := j.overdue[call.Tool]
-	if failure == nil || sent.Add(minOverdue).After(failure.Time.Add(firstLook)) {
-		return
-	}
-	delete(j.overdue, call.Tool)
-	if call.Outcome == Succeeded || call.Outcome == Errored {
-		failure.Recovered = time.Now()
-		j.pending.failures = append(j.pending.failures, *failure)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -38,51 +39,67 @@ const (
 	startFailed
 )
 
-// RecordStart records how long the server took to become ready.
-func (j *Journal) RecordStart(took time.Duration) {
-	j.update(func() {
-		j.pending.starts = append(j.pending.starts, took)
-		j.pending.span().Starts.Add(took)
-		j.setStartOutcome(startSucceeded)
+// history is what a launch needs to know of earlier sessions: how their starts went, and whether they used the server.
+type history struct {
+	*common
+	writing sync.Mutex // held while start times move to the disk; taken before mu
+
+	mu        sync.Mutex
+	project   string
+	lastStart startOutcome
+	pending   pendingHistory
+}
+
+type pendingHistory struct {
+	starts    []time.Duration
+	lastStart startOutcome
+	session   *sessionUse
+}
+
+func (h *history) addStart(took time.Duration) {
+	h.update(&h.mu, func() { h.pending.starts = append(h.pending.starts, took) })
+	h.setStartOutcome(startSucceeded)
+}
+
+func (h *history) setStartOutcome(outcome startOutcome) {
+	h.update(&h.mu, func() {
+		h.lastStart = outcome
+		h.pending.lastStart = outcome
 	})
 }
 
-// RecordFailedStart records a start that did not get the server ready.
-func (j *Journal) RecordFailedStart() {
-	j.update(func() {
-		j.pending.span().FailedStarts++
-		j.progress.wasReady = false
-		j.setStartOutcome(startFailed)
-	})
-}
-
-func (j *Journal) setStartOutcome(outcome startOutcome) {
-	j.progress.lastStart = outcome
-	j.pending.lastStart = outcome
+func (h *history) write() error {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	h.mu.Lock()
+	pending := h.pending
+	h.pending = pendingHistory{}
+	h.mu.Unlock()
+	return errors.Join(appendStarts(h.home, h.entry(), pending.starts), h.writeStartOutcome(pending.lastStart), h.writeSession(pending.session))
 }
 
 // LastStartFailed reports whether the entry's last start in its folder failed, in this session or,
 // if this one has finished no start, in another. In that case it reads the disk.
-func (j *Journal) LastStartFailed() bool {
-	j.mu.Lock()
-	outcome := j.progress.lastStart
-	j.mu.Unlock()
+func (h *history) LastStartFailed() bool {
+	h.mu.Lock()
+	outcome := h.lastStart
+	h.mu.Unlock()
 	if outcome != noStartYet {
 		return outcome == startFailed
 	}
-	return state.Size(j.home.Path(historyFolder, j.failedStartName())) > 0
+	return state.Size(h.home.Path(historyFolder, h.failedStartName())) > 0
 }
 
-func (j *Journal) failedStartName() string { return server.Digest(j.entry(), j.server.Dir) + ".failed" }
+func (h *history) failedStartName() string { return server.Digest(h.entry(), h.server.Dir) + ".failed" }
 
-func (j *Journal) writeStartOutcome(outcome startOutcome) error {
+func (h *history) writeStartOutcome(outcome startOutcome) error {
 	if outcome == noStartYet {
 		return nil
 	}
 	if outcome == startFailed {
-		return state.WriteJSON(j.home, historyFolder, j.failedStartName(), failedStartFile{formatVersion, time.Now()})
+		return state.WriteJSON(h.home, historyFolder, h.failedStartName(), failedStartFile{formatVersion, time.Now()})
 	}
-	err := os.Remove(j.home.Path(historyFolder, j.failedStartName()))
+	err := os.Remove(h.home.Path(historyFolder, h.failedStartName()))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -90,14 +107,14 @@ func (j *Journal) writeStartOutcome(outcome startOutcome) error {
 }
 
 // Starts returns the server's latest start times, oldest first, from this session and others. It reads the disk.
-func (j *Journal) Starts() []time.Duration {
+func (h *history) Starts() []time.Duration {
 	// Between the two reads no start may move from memory to the disk.
-	j.movingStarts.Lock()
-	defer j.movingStarts.Unlock()
-	starts := Starts(j.home, j.entry())
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return lastOf(append(starts, j.pending.starts...), maxStarts)
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	starts := Starts(h.home, h.entry())
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return lastOf(append(starts, h.pending.starts...), maxStarts)
 }
 
 // Starts returns the latest stored start times of the server whose ID is entry.

@@ -8,17 +8,12 @@ package journal
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/secret"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -35,140 +30,118 @@ const (
 	closeWait  = 2 * time.Second
 	stderrWait = 100 * time.Millisecond
 
-	// burst is how many bytes of log are written at once, before the queue has to drop any.
-	burst       = 256 << 10
-	maxWarnings = 4
-	maxField    = 2000
+	maxField = 2000
 	// formatVersion is the version of every file that this package stores.
 	formatVersion = 1
 )
 
 // A Journal is the record of one server in one session. It is a [transport.Output], and safe for
 // concurrent use. A method waits for I/O only if it says so. While nothing happens it has no goroutine.
+//
+// Each of its parts owns its state and its lock, and has a write method with which the flusher takes
+// what is pending to the disk. The journal's own methods are those that concern several parts.
 type Journal struct {
+	*common
+	*output
+	*statusRow
+	*history
+	*recorder
+	*flightWatch
+	*restarter
+	incidents *incidents
+}
+
+// common is what all parts of a journal know.
+type common struct {
 	home    state.Dir
 	server  server.Spec
 	entry   func() string // the server's ID
 	session string
 	secrets *secret.Set
 	flusher *flusher
-	stderr  *relay
-	alarm   alarm
-	flights flightWatch
 
-	ctx    context.Context
-	cancel context.CancelFunc
-
-	calls    atomic.Int64
-	counting atomic.Bool // a write of the count is on its way
-
-	movingStarts sync.Mutex // held while start times move to the disk; taken before mu
-
-	mu       sync.Mutex
-	closed   bool
-	row      Row // its State is empty until the first Publish
-	progress progress
-	pending  pending
-	tail     server.Tail
-	warnings []string
-	incident *Failure            // the latest, apart from overdue calls
-	overdue  map[string]*Failure // the open incidents of overdue calls, by tool
-
-	project       string
-	measureMemory func(pid int) int64
-	restartSteps  []RestartStep
-}
-
-// pending is what has yet to reach the disk.
-type pending struct {
-	log        queue
-	failures   []Failure
-	starts     []time.Duration
-	lastStart  startOutcome
-	session    *sessionUse
-	usage      *usage.Span
-	lists      [][]jsonrpc.Value
-	measurePID int // a process whose memory is to be measured
-}
-
-// span returns the pending part of the record of usage, for the caller to add to.
-func (p *pending) span() *usage.Span {
-	if p.usage == nil {
-		p.usage = new(usage.Span)
-	}
-	return p.usage
+	clientSession atomic.Pointer[string]
+	closed        atomic.Bool
+	ctx           context.Context
+	cancel        context.CancelFunc
 }
 
 // Open starts the journal of a server, without any I/O. The server's stderr is passed on to stderr,
 // which may be nil. If journals share it, it must be safe for concurrent use, as a file is.
 func Open(home state.Dir, s server.Spec, secrets *secret.Set, stderr io.Writer) *Journal {
-	j := &Journal{home: home, server: s, entry: sync.OnceValue(s.ID), secrets: secrets, stderr: &relay{to: stderr, secrets: secrets}}
-	j.ctx, j.cancel = context.WithCancel(context.Background())
-	j.flights.journal = j
-	j.row.Started = time.Now()
-	j.row.Origin = Origin{PreheatPID: os.Getpid(), ParentPID: parentPID()}
+	c := &common{home: home, server: s, entry: sync.OnceValue(s.ID), secrets: secrets}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	parentPID() // now, while the parent is still there
+	j := &Journal{common: c, restarter: new(restarter)}
+	j.output = &output{common: c, stderr: &relay{to: stderr, secrets: secrets}}
+	j.statusRow = &statusRow{common: c, row: Row{Started: time.Now()}}
+	j.history = &history{common: c}
+	j.recorder = &recorder{common: c, history: j.history}
+	j.incidents = &incidents{common: c, alarm: alarm{server: s, log: j.output}}
+	j.flightWatch = &flightWatch{common: c, show: j.showInFlight, overdue: j.reportOverdue}
 	join(j)
 	return j
 }
 
-// Stderr records a line of the server's stderr, and passes it on.
-func (j *Journal) Stderr(line []byte) {
-	line = clip(line, j.secrets)
-	j.log(fromStderr, line)
-	j.stderr.pass(line)
+// Publish sets the server's row in `preheat status`. A journal has no row before the first call.
+func (j *Journal) Publish(status server.Status) {
+	before := j.setStatus(status)
+	if status.State == server.Ready && before.State != server.Ready {
+		j.setStartOutcome(startSucceeded)
+	}
+	j.followStatus(before, status)
+	j.incidents.follow(status)
 }
 
-// Noise records a line of the server's stdout that is not a message.
-func (j *Journal) Noise(line []byte) { j.log(fromStdout, clip(line, j.secrets)) }
-
-// Eventf records something that preheat saw or did.
-func (j *Journal) Eventf(format string, args ...any) {
-	j.log(fromPreheat, clip(fmt.Appendf(nil, format, args...), j.secrets))
+// Keep marks the row as a process that the keeper holds, with this many sessions on it.
+func (j *Journal) Keep(sessions int) {
+	before := j.setKept(sessions)
+	if sessions > max(before, 1) {
+		j.count(func(span *usage.Span) { span.SessionsSharing++ })
+	}
 }
 
-// log does little more than copy the line, since a server that floods its stderr waits for it.
-func (j *Journal) log(source string, line []byte) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.closed {
+// RecordStart records how long the server took to become ready.
+func (j *Journal) RecordStart(took time.Duration) {
+	j.addStart(took)
+	j.count(func(span *usage.Span) { span.Starts.Add(took) })
+}
+
+// RecordFailedStart records a start that did not get the server ready.
+func (j *Journal) RecordFailedStart() {
+	j.setStartOutcome(startFailed)
+	j.countFailedStart()
+}
+
+// Incident records a failure for `preheat status`, and runs the server's --on-failure command.
+// What is published next tells how the incident ended.
+func (j *Journal) Incident(status server.Status) {
+	j.incidents.open(status)
+	j.countIfCrash()
+}
+
+// CountCall notes that a call has been sent. The call must be among those that are listed as in flight by then.
+func (j *Journal) CountCall() {
+	j.countSentCall()
+	j.lookAfter(firstLook)
+}
+
+// RecordCall records a finished call of a tool. It is on the relay's path, so it only adds to some counters.
+func (j *Journal) RecordCall(call Call) {
+	j.addCall(call)
+	if call.Took < firstLook {
 		return
 	}
-	before := j.pending.log.size
-	j.pending.log.push(time.Now().UnixMilli(), source, line)
-	if before == 0 {
-		j.flusher.schedule(soon)
-	} else if before < burst && j.pending.log.size >= burst {
-		j.flusher.schedule(0)
-	}
-	if source != fromPreheat {
-		j.tail.Add(line)
-	}
+	// A slow call may be shown as in flight, or even as overdue.
+	sent := time.Now().Add(-call.Took)
+	j.hideInFlight(call.Tool, sent)
+	j.incidents.endOverdue(call, sent)
 }
 
-// warnedHomes holds the state folders whose trouble has been reported, since one full disk fails many writes.
-var warnedHomes sync.Map
-
-// Warn reports that a part of preheat failed, in one line on stderr and in the log.
-// It says each thing once, and counts all trouble with files as one thing.
-func (j *Journal) Warn(err error) {
-	_, isPathError := errors.AsType[*fs.PathError](err)
-	if isPathError || errors.Is(err, state.ErrNone) {
-		_, warned := warnedHomes.LoadOrStore(j.home, true)
-		if warned {
-			return
-		}
-	}
-	message := j.secrets.Line(err.Error())
-	j.mu.Lock()
-	isNew := len(j.warnings) < maxWarnings && !slices.Contains(j.warnings, message)
-	if isNew {
-		j.warnings = append(j.warnings, message)
-	}
-	j.mu.Unlock()
-	if isNew {
-		j.stderr.pass([]byte("preheat: " + message))
-		j.Eventf("warning: %s", message)
-	}
+func (j *Journal) reportOverdue(tool, cause string) {
+	j.Eventf("overdue: %s", cause)
+	j.incidents.openOverdue(tool, cause)
+	j.count(func(span *usage.Span) { span.Overdue++ })
 }
 
 // Sync waits until what is pending is written, for a caller whose next step may be `preheat status`.
@@ -176,55 +149,26 @@ func (j *Journal) Sync() { within(closeWait, j.flusher.flush) }
 
 // Close waits until what is pending is written, and takes the row away. Later calls on the journal do nothing.
 func (j *Journal) Close() {
-	j.mu.Lock()
-	wasClosed := j.closed
-	j.closed = true
-	if !wasClosed && j.progress.facts.begun && !j.progress.facts.used {
-		j.pending.session = &sessionUse{Session: j.session, Ended: true}
-	}
-	j.mu.Unlock()
+	j.endSession()
+	wasClosed := j.closed.Swap(true)
 	if wasClosed {
 		return
 	}
 	j.cancel()
-	j.flights.stop()
+	j.stopLooking()
 	within(closeWait, func() {
 		j.flusher.leave(j)
-		j.alarm.starting.Wait()
+		j.incidents.alarm.starting.Wait()
 	})
 	j.stderr.drain(stderrWait)
 }
 
-// Context returns a context that ends when the journal is closed, for work that lasts as long as the session.
-func (j *Journal) Context() context.Context { return j.ctx }
-
-func (j *Journal) isOpen() bool { return j.ctx.Err() == nil }
-
-// update makes a change under the lock, and has it written soon.
-func (j *Journal) update(change func()) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if !j.closed {
-		change()
-		j.flusher.schedule(soon)
-	}
-}
-
 // write takes what is pending to the disk. Only the flusher calls it.
 func (j *Journal) write() {
-	j.movingStarts.Lock()
-	j.mu.Lock()
-	p := j.pending
-	j.pending = pending{}
-	j.mu.Unlock()
-	j.warnOf(appendStarts(j.home, j.entry(), p.starts))
-	j.movingStarts.Unlock()
-
-	j.warnOf(j.writeStartOutcome(p.lastStart))
-	j.warnOf(appendValues(j.home, failuresFile, p.failures))
-	j.warnOf(j.appendLog(p.log.take()))
-	j.warnOf(j.writeSession(p.session))
-	j.warnOf(j.writeUsage(&p))
+	j.warnOf(j.history.write())
+	j.warnOf(j.incidents.write())
+	j.warnOf(j.output.write())
+	j.warnOf(j.recorder.write())
 }
 
 func (j *Journal) warnOf(err error) {
@@ -233,8 +177,23 @@ func (j *Journal) warnOf(err error) {
 	}
 }
 
+// Context returns a context that ends when the journal is closed, for work that lasts as long as the session.
+func (c *common) Context() context.Context { return c.ctx }
+
+func (c *common) isOpen() bool { return !c.closed.Load() }
+
+// update makes a change under a part's lock and has it written soon, unless the journal is closed.
+func (c *common) update(mu *sync.Mutex, change func()) {
+	mu.Lock()
+	defer mu.Unlock()
+	if c.isOpen() {
+		change()
+		c.flusher.schedule(soon)
+	}
+}
+
 // field masks and bounds text that is to be stored.
-func (j *Journal) field(s string) string { return text.Clip(j.secrets.Line(s), maxField) }
+func (c *common) field(s string) string { return text.Clip(c.secrets.Line(s), maxField) }
 
 // within runs work, and waits for it no longer than limit.
 func within(limit time.Duration, work func()) {

@@ -32,7 +32,7 @@ func logName(name string) string {
 	return readable[:min(len(readable), 40)] + "-" + server.Digest(name)[:state.ShortDigest] + ".log"
 }
 
-func (j *Journal) appendLog(runs []run) error {
+func (o *output) appendLog(runs []run) error {
 	if len(runs) == 0 {
 		return nil
 	}
@@ -40,14 +40,14 @@ func (j *Journal) appendLog(runs []run) error {
 	var log bytes.Buffer
 	for _, r := range runs {
 		stamp := fmt.Sprintf("%s [%d] %-7s ", time.UnixMilli(r.at).Format(logTime), pid, r.source)
-		lines := strings.TrimSuffix(j.secrets.Redact(string(r.lines)), "\n")
+		lines := strings.TrimSuffix(o.secrets.Redact(string(r.lines)), "\n")
 		if r.source == fromPreheat {
-			lines = j.secrets.Line(lines)
+			lines = o.secrets.Line(lines)
 		}
 		log.Grow(len(lines) + r.count*len(stamp) + 1)
 		for line := range strings.SplitSeq(lines, "\n") {
 			if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
-				line = j.secrets.Line(line)
+				line = o.secrets.Line(line)
 			}
 			log.WriteString(stamp)
 			log.WriteString(line)
@@ -55,9 +55,9 @@ func (j *Journal) appendLog(runs []run) error {
 		}
 	}
 	header := func() string {
-		return logHeader + time.Now().Format(time.RFC3339Nano) + " " + text.Line(j.server.Name) + "\n"
+		return logHeader + time.Now().Format(time.RFC3339Nano) + " " + text.Line(o.server.Name) + "\n"
 	}
-	return rotatingFile{logName(j.server.Name), maxLogSize, header}.append(j.home, log.Bytes())
+	return rotatingFile{logName(o.server.Name), maxLogSize, header}.append(o.home, log.Bytes())
 }
 
 // LogAsJSON turns lines of a log into one JSON object each. It leaves out any that is damaged.

@@ -64,7 +64,7 @@ func (f *Failure) notice() Notice {
 		what = "has failed"
 	}
 	return Notice{
-		Version: formatVersion, Time: f.latest(), Server: f.Server, Text: what + ": " + f.Cause,
+		Version: formatVersion, Time: f.lastNews(), Server: f.Server, Text: what + ": " + f.Cause,
 		Failure: true, Client: f.Client, Origin: f.Origin,
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -44,19 +45,25 @@ const RestartAsked = "preheat restart was run"
 // A RestartStep is one thing to do when the user has a server restarted. The reason is for the log.
 type RestartStep = func(ctx context.Context, reason string) error
 
+// A restarter holds the steps of a restart.
+type restarter struct {
+	mu    sync.Mutex
+	steps []RestartStep
+}
+
 // OnRestart adds a step to [Journal.Restart]. The step that restarts the server returns once
 // that is ready again, or with the reason why it is not.
-func (j *Journal) OnRestart(step RestartStep) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.restartSteps = append(j.restartSteps, step)
+func (r *restarter) OnRestart(step RestartStep) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.steps = append(r.steps, step)
 }
 
 // Restart takes the steps in the order in which they were added, up to the first that fails.
-func (j *Journal) Restart(ctx context.Context, reason string) error {
-	j.mu.Lock()
-	steps := j.restartSteps
-	j.mu.Unlock()
+func (r *restarter) Restart(ctx context.Context, reason string) error {
+	r.mu.Lock()
+	steps := r.steps
+	r.mu.Unlock()
 	for _, step := range steps {
 		err := step(ctx, reason)
 		if err != nil {

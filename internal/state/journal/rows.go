@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -54,10 +55,15 @@ type Origin struct {
 var parentPID = sync.OnceValue(os.Getppid)
 
 // SetClientSession records the id that the client has given its conversation.
-func (j *Journal) SetClientSession(id string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.row.ClientSession = id
+func (c *common) SetClientSession(id string) { c.clientSession.Store(&id) }
+
+func (c *common) origin() Origin {
+	origin := Origin{PreheatPID: os.Getpid(), ParentPID: parentPID()}
+	id := c.clientSession.Load()
+	if id != nil {
+		origin.ClientSession = *id
+	}
+	return origin
 }
 
 // Unwell reports whether the server or one of its calls needs attention.
@@ -68,29 +74,65 @@ func (r Row) HasOverdueCall() bool {
 	return slices.ContainsFunc(r.InFlight, func(call InFlight) bool { return call.Overdue })
 }
 
-// Publish sets the server's row in `preheat status`. A journal has no row before the first call.
-func (j *Journal) Publish(status server.Status) {
-	j.update(func() {
-		j.followStatus(status)
-		j.followIncident(status)
-		j.row.set(status)
-	})
+// A statusRow is a journal's row in `preheat status`.
+type statusRow struct {
+	*common
+	calls    atomic.Int64
+	counting atomic.Bool // a write of the count is on its way
+
+	mu  sync.Mutex
+	row Row // its State is empty until the first status
 }
 
 // SetChoice shows in the row what --start auto chose, and why.
-func (j *Journal) SetChoice(mode server.StartMode, reason string) {
-	j.update(func() { j.row.Auto = Choice{mode, reason} })
+func (s *statusRow) SetChoice(mode server.StartMode, reason string) {
+	s.update(&s.mu, func() { s.row.Auto = Choice{mode, reason} })
 }
 
-// Keep marks the row as a process that the keeper holds, with this many sessions on it.
-func (j *Journal) Keep(sessions int) {
-	j.update(func() {
-		if sessions > max(j.row.Sessions, 1) {
-			j.pending.span().SessionsSharing++
-		}
-		j.row.Kept = true
-		j.row.Sessions = sessions
+// setStatus returns the row as it was before.
+func (s *statusRow) setStatus(status server.Status) (before Row) {
+	s.update(&s.mu, func() {
+		before = s.row
+		s.row.set(status)
 	})
+	return before
+}
+
+// setKept returns how many sessions there were before.
+func (s *statusRow) setKept(sessions int) (before int) {
+	s.update(&s.mu, func() {
+		before = s.row.Sessions
+		s.row.Kept = true
+		s.row.Sessions = sessions
+	})
+	return before
+}
+
+func (s *statusRow) countSentCall() {
+	s.calls.Add(1)
+	if claim(&s.counting) {
+		s.flusher.schedule(eventually)
+	}
+}
+
+func (s *statusRow) showInFlight(calls []InFlight) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Equal(calls, s.row.InFlight) {
+		s.row.InFlight = calls
+		s.flusher.schedule(soon)
+	}
+}
+
+// hideInFlight takes a call that has ended out of the row, without waiting for the next look at the calls.
+func (s *statusRow) hideInFlight(tool string, sent time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.row.InFlight, func(shown InFlight) bool { return shown.Tool == tool && shown.Since.Sub(sent).Abs() < firstLook })
+	if i >= 0 {
+		s.row.InFlight = slices.Delete(s.row.InFlight, i, i+1)
+		s.flusher.schedule(soon)
+	}
 }
 
 func (r *Row) set(status server.Status) {
@@ -110,24 +152,25 @@ func (r *Row) set(status server.Status) {
 }
 
 // currentRow returns the row, masked, and whether there is one to show.
-func (j *Journal) currentRow() (row Row, shown bool) {
-	j.counting.Store(false)
-	j.mu.Lock()
-	row = j.row
-	shown = row.State != "" && !j.closed
-	j.mu.Unlock()
-
-	row.Server = j.server.Name
-	row.Folder = j.server.Dir
-	row.Start = cmp.Or(j.server.Start, server.Fresh)
-	row.Cause = j.field(row.Cause)
-	row.Client = j.field(row.Client)
-	row.Calls = max(row.Calls, j.calls.Load())
+func (s *statusRow) currentRow() (row Row, shown bool) {
+	s.counting.Store(false)
+	s.mu.Lock()
+	row = s.row
 	row.InFlight = slices.Clone(row.InFlight)
+	shown = row.State != "" && s.isOpen()
+	s.mu.Unlock()
+
+	row.Server = s.server.Name
+	row.Folder = s.server.Dir
+	row.Start = cmp.Or(s.server.Start, server.Fresh)
+	row.Cause = s.field(row.Cause)
+	row.Client = s.field(row.Client)
+	row.Calls = max(row.Calls, s.calls.Load())
 	for i, call := range row.InFlight {
-		row.InFlight[i].Tool = j.field(call.Tool)
+		row.InFlight[i].Tool = s.field(call.Tool)
 	}
-	row.Entry = j.entry()
-	row.Session = j.session
+	row.Entry = s.entry()
+	row.Session = s.session
+	row.Origin = s.origin()
 	return row, shown
 }

@@ -28,21 +28,21 @@ type sessionUse struct {
 }
 
 // SetProject names the project that this session belongs to. Without it, that is the server's folder.
-func (j *Journal) SetProject(project string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.project = project
+func (h *history) SetProject(project string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.project = project
 }
 
 // UnusedLately reports whether the project's last three sessions all went without using the server.
 // A session that is still running may use it yet, so it counts only once it has. It reads the disk.
-func (j *Journal) UnusedLately() bool {
+func (h *history) UnusedLately() bool {
 	unused := 0
-	for _, session := range slices.Backward(readSessions(j.home, j.sessionsName())) {
+	for _, session := range slices.Backward(readSessions(h.home, h.sessionsName())) {
 		if session.Used {
 			return false
 		}
-		if session.Ended || !isRunning(j.home, session.Session) {
+		if session.Ended || !isRunning(h.home, session.Session) {
 			unused++
 		}
 		if unused == unusedSessions {
@@ -52,11 +52,20 @@ func (j *Journal) UnusedLately() bool {
 	return false
 }
 
-func (j *Journal) sessionsName() string {
-	j.mu.Lock()
-	project := cmp.Or(j.project, j.server.Dir)
-	j.mu.Unlock()
-	return server.Digest(j.entry(), project) + ".sessions"
+// setUse has this session filed under its project.
+func (h *history) setUse(use sessionUse) {
+	use.Session = h.session
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.pending.session = &use
+	h.flusher.schedule(eventually)
+}
+
+func (h *history) sessionsName() string {
+	h.mu.Lock()
+	project := cmp.Or(h.project, h.server.Dir)
+	h.mu.Unlock()
+	return server.Digest(h.entry(), project) + ".sessions"
 }
 
 func readSessions(home state.Dir, name string) []sessionUse {
@@ -68,14 +77,14 @@ func readSessions(home state.Dir, name string) []sessionUse {
 }
 
 // writeSession makes use the newest of the project's sessions.
-func (j *Journal) writeSession(use *sessionUse) error {
+func (h *history) writeSession(use *sessionUse) error {
 	if use == nil {
 		return nil
 	}
-	name := j.sessionsName()
-	return j.home.Change(historyFolder, func(string) error {
-		sessions := slices.DeleteFunc(readSessions(j.home, name), func(s sessionUse) bool { return s.Session == use.Session })
+	name := h.sessionsName()
+	return h.home.Change(historyFolder, func(string) error {
+		sessions := slices.DeleteFunc(readSessions(h.home, name), func(s sessionUse) bool { return s.Session == use.Session })
 		sessions = lastOf(append(sessions, *use), maxSessions)
-		return state.WriteJSON(j.home, historyFolder, name, sessionsFile{formatVersion, sessions})
+		return state.WriteJSON(h.home, historyFolder, name, sessionsFile{formatVersion, sessions})
 	})
 }

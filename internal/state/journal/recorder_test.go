@@ -197,7 +197,7 @@ func TestWhenACallIsOverdue(t *testing.T) {
 			}
 			testkit.Equal(t, "lines in the log", strings.Count(next(t, OpenLog(home, "db")), `overdue: a call to "query"`), 1)
 			testkit.Equal(t, "calls in flight at the end", len(mustRows(t, home)[0].InFlight), 0)
-			testkit.Equal(t, "still looking", session.Journal.flights.armed.Load(), false)
+			testkit.Equal(t, "still looking", session.armed.Load(), false)
 		})
 	}
 }
