@@ -22,7 +22,6 @@ var storages = []storage{
 	{BackupFolder, nil},
 	{recordFolder, nil},
 	{"catalog", nil},
-	{"turns", []string{"calls.lock"}},
 	{"keeper", []string{"keeper.sock", "[0-9]*.sock", "keeper.lock", "start.lock", "silent"}},
 	{"http", []string{"token.json", "token.json.lock"}},
 	{"logins", nil},
@@ -35,7 +34,7 @@ var storages = []storage{
 
 // Files at the top of the state folder, and trees that are preheat's as a whole.
 var (
-	topFiles   = []string{server.OverridesFile, server.OverridesFile + ".lock", "catalog.lock"}
+	topFiles   = []string{server.OverridesFile, server.OverridesFile + ".lock", "catalog.lock", "boot.lock"}
 	wholeTrees = []string{"npx/1"}
 )
 
