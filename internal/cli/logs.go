@@ -12,16 +12,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 )
 
-type logsOptions struct {
+// A logsCmd is `preheat logs` with its flags.
+type logsCmd struct {
+	*app
 	follow, json bool
 	lines        uint
 }
 
 func (a *app) logsCommand() *cobra.Command {
-	var o logsOptions
+	c := &logsCmd{app: a}
 	command := &cobra.Command{
 		Use:   "logs NAME",
 		Short: "Show a server's stderr, its stray stdout and what preheat did",
@@ -33,14 +36,14 @@ Sessions share one log for each name; the number in brackets is the process id o
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return badInput(fmt.Errorf("give a server's name; %s", a.knownLogs()))
+				return badInput(fmt.Errorf("give a server's name; %s", knownLogs(a.home())))
 			}
-			return a.logs(command.Context(), args[0], o)
+			return c.run(command.Context(), args[0])
 		},
 	}
-	command.Flags().BoolVarP(&o.follow, "follow", "f", false, "keep showing new lines until interrupted")
-	command.Flags().UintVarP(&o.lines, "lines", "n", 0, "begin with only the last `N` lines (default all)")
-	command.Flags().BoolVar(&o.json, "json", false, "print each line as a JSON object")
+	command.Flags().BoolVarP(&c.follow, "follow", "f", false, "keep showing new lines until interrupted")
+	command.Flags().UintVarP(&c.lines, "lines", "n", 0, "begin with only the last `N` lines (default all)")
+	command.Flags().BoolVar(&c.json, "json", false, "print each line as a JSON object")
 	return command
 }
 
@@ -49,24 +52,24 @@ func (a *app) completeServerName(*cobra.Command, []string, string) ([]string, co
 	return journal.Logged(a.home()), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (a *app) logs(ctx context.Context, name string, o logsOptions) error {
-	log := journal.OpenLog(a.home(), name)
+func (c *logsCmd) run(ctx context.Context, name string) error {
+	log := journal.OpenLog(c.home(), name)
 	lines, err := log.Next()
 	absent := errors.Is(err, fs.ErrNotExist)
 	switch {
-	case absent && o.follow:
-		a.warnf("waiting for %q, which has no log yet; %s", name, a.knownLogs())
+	case absent && c.follow:
+		c.warnf("waiting for %q, which has no log yet; %s", name, knownLogs(c.home()))
 	case absent:
-		return badInput(fmt.Errorf("%q has no log; %s", name, a.knownLogs()))
+		return badInput(fmt.Errorf("%q has no log; %s", name, knownLogs(c.home())))
 	case err != nil:
 		return badInput(err)
 	}
 	all := slices.Collect(bytes.Lines(lines))
-	if o.lines > 0 && o.lines < uint(len(all)) {
-		lines = slices.Concat(all[uint(len(all))-o.lines:]...)
+	if c.lines > 0 && c.lines < uint(len(all)) {
+		lines = slices.Concat(all[uint(len(all))-c.lines:]...)
 	}
-	err = a.printLog(lines, o)
-	if err != nil || !o.follow {
+	err = c.print(lines)
+	if err != nil || !c.follow {
 		return err
 	}
 	return every(ctx, 100*time.Millisecond, func() error {
@@ -74,21 +77,21 @@ func (a *app) logs(ctx context.Context, name string, o logsOptions) error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		return a.printLog(lines, o)
+		return c.print(lines)
 	})
 }
 
-func (a *app) printLog(lines []byte, o logsOptions) error {
-	if o.json {
+func (c *logsCmd) print(lines []byte) error {
+	if c.json {
 		lines = journal.LogAsJSON(lines)
 	}
-	_, err := a.stdout.Write(lines)
+	_, err := c.stdout.Write(lines)
 	return err
 }
 
-func (a *app) knownLogs() string {
-	if names := journal.Logged(a.home()); len(names) > 0 {
+func knownLogs(home state.Dir) string {
+	if names := journal.Logged(home); len(names) > 0 {
 		return "there are logs of " + strings.Join(names, ", ")
 	}
-	return "there are no logs in the state folder " + a.home().Path()
+	return "there are no logs in the state folder " + home.Path()
 }

@@ -20,7 +20,9 @@ import (
 // mostCalls bounds the samples of one server, all of which are kept and printed.
 const mostCalls = 10_000_000
 
-type profileOptions struct {
+// A profileCmd is `preheat profile` with its flags.
+type profileCmd struct {
+	*app
 	target
 	measure profile.Options
 	calls   []string
@@ -32,7 +34,7 @@ type profileOptions struct {
 }
 
 func (a *app) profileCommand() *cobra.Command {
-	o := profileOptions{measure: profile.Options{Timeout: time.Minute}}
+	c := &profileCmd{app: a, measure: profile.Options{Timeout: time.Minute}}
 	command := &cobra.Command{
 		Use:   "profile [flags] [-- COMMAND [ARG...]]",
 		Short: "Time connect, list and call, and derive timeouts from them",
@@ -43,34 +45,34 @@ It calls only the tools named with --call.`,
   preheat profile -c .mcp.json --call 'files/read_text_file={"path":"README.md"}' --html profile.html
   preheat profile --client codex --write
   preheat profile --sessions 30 -- npx -y @modelcontextprotocol/server-memory`,
-		RunE: func(cmd *cobra.Command, args []string) error { return a.profile(cmd.Context(), o, args) },
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	flags := command.Flags()
-	o.bind(flags)
-	flags.IntVar(&o.measure.Sessions, "sessions", 10, "start each server this many times")
-	flags.IntVar(&o.measure.Calls, "calls", 100, "make this many calls in each session, taking the named tools in turn")
-	flags.StringArrayVar(&o.calls, "call", nil, "call this `SERVER/TOOL=JSON`, which must be safe to repeat; may be repeated")
-	flags.Var((*server.Duration)(&o.measure.Timeout), "timeout", "count a step that takes longer as a hang")
-	flags.BoolVar(&o.startup, "startup", false, "also compare the ways of starting these servers, as demo does")
-	flags.BoolVar(&o.json, "json", false, "print the figures and samples as JSON")
-	flags.StringVar(&o.html, "html", "", "also write a self-contained page to this `file`")
-	flags.BoolVar(&o.write, "write", false, "put the recommended timeouts into the config files, after showing the changes")
-	o.consent.bind(flags)
+	c.bind(flags)
+	flags.IntVar(&c.measure.Sessions, "sessions", 10, "start each server this many times")
+	flags.IntVar(&c.measure.Calls, "calls", 100, "make this many calls in each session, taking the named tools in turn")
+	flags.StringArrayVar(&c.calls, "call", nil, "call this `SERVER/TOOL=JSON`, which must be safe to repeat; may be repeated")
+	flags.Var((*server.Duration)(&c.measure.Timeout), "timeout", "count a step that takes longer as a hang")
+	flags.BoolVar(&c.startup, "startup", false, "also compare the ways of starting these servers, as demo does")
+	flags.BoolVar(&c.json, "json", false, "print the figures and samples as JSON")
+	flags.StringVar(&c.html, "html", "", "also write a self-contained page to this `file`")
+	flags.BoolVar(&c.write, "write", false, "put the recommended timeouts into the config files, after showing the changes")
+	c.consent.bind(flags)
 	return command
 }
 
-func (o profileOptions) check() error {
-	switch m := o.measure; {
+func (c *profileCmd) check() error {
+	switch m := c.measure; {
 	case m.Sessions < 1 || m.Calls < 0:
 		return errors.New("--sessions must be at least 1, and --calls cannot be negative")
 	case m.Timeout < time.Millisecond:
 		return errNoTime
-	case m.Sessions > mostCalls || len(o.calls) > 0 && m.Calls > mostCalls/m.Sessions:
+	case m.Sessions > mostCalls || len(c.calls) > 0 && m.Calls > mostCalls/m.Sessions:
 		return fmt.Errorf("--sessions times --calls is over the limit of %d", mostCalls)
-	case !o.write && o.consent != consent{}:
+	case !c.write && c.consent != consent{}:
 		return errors.New("--yes and --dry-run go with --write")
 	}
-	return checkTarget("--html", o.html)
+	return checkTarget("--html", c.html)
 }
 
 // A profileResult is what --json prints.
@@ -79,35 +81,35 @@ type profileResult struct {
 	Startup *demo.Report `json:"startup,omitempty"`
 }
 
-func (a *app) profile(ctx context.Context, o profileOptions, command []string) error {
-	if err := o.check(); err != nil {
+func (c *profileCmd) run(ctx context.Context, command []string) error {
+	if err := c.check(); err != nil {
 		return badInput(err)
 	}
-	servers, entries, err := a.profileTargets(&o, command)
+	servers, entries, err := c.targets(command)
 	if err != nil {
 		return err
 	}
-	for _, flag := range o.calls {
+	for _, flag := range c.calls {
 		call, err := profile.ParseCall(flag, servers)
 		if err != nil {
 			return badInput(err)
 		}
-		o.measure.Tools = append(o.measure.Tools, call)
+		c.measure.Tools = append(c.measure.Tools, call)
 	}
-	a.dropSpares(ctx, entries)
-	result, compareErr := a.measure(ctx, o, servers)
-	if o.json {
-		err = printJSON(a.stdout, result)
+	c.dropSpares(ctx, entries)
+	result, compareErr := c.takeProfile(ctx, servers)
+	if c.json {
+		err = printJSON(c.stdout, result)
 	} else {
-		report.Profile(a.stdout, result.Report, columns(a.stdout))
+		report.Profile(c.stdout, result.Report, columns(c.stdout))
 	}
-	if !o.json && result.Startup != nil {
-		fmt.Fprintln(a.stdout)
-		report.Comparison(a.stdout, *result.Startup)
+	if !c.json && result.Startup != nil {
+		fmt.Fprintln(c.stdout)
+		report.Comparison(c.stdout, *result.Startup)
 	}
-	err = errors.Join(err, compareErr, save(o.html, func() []byte { return report.Page(&result.Report, result.Startup, time.Now()) }))
-	if err == nil && o.write {
-		err = a.writeTimeouts(o, result.Report, servers, entries)
+	err = errors.Join(err, compareErr, save(c.html, func() []byte { return report.Page(&result.Report, result.Startup, time.Now()) }))
+	if err == nil && c.write {
+		err = c.writeTimeouts(result.Report, servers, entries)
 	}
 	if err == nil && (result.Failed() || slices.ContainsFunc(entries, isBroken)) {
 		return errUnwell
@@ -121,30 +123,30 @@ func isBroken(e config.Entry) bool {
 }
 
 // profileTargets returns the servers to measure, and the entries that they come from.
-func (a *app) profileTargets(o *profileOptions, command []string) (servers []server.Spec, entries []config.Entry, err error) {
-	single, err := o.single(command)
+func (c *profileCmd) targets(command []string) (servers []server.Spec, entries []config.Entry, err error) {
+	single, err := c.single(command)
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case single && o.write:
+	case single && c.write:
 		return nil, nil, badInput(errors.New("--write needs a config file to write to"))
 	case single:
-		servers = []server.Spec{o.server}
+		servers = []server.Spec{c.server}
 	default:
-		entries, err = a.entries(o.selection)
+		entries, err = c.entries(c.selection)
 		if err != nil {
 			return nil, nil, err
 		}
 		entries = config.Effective(entries)
-		servers = a.resolve(entries)
+		servers = c.resolve(entries)
 	}
-	if i := slices.IndexFunc(entries, func(e config.Entry) bool { return e.File.Guessed }); i >= 0 && o.write {
+	if i := slices.IndexFunc(entries, func(e config.Entry) bool { return e.File.Guessed }); i >= 0 && c.write {
 		return nil, nil, badInput(fmt.Errorf("%s: clients whose files look alike count timeouts in different units; name this one with --client", entries[i].File.Path))
 	}
 	servers = slices.DeleteFunc(servers, func(s server.Spec) bool {
 		cached := inspect.IsCached(s)
 		if cached {
-			a.warnf("%s is left out: it runs preheat, whose answers may come from its cache; profile what is behind it", s.Name)
+			c.warnf("%s is left out: it runs preheat, whose answers may come from its cache; profile what is behind it", s.Name)
 		}
 		return cached
 	})
@@ -155,17 +157,17 @@ func (a *app) profileTargets(o *profileOptions, command []string) (servers []ser
 }
 
 // measure takes the profile and, if asked, the comparison. The error is the comparison's.
-func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Spec) (result profileResult, err error) {
+func (c *profileCmd) takeProfile(ctx context.Context, servers []server.Spec) (result profileResult, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	o.measure.Progress = a.progress()
-	defer o.measure.Progress("")
-	o.measure.Home = a.home()
-	result.Report = profile.Run(ctx, a.host().Direct, servers, o.measure)
-	if !o.startup || result.Interrupted {
+	c.measure.Progress = c.progress()
+	defer c.measure.Progress("")
+	c.measure.Home = c.home()
+	result.Report = profile.Run(ctx, c.host().Direct, servers, c.measure)
+	if !c.startup || result.Interrupted {
 		return result, nil
 	}
-	options := demo.Options{Binary: executable(), Progress: o.measure.Progress}
+	options := demo.Options{Binary: executable(), Progress: c.measure.Progress}
 	var slowest float64
 	lanes := map[string]bool{}
 	for i, s := range servers {
@@ -174,15 +176,15 @@ func (a *app) measure(ctx context.Context, o profileOptions, servers []server.Sp
 			continue // the profile has said why
 		}
 		if lanes[inspect.Lane(s)] {
-			a.warnf("%s is left out of the comparison, which would start its command twice at once", s.Name)
+			c.warnf("%s is left out of the comparison, which would start its command twice at once", s.Name)
 			continue
 		}
 		lanes[inspect.Lane(s)] = true
 		options.Servers = append(options.Servers, s)
-		named := slices.IndexFunc(o.measure.Tools, func(c profile.Call) bool { return c.Server == s.Name })
+		named := slices.IndexFunc(c.measure.Tools, func(call profile.Call) bool { return call.Server == s.Name })
 		if measured.ToolsMeasured > 0 && measured.Failure == "" && s.URL == "" && measured.ReadyMS > slowest {
 			slowest = measured.ReadyMS
-			options.Call = new(demo.Call(o.measure.Tools[named]))
+			options.Call = new(demo.Call(c.measure.Tools[named]))
 		}
 	}
 	comparison, err := demo.Run(ctx, options)

@@ -14,7 +14,7 @@ import (
 )
 
 // writeTimeouts puts the ceilings of a profile into the entries of its servers.
-func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers []server.Spec, entries []config.Entry) error {
+func (c *profileCmd) writeTimeouts(measured profile.Report, servers []server.Spec, entries []config.Entry) error {
 	if measured.Interrupted {
 		return errors.New("nothing was written, since the profile was interrupted")
 	}
@@ -37,16 +37,16 @@ func (a *app) writeTimeouts(o profileOptions, measured profile.Report, servers [
 			notes[e.File.Path] = append(notes[e.File.Path], install.Note{Name: e.Name, Text: why})
 		}
 	}
-	plan := install.Setup{Home: a.home()}.SetTimeouts(wanted)
+	plan := install.Setup{Home: c.home()}.SetTimeouts(wanted)
 	for _, r := range plan {
 		r.Notes = append(r.Notes, notes[r.Path]...)
 	}
-	dialogue := *a
-	if o.json { // stdout is taken
-		dialogue.stdout = a.stderr
+	dialogue := *c.app
+	if c.json { // stdout is taken
+		dialogue.stdout = c.stderr
 	}
 	fmt.Fprintln(dialogue.stdout)
-	return dialogue.rewrite(plan, o.consent)
+	return dialogue.rewrite(plan, c.consent)
 }
 
 // measuredAs returns the index of the server whose figures hold for an entry's own, or -1.

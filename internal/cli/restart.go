@@ -13,18 +13,21 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect/report"
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-type restartOptions struct {
+// A restartCmd is `preheat restart` with its flags.
+type restartCmd struct {
+	*app
 	name    string
 	timeout time.Duration
 	json    bool
 }
 
 func (a *app) restartCommand() *cobra.Command {
-	o := restartOptions{timeout: time.Minute}
+	c := &restartCmd{app: a, timeout: time.Minute}
 	command := &cobra.Command{
 		Use:   "restart [NAME]",
 		Short: "Restart a server in every running session",
@@ -37,12 +40,12 @@ If a call never finishes, a second restart ends it.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(command *cobra.Command, args []string) error {
-			o.name = cmp.Or(args...)
-			return a.restart(command.Context(), o)
+			c.name = cmp.Or(args...)
+			return c.run(command.Context())
 		},
 	}
-	command.Flags().Var((*server.Duration)(&o.timeout), "timeout", "stop waiting after this long; the restarts go on")
-	command.Flags().BoolVar(&o.json, "json", false, "print the outcome as JSON")
+	command.Flags().Var((*server.Duration)(&c.timeout), "timeout", "stop waiting after this long; the restarts go on")
+	command.Flags().BoolVar(&c.json, "json", false, "print the outcome as JSON")
 	return command
 }
 
@@ -59,28 +62,28 @@ type restartOutcome struct {
 	Cause     string `json:"cause,omitempty"`
 }
 
-func (a *app) restart(ctx context.Context, o restartOptions) error {
+func (c *restartCmd) run(ctx context.Context) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	late := fmt.Errorf("is not back after %s, and the restart goes on; if a call holds it up, run this again to end that call", text.Duration(o.timeout))
-	ctx, cancel := context.WithTimeoutCause(ctx, o.timeout, late)
+	late := fmt.Errorf("is not back after %s, and the restart goes on; if a call holds it up, run this again to end that call", text.Duration(c.timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, late)
 	defer cancel()
 
 	journal.AwaitNewRows()
-	if o.name != "" && !a.hasRun(o.name) {
-		return a.errUnknownServer(o.name)
+	if c.name != "" && !hasRun(c.home(), c.name) {
+		return errUnknownServer(c.home(), c.name)
 	}
-	show := a.progress()
-	show("restarting " + cmp.Or(o.name, "all servers") + ", once the calls in flight have finished")
-	restarted, err := a.host().Restart(ctx, o.name)
+	show := c.progress()
+	show("restarting " + cmp.Or(c.name, "all servers") + ", once the calls in flight have finished")
+	restarted, err := c.host().Restart(ctx, c.name)
 	show("")
 	if err != nil {
 		return err
 	}
-	if o.json {
-		err = printJSON(a.stdout, reportOfRestarts(restarted))
+	if c.json {
+		err = printJSON(c.stdout, reportOfRestarts(restarted))
 	} else {
-		a.printRestarts(o.name, restarted)
+		c.print(c.name, restarted)
 	}
 	if err == nil && slices.ContainsFunc(restarted, func(r proxy.Restarted) bool { return r.Err != nil }) {
 		return errUnwell
@@ -89,14 +92,14 @@ func (a *app) restart(ctx context.Context, o restartOptions) error {
 }
 
 // hasRun reports whether a server of this name is running or has left a log.
-func (a *app) hasRun(name string) bool {
-	rows, _ := journal.Rows(a.home()) // the restart itself reports a folder that cannot be read
+func hasRun(home state.Dir, name string) bool {
+	rows, _ := journal.Rows(home) // the restart itself reports a folder that cannot be read
 	isRunning := slices.ContainsFunc(rows, func(row journal.Row) bool { return row.Server == name })
-	return isRunning || slices.Contains(journal.Logged(a.home()), text.Line(name))
+	return isRunning || slices.Contains(journal.Logged(home), text.Line(name))
 }
 
-func (a *app) errUnknownServer(name string) error {
-	return badInput(fmt.Errorf("no server named %q has run through preheat; %s", name, a.knownLogs()))
+func errUnknownServer(home state.Dir, name string) error {
+	return badInput(fmt.Errorf("no server named %q has run through preheat; %s", name, knownLogs(home)))
 }
 
 func reportOfRestarts(restarted []proxy.Restarted) restartReport {
@@ -111,11 +114,11 @@ func reportOfRestarts(restarted []proxy.Restarted) restartReport {
 	return all
 }
 
-func (a *app) printRestarts(name string, restarted []proxy.Restarted) {
+func (c *restartCmd) print(name string, restarted []proxy.Restarted) {
 	if len(restarted) == 0 && name == "" {
-		fmt.Fprintln(a.stdout, "No servers are running through preheat.")
+		fmt.Fprintln(c.stdout, "No servers are running through preheat.")
 	} else if len(restarted) == 0 {
-		fmt.Fprintf(a.stdout, "No session is running %q.\n", name)
+		fmt.Fprintf(c.stdout, "No session is running %q.\n", name)
 	}
 	var rows []row
 	for _, r := range restarted {
@@ -134,5 +137,5 @@ func (a *app) printRestarts(name string, restarted []proxy.Restarted) {
 			rows = append(rows, row{"restarted", r.Row.Server, where})
 		}
 	}
-	printRows(a.stdout, rows)
+	printRows(c.stdout, rows)
 }

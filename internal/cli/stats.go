@@ -16,7 +16,9 @@ import (
 
 const day = 24 * time.Hour
 
-type statsOptions struct {
+// A statsCmd is `preheat stats` with its flags.
+type statsCmd struct {
+	*app
 	name  string
 	since period
 	json  bool
@@ -24,7 +26,7 @@ type statsOptions struct {
 }
 
 func (a *app) statsCommand() *cobra.Command {
-	o := statsOptions{since: period(30 * day)}
+	c := &statsCmd{app: a, since: period(30 * day)}
 	command := &cobra.Command{
 		Use:   "stats [NAME]",
 		Short: "Show which servers and tools you use, how slow they are and what fails",
@@ -37,39 +39,39 @@ With a server's name it shows all of its tools. No argument or result of a call 
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(_ *cobra.Command, args []string) error {
-			o.name = cmp.Or(args...)
-			return a.stats(o)
+			c.name = cmp.Or(args...)
+			return c.run()
 		},
 	}
 	flags := command.Flags()
-	flags.Var(&o.since, "since", "go back this far, such as 90m, 12h or 7d; the record keeps 90 days")
-	flags.BoolVar(&o.json, "json", false, "print the figures as JSON")
-	flags.StringVar(&o.html, "html", "", "also write a self-contained page to this `file`")
+	flags.Var(&c.since, "since", "go back this far, such as 90m, 12h or 7d; the record keeps 90 days")
+	flags.BoolVar(&c.json, "json", false, "print the figures as JSON")
+	flags.StringVar(&c.html, "html", "", "also write a self-contained page to this `file`")
 	return command
 }
 
-func (a *app) stats(o statsOptions) error {
-	err := checkTarget("--html", o.html)
+func (c *statsCmd) run() error {
+	err := checkTarget("--html", c.html)
 	if err != nil {
 		return badInput(err)
 	}
 	now := time.Now()
-	recorded, err := stats.Read(a.home(), o.name, now.Add(-time.Duration(o.since)))
+	recorded, err := stats.Read(c.home(), c.name, now.Add(-time.Duration(c.since)))
 	if err != nil {
 		return badInput(err)
 	}
-	if len(recorded.Servers) == 0 && o.name != "" && !a.hasRun(o.name) {
-		return a.errUnknownServer(o.name)
+	if len(recorded.Servers) == 0 && c.name != "" && !hasRun(c.home(), c.name) {
+		return errUnknownServer(c.home(), c.name)
 	}
 	switch {
-	case o.json:
-		err = printJSON(a.stdout, recorded)
+	case c.json:
+		err = printJSON(c.stdout, recorded)
 	case len(recorded.Servers) == 0:
-		fmt.Fprintf(a.stdout, "Nothing was recorded in the last %s.\nSessions are recorded once their servers run through preheat: see preheat install.\n", &o.since)
+		fmt.Fprintf(c.stdout, "Nothing was recorded in the last %s.\nSessions are recorded once their servers run through preheat: see preheat install.\n", &c.since)
 	default:
-		report.Stats(a.stdout, recorded, o.name != "", columns(a.stdout), now)
+		report.Stats(c.stdout, recorded, c.name != "", columns(c.stdout), now)
 	}
-	return errors.Join(err, save(o.html, func() []byte { return report.StatsPage(recorded, now) }))
+	return errors.Join(err, save(c.html, func() []byte { return report.StatsPage(recorded, now) }))
 }
 
 // A period is a flag's length of time, which may be given in days.

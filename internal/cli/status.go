@@ -21,10 +21,14 @@ import (
 // recentFailures is how far back status looks, which is well past a long weekend.
 const recentFailures = 7 * day
 
-type statusOptions struct{ all, json, watch bool }
+// A statusCmd is `preheat status` with its flags.
+type statusCmd struct {
+	*app
+	all, json, watch bool
+}
 
 func (a *app) statusCommand() *cobra.Command {
-	var o statusOptions
+	c := &statusCmd{app: a}
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the running servers, and what failed in ended sessions",
@@ -36,15 +40,15 @@ It exits with 1 if a running server is stuck, restarting, failed or waiting for 
   preheat status --json | jq '.servers[] | select(.state != "ready")'`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if o.watch {
-				return a.watchStatus(command.Context(), o)
+			if c.watch {
+				return c.keepShowing(command.Context())
 			}
-			return a.status(o)
+			return c.run()
 		},
 	}
-	command.Flags().BoolVarP(&o.all, "all", "a", false, "give each session a row of its own")
-	command.Flags().BoolVar(&o.json, "json", false, "print JSON; with --watch, one line for each change")
-	command.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing changes until interrupted")
+	command.Flags().BoolVarP(&c.all, "all", "a", false, "give each session a row of its own")
+	command.Flags().BoolVar(&c.json, "json", false, "print JSON; with --watch, one line for each change")
+	command.Flags().BoolVarP(&c.watch, "watch", "w", false, "keep showing changes until interrupted")
 	return command
 }
 
@@ -75,16 +79,16 @@ func readStatus(home state.Dir) (report.Status, error) {
 	return status, nil
 }
 
-func (a *app) status(o statusOptions) error {
-	status, err := readStatus(a.home())
+func (c *statusCmd) run() error {
+	status, err := readStatus(c.home())
 	if err != nil {
 		return err
 	}
-	status.Coverage = a.coverage(selection{})
-	if o.json {
-		err = printJSON(a.stdout, status)
+	status.Coverage = c.coverage(selection{})
+	if c.json {
+		err = printJSON(c.stdout, status)
 	} else {
-		_, err = io.WriteString(a.stdout, a.statusPage(status, o))
+		_, err = io.WriteString(c.stdout, c.page(status))
 	}
 	if err == nil && slices.ContainsFunc(status.Servers, report.RunningServer.Unwell) {
 		return errUnwell
@@ -92,30 +96,30 @@ func (a *app) status(o statusOptions) error {
 	return err
 }
 
-func (a *app) statusPage(status report.Status, o statusOptions) string {
+func (c *statusCmd) page(status report.Status) string {
 	var page strings.Builder
-	status.Print(&page, o.all, columns(a.stdout), time.Now())
+	status.Print(&page, c.all, columns(c.stdout), time.Now())
 	return page.String()
 }
 
 // watchStatus redraws a terminal. Anything else gets a new report when something other than memory or time has changed.
-func (a *app) watchStatus(ctx context.Context, o statusOptions) error {
-	covered := a.coverage(selection{}) // once, since it reads every client's files
+func (c *statusCmd) keepShowing(ctx context.Context) error {
+	covered := c.coverage(selection{}) // once, since it reads every client's files
 	var last *report.Status
 	return every(ctx, 500*time.Millisecond, func() error {
-		status, err := readStatus(a.home())
+		status, err := readStatus(c.home())
 		if err != nil {
 			return err
 		}
 		status.Coverage = covered
 		isNew := last == nil || !isSameStatus(status, *last)
 		switch {
-		case !o.json && columns(a.stdout) > 0:
-			_, err = io.WriteString(a.stdout, redraw(a.statusPage(status, o), last == nil))
-		case isNew && o.json:
-			err = json.NewEncoder(a.stdout).Encode(status)
+		case !c.json && columns(c.stdout) > 0:
+			_, err = io.WriteString(c.stdout, redraw(c.page(status), last == nil))
+		case isNew && c.json:
+			err = json.NewEncoder(c.stdout).Encode(status)
 		case isNew:
-			_, err = fmt.Fprintf(a.stdout, "%s\n%s\n", time.Now().Format(time.DateTime), a.statusPage(status, o))
+			_, err = fmt.Fprintf(c.stdout, "%s\n%s\n", time.Now().Format(time.DateTime), c.page(status))
 		}
 		last = &status
 		return err
