@@ -83,7 +83,7 @@ func (c *restartCmd) run(ctx context.Context) error {
 	if c.json {
 		err = printJSON(c.stdout, reportOfRestarts(restarted))
 	} else {
-		c.print(c.name, restarted)
+		c.print(restarted)
 	}
 	if err == nil && slices.ContainsFunc(restarted, func(r proxy.Restarted) bool { return r.Err != nil }) {
 		return errUnwell
@@ -114,11 +114,11 @@ func reportOfRestarts(restarted []proxy.Restarted) restartReport {
 	return all
 }
 
-func (c *restartCmd) print(name string, restarted []proxy.Restarted) {
-	if len(restarted) == 0 && name == "" {
+func (c *restartCmd) print(restarted []proxy.Restarted) {
+	if len(restarted) == 0 && c.name == "" {
 		fmt.Fprintln(c.stdout, "No servers are running through preheat.")
 	} else if len(restarted) == 0 {
-		fmt.Fprintf(c.stdout, "No session is running %q.\n", name)
+		fmt.Fprintf(c.stdout, "No session is running %q.\n", c.name)
 	}
 	var rows []row
 	for _, r := range restarted {

@@ -92,7 +92,10 @@ func TestOnlyASecondRestartEndsAHungCall(t *testing.T) {
 	c.Initialize()
 	id := c.Post("tools/call", testkit.CallParams("db_query", `{"hang":true}`))
 	before := awaitStatus(t, h, "the call", func(r report) bool { return len(r.Servers) == 1 && len(r.Servers[0].InFlight) == 1 })
-	testkit.Has(t, mustRestart(t, h, 1, "--timeout", "200ms"), "the restart goes on")
+	testkit.Has(t, mustRestart(t, h, 1, "--timeout", "1ms"), "the restart goes on")
+	testkit.Eventually(t, "the request to arrive", func() bool {
+		return strings.Contains(testkit.Run(t, h, "logs", "db").Stdout, "preheat restart was run")
+	})
 	testkit.Equal(t, "the server still runs", testkit.Alive(before.Servers[0].PID), true)
 	mustRestart(t, h, 0)
 	testkit.Has(t, c.Reply(id).Body, "isError")

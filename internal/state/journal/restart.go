@@ -87,10 +87,10 @@ func RequestRestart(ctx context.Context, home state.Dir, row Row, reason string)
 		return ErrSessionEnded
 	}
 	defer conn.Close()
+	// The request goes out even if ctx has ended. If the write fails, so does the read.
+	_, _ = conn.Write(jsonLine(restartRequest{formatVersion, row.Session, reason}))
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stop()
-
-	_, _ = conn.Write(jsonLine(restartRequest{formatVersion, row.Session, reason})) // if this fails, so does the read
 	var answer restartAnswer
 	err = json.NewDecoder(conn).Decode(&answer)
 	switch {
