@@ -100,7 +100,7 @@ func (l *listener) watch(done <-chan struct{}, lost func()) {
 		case <-done:
 			return
 		case <-watcher.Events:
-		case <-watcher.Errors:
+		case <-watcher.Errors: //nolint:errcheck // Events may have been lost, which is a reason to look too.
 		}
 	}
 }
