@@ -152,19 +152,18 @@ func lastingFolders(path string) string {
 				folder = target
 			}
 		}
-		if !isClientScratch(folder) && !slices.Contains(folders, folder) {
+		if !isClientsOwn(folder) && !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
 		}
 	}
 	return strings.Join(folders, string(os.PathListSeparator))
 }
 
-// isClientScratch reports whether a client has made a folder for one session's helper programs,
-// as Codex makes ~/.codex/tmp/arg0/codex-arg0XXXXXX.
-func isClientScratch(folder string) bool {
-	folder = filepath.ToSlash(folder)
-	return strings.Contains(folder, "/.codex/tmp/") || strings.Contains(folder, "/.claude/tmp/") ||
-		strings.HasPrefix(filepath.Base(folder), "codex-arg0")
+// isClientsOwn reports whether a client has put a folder in PATH for its own helper programs. Codex
+// makes ~/.codex/tmp/arg0/codex-arg0XXXXXX for each run, and has a codex-path in each copy of itself.
+func isClientsOwn(folder string) bool {
+	return strings.Contains(filepath.ToSlash(folder), "/.codex/tmp/") || strings.Contains(filepath.ToSlash(folder), "/.claude/tmp/") ||
+		hasPrefix(filepath.Base(folder), "codex-arg0", "codex-path")
 }
 
 func hasPrefix(name string, prefixes ...string) bool {

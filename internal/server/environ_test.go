@@ -40,7 +40,8 @@ func TestWhatMayChooseAnAccountIsASetting(t *testing.T) {
 
 func TestPathLosesTheFoldersOfOneSession(t *testing.T) {
 	path := func(folders ...string) string { return strings.Join(folders, string(os.PathListSeparator)) }
-	given := path("/home/u/.codex/tmp/arg0-linux/codex-arg0Ab12Cd", "/usr/bin", "/srv/codex/tmp/arg0/codex-arg0Zz", "/bin", "/usr/bin")
+	given := path("/home/u/.codex/tmp/arg0-linux/codex-arg0Ab12Cd", "/usr/bin", "/srv/codex/tmp/arg0/codex-arg0Zz",
+		"/opt/codex/vendor/codex-path", "/bin", "/usr/bin")
 	if got := Settings([]string{"PATH=" + given})["PATH"]; got != path("/usr/bin", "/bin") {
 		t.Errorf("got %s", got)
 	}

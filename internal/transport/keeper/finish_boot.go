@@ -95,6 +95,7 @@ func (e *entry) finishBoot(ctx context.Context, b *boot) (accepted handshake.Req
 
 // learnFrom gives a ready process to a session of the keeper's own, which ends it.
 func (e *entry) learnFrom(ctx context.Context, b *boot) (accepted handshake.Request) {
+	b.journal.Eventf("no session has come for it, so the keeper opens one to learn the catalogue")
 	pipes, conversation, err := b.waiting.release()
 	if err != nil {
 		return accepted
