@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,32 +49,28 @@ func (t *target) single(command []string) (bool, error) {
 
 // dropSpares ends the entries' unused kept processes, whose port or lock a direct start may need.
 func (a *app) dropSpares(ctx context.Context, entries []config.Entry) {
-	var dropping sync.WaitGroup
+	var servers []server.Spec
 	for _, e := range entries {
 		spec, err := e.Server()
-		if err != nil {
-			continue
-		}
-		spec, _ = spec.WithOverrides(a.home())
-		keeper := a.keeper()
-		keeper.Home = spec.StateDir(keeper.Home)
-		if keeper.Keeps(spec) {
-			dropping.Go(func() { keeper.Clear(ctx, spec, "the server is being checked or measured") })
+		if err == nil {
+			servers = append(servers, spec)
 		}
 	}
-	dropping.Wait()
+	release(ctx, a.keeper(), servers, "the server is being checked or measured")
 }
 
 var errNoTime = errors.New("--timeout must be at least 1ms")
 
-type doctorOptions struct {
+// A checkup is one run of the doctor command.
+type checkup struct {
+	*app
 	target
 	timeout time.Duration
 	json    bool
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	o := doctorOptions{timeout: 20 * time.Second}
+	c := checkup{app: a, timeout: 20 * time.Second}
 	command := &cobra.Command{
 		Use:   "doctor [flags] [-- COMMAND [ARG...]]",
 		Short: "Check that your MCP configuration is what you think it is",
@@ -85,28 +80,28 @@ It exits with 1 if it finds an error.`,
 		Example: `  preheat doctor
   preheat doctor -c .mcp.json --json
   preheat doctor -- npx -y @modelcontextprotocol/server-memory`,
-		RunE: func(cmd *cobra.Command, args []string) error { return a.doctor(cmd.Context(), o, args) },
+		RunE: func(cmd *cobra.Command, args []string) error { return c.doctor(cmd.Context(), args) },
 	}
-	o.bind(command.Flags())
-	command.Flags().Var((*server.Duration)(&o.timeout), "timeout", "how long the whole check may take")
-	command.Flags().BoolVar(&o.json, "json", false, "print the findings as JSON")
+	c.bind(command.Flags())
+	command.Flags().Var((*server.Duration)(&c.timeout), "timeout", "how long the whole check may take")
+	command.Flags().BoolVar(&c.json, "json", false, "print the findings as JSON")
 	return command
 }
 
-func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) error {
-	if o.timeout < time.Millisecond {
+func (c *checkup) doctor(ctx context.Context, command []string) error {
+	if c.timeout < time.Millisecond {
 		return badInput(errNoTime)
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	found, err := a.examine(ctx, o, command)
+	found, err := c.examine(ctx, command)
 	if err != nil {
 		return err
 	}
-	if o.json {
-		err = printJSON(a.stdout, found)
+	if c.json {
+		err = printJSON(c.stdout, found)
 	} else {
-		report.Findings(a.stdout, found, columns(a.stdout))
+		report.Findings(c.stdout, found, columns(c.stdout))
 	}
 	if err == nil && (found.Failed() || found.Interrupted) {
 		return errUnwell
@@ -114,24 +109,24 @@ func (a *app) doctor(ctx context.Context, o doctorOptions, command []string) err
 	return err
 }
 
-func (a *app) examine(ctx context.Context, o doctorOptions, command []string) (doctor.Report, error) {
-	end := time.Now().Add(o.timeout)
-	single, err := o.single(command)
+func (c *checkup) examine(ctx context.Context, command []string) (doctor.Report, error) {
+	end := time.Now().Add(c.timeout)
+	single, err := c.single(command)
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	host := a.host()
-	options := doctor.Options{Home: a.home(), Direct: host.Direct, IsWarm: host.IsWarm, Limit: o.timeout, Progress: a.progress()}
+	host := c.host()
+	options := doctor.Options{Home: c.home(), Direct: host.Direct, IsWarm: host.IsWarm, Limit: c.timeout, Progress: c.progress()}
 	defer options.Progress("")
 	if single {
-		return doctor.ExamineOne(ctx, o.server, options), nil
+		return doctor.ExamineOne(ctx, c.server, options), nil
 	}
-	files, err := o.filesAndPlugins()
+	files, err := c.filesAndPlugins()
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	covered := a.coverage(o.selection)
-	a.dropSpares(ctx, config.Effective(config.Entries(files)))
+	covered := c.coverage(c.selection)
+	c.dropSpares(ctx, config.Effective(config.Entries(files)))
 	options.Limit = time.Until(end)
 	found := doctor.Examine(ctx, files, options)
 	found.Coverage = &covered

@@ -20,7 +20,7 @@ If LINE is one, front runs it as preheat run would. Otherwise it gives way to CO
 		Hidden: true,
 		Args:   cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.front(cmd.Context(), given, args[0], args[1:])
+			return front(cmd.Context(), a, given, args[0], args[1:])
 		},
 	}
 	command.Flags().SetInterspersed(false)
@@ -28,7 +28,7 @@ If LINE is one, front runs it as preheat run would. Otherwise it gives way to CO
 	return command
 }
 
-func (a *app) front(ctx context.Context, given server.Options, line string, otherwise []string) error {
+func front(ctx context.Context, a *app, given server.Options, line string, otherwise []string) error {
 	launch, isServer := hook.Recognize(line, given)
 	if !isServer {
 		return runDirect(otherwise)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"io"
 	"os"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config/hook"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 type hookOptions struct {
@@ -31,7 +33,7 @@ With --prompt it is the UserPromptSubmit hook, which waits for nothing. It shows
 each server that has failed, or whose tools have changed, since the last prompt.`,
 		Example: `  preheat hook claude
   preheat hook claude --need db,github --deadline 30s`,
-		Run: func(_ *cobra.Command, args []string) { a.printHookReply(a.hookClaude(o, args)) },
+		Run: func(_ *cobra.Command, args []string) { printHookReply(a.stdout, o.answer(a.stdin, a.home(), args)) },
 	}
 	flags := claude.Flags()
 	flags.StringSliceVar(&o.need, "need", nil, "wait until the servers with these `names` are ready")
@@ -39,7 +41,7 @@ each server that has failed, or whose tools have changed, since the last prompt.
 	flags.Var((*server.Duration)(&o.deadline), "deadline", "how long to wait in all (default: for each server, from its history)")
 	flags.BoolVar(&o.prompt, "prompt", false, "only report what has happened to the servers since the last prompt")
 	claude.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		a.printHookReply(hook.Report(nil, err)) // a typing slip in a settings file must not fail every session
+		printHookReply(a.stdout, hook.Report(nil, err)) // a typing slip in a settings file must not fail every session
 		return nil
 	})
 	command := &cobra.Command{
@@ -55,10 +57,9 @@ each server that has failed, or whose tools have changed, since the last prompt.
 	return command
 }
 
-func (a *app) hookClaude(o hookOptions, args []string) hook.Reply {
+func (o hookOptions) answer(stdin io.Reader, home state.Dir, args []string) hook.Reply {
 	began := time.Now()
-	client := hook.ReadClient(a.stdin)
-	home := a.home()
+	client := hook.ReadClient(stdin)
 	if o.prompt || client.Prompting {
 		return client.News(home)
 	}
@@ -77,8 +78,8 @@ func (a *app) hookClaude(o hookOptions, args []string) hook.Reply {
 	return hook.Report(missing, problem)
 }
 
-func (a *app) printHookReply(reply hook.Reply) {
+func printHookReply(w io.Writer, reply hook.Reply) {
 	if reply != (hook.Reply{}) {
-		_ = printJSON(a.stdout, reply) // a client that has gone needs no reply
+		_ = printJSON(w, reply) // a client that has gone needs no reply
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,17 +18,19 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-type setOptions struct {
+// A setter is one run of the set command.
+type setter struct {
+	*app
 	client  string
 	project bool
 	off     *bool // nil if the flag was not given
 	reset   bool
 	json    bool
-	server  server.Options
+	options server.Options
 }
 
 func (a *app) setCommand() *cobra.Command {
-	var o setOptions
+	s := setter{app: a}
 	var off bool
 	command := &cobra.Command{
 		Use:   "set [NAME] [flags]",
@@ -43,42 +46,42 @@ With no flags, set shows what is stored.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("off") {
-				o.off = &off
+				s.off = &off
 			}
-			return a.set(cmp.Or(args...), o)
+			return s.set(cmd.Context(), cmp.Or(args...))
 		},
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&o.client, "client", "", "only in the client with this `name`, such as claude-code or codex")
-	flags.BoolVar(&o.project, "project", false, "only in the project of the working folder, and in its worktrees")
+	flags.StringVar(&s.client, "client", "", "only in the client with this `name`, such as claude-code or codex")
+	flags.BoolVar(&s.project, "project", false, "only in the project of the working folder, and in its worktrees")
 	flags.BoolVar(&off, "off", false, "leave the server entirely alone: preheat gives way to its command")
-	flags.BoolVar(&o.reset, "reset", false, "clear what is stored, before any other flag is applied")
-	flags.BoolVar(&o.json, "json", false, "print what is stored as JSON")
-	o.server.Bind(flags)
+	flags.BoolVar(&s.reset, "reset", false, "clear what is stored, before any other flag is applied")
+	flags.BoolVar(&s.json, "json", false, "print what is stored as JSON")
+	s.options.Bind(flags)
 	return command
 }
 
-func (a *app) set(name string, o setOptions) error {
-	target, err := o.target(name)
+func (s *setter) set(ctx context.Context, name string) error {
+	target, err := s.target(name)
 	if err != nil {
 		return badInput(err)
 	}
-	stores := o.off != nil || len(o.server.GivenArgs()) > 0
-	if !stores && !o.reset {
-		return a.showOverrides(target, o.json)
+	stores := s.off != nil || len(s.options.GivenArgs()) > 0
+	if !stores && !s.reset {
+		return s.show(target)
 	}
 	if name == "" {
 		return badInput(errors.New("name the server: preheat set NAME [flags]"))
 	}
 	servers := serversNamed(name)
-	for _, home := range a.homesOf(servers) {
+	for _, home := range homesOf(s.home(), servers) {
 		err = changeOverrides(home, func(all server.Overrides) server.Overrides {
-			if o.reset {
+			if s.reset {
 				all = slices.DeleteFunc(all, func(stored server.Override) bool { return within(stored, target) })
 			}
 			if stores {
-				all = o.storeIn(all, target)
+				all = s.storeIn(all, target)
 			}
 			return all
 		})
@@ -86,25 +89,23 @@ func (a *app) set(name string, o setOptions) error {
 			return err
 		}
 	}
-	for _, spec := range servers {
-		a.release(spec, "its flags were changed")
-	}
+	release(ctx, s.keeper(), servers, "its flags were changed")
 	if stores && len(servers) == 0 {
-		a.warnf("no server named %q was found here; the flags hold for any that has or gets this name", name)
+		s.warnf("no server named %q was found here; the flags hold for any that has or gets this name", name)
 	}
-	return a.showOverrides(server.Override{Name: name}, o.json)
+	return s.show(server.Override{Name: name})
 }
 
 // target returns an override with no flags, for the servers that the command is about.
-func (o setOptions) target(name string) (server.Override, error) {
-	target := server.Override{Name: name, Client: o.client}
-	if o.client != "" {
-		_, err := config.ByID(o.client)
+func (s *setter) target(name string) (server.Override, error) {
+	target := server.Override{Name: name, Client: s.client}
+	if s.client != "" {
+		_, err := config.ByID(s.client)
 		if err != nil {
 			return target, err
 		}
 	}
-	if o.project {
+	if s.project {
 		dir, err := os.Getwd()
 		if err != nil {
 			return target, err
@@ -120,7 +121,7 @@ func within(o, target server.Override) bool {
 }
 
 // storeIn lays the given flags over those that are stored for target.
-func (o setOptions) storeIn(all server.Overrides, target server.Override) server.Overrides {
+func (s *setter) storeIn(all server.Overrides, target server.Override) server.Overrides {
 	index := slices.IndexFunc(all, func(stored server.Override) bool { return within(stored, target) && within(target, stored) })
 	if index < 0 {
 		index = len(all)
@@ -128,8 +129,8 @@ func (o setOptions) storeIn(all server.Overrides, target server.Override) server
 	}
 	stored := &all[index]
 	earlier, _ := server.ParseOptions(stored.Flags) // a flag that this version does not know is dropped
-	stored.Flags = o.server.Over(earlier).GivenArgs()
-	stored.Off = cmp.Or(o.off, stored.Off)
+	stored.Flags = s.options.Over(earlier).GivenArgs()
+	stored.Off = cmp.Or(s.off, stored.Off)
 	return all
 }
 
@@ -146,17 +147,6 @@ func serversNamed(name string) []server.Spec {
 	return servers
 }
 
-// homesOf returns the usual state folder, and any other that one of the servers uses.
-func (a *app) homesOf(servers []server.Spec) []state.Dir {
-	homes := []state.Dir{a.home()}
-	for _, spec := range servers {
-		if !slices.Contains(homes, spec.StateDir(a.home())) {
-			homes = append(homes, spec.StateDir(a.home()))
-		}
-	}
-	return homes
-}
-
 func changeOverrides(home state.Dir, change func(server.Overrides) server.Overrides) error {
 	_, err := home.Make()
 	if err != nil {
@@ -171,22 +161,22 @@ func changeOverrides(home state.Dir, change func(server.Overrides) server.Overri
 	return change(all).Save(home)
 }
 
-func (a *app) showOverrides(target server.Override, asJSON bool) error {
-	all, err := server.LoadOverrides(a.home())
+func (s *setter) show(target server.Override) error {
+	all, err := server.LoadOverrides(s.home())
 	if err != nil {
 		return badInput(err)
 	}
 	shown := slices.DeleteFunc(append(server.Overrides{}, all...), func(o server.Override) bool { return !within(o, target) })
-	if asJSON {
-		return printJSON(a.stdout, struct {
+	if s.json {
+		return printJSON(s.stdout, struct {
 			Servers server.Overrides `json:"servers"`
 		}{shown})
 	}
 	for _, o := range shown {
-		fmt.Fprintln(a.stdout, text.Line(describeOverride(o)))
+		fmt.Fprintln(s.stdout, text.Line(describeOverride(o)))
 	}
 	if len(shown) == 0 {
-		fmt.Fprintf(a.stdout, "Nothing is set for %s.\n", text.Line(cmp.Or(target.Name, "any server")))
+		fmt.Fprintf(s.stdout, "Nothing is set for %s.\n", text.Line(cmp.Or(target.Name, "any server")))
 	}
 	return nil
 }

@@ -16,14 +16,15 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport/remote/oauth"
 )
 
-type uninstallOptions struct {
+// A removal is one run of the uninstall command.
+type removal struct {
+	review
 	selection selection
-	consent   consent
-	purge     bool
+	purges    bool
 }
 
 func (a *app) uninstallCommand() *cobra.Command {
-	var o uninstallOptions
+	r := removal{review: review{app: a}}
 	command := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Take preheat out of your clients' configs again",
@@ -33,44 +34,44 @@ Whatever else has changed in those files since is kept. Terminals that are open 
   preheat uninstall --client codex
   preheat uninstall --purge --yes`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.uninstall(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return r.uninstall(cmd.Context()) },
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	o.selection.bind(flags)
-	o.consent.bind(flags)
-	flags.BoolVar(&o.purge, "purge", false, "also remove all that preheat has stored: catalogues, logs, backups, logins and tokens")
+	r.selection.bind(flags)
+	r.consent.bind(flags)
+	flags.BoolVar(&r.purges, "purge", false, "also remove all that preheat has stored: catalogues, logs, backups, logins and tokens")
 	return command
 }
 
-func (a *app) uninstall(ctx context.Context, o uninstallOptions) error {
-	setup, files, err := a.setupFor(o.selection)
+func (r *removal) uninstall(ctx context.Context) error {
+	setup, files, err := setupFor(r.home(), r.selection)
 	if err != nil {
 		return err
 	}
-	if o.purge && !setup.SelectsAll() {
+	if r.purges && !setup.SelectsAll() {
 		return badInput(errors.New("--purge removes what is stored for every client, so it cannot go with -c or --client"))
 	}
-	plan := setup.Uninstall(files)
-	a.showRewrites(plan)
+	r.plan = setup.Uninstall(files)
+	r.showRewrites()
 	var besides []string
-	if o.purge {
-		a.reviewLine(color.Bold, "preheat's state  %s", config.Abbreviate(a.home().Path()))
-		a.reviewLine(color.FgRed, "  - catalogues, logs, records, backups, installed packages, and tokens, those in the keyring included")
-		fmt.Fprintln(a.stdout)
+	if r.purges {
+		r.line(color.Bold, "preheat's state  %s", config.Abbreviate(r.home().Path()))
+		r.line(color.FgRed, "  - catalogues, logs, records, backups, installed packages, and tokens, those in the keyring included")
+		fmt.Fprintln(r.stdout)
 		besides = append(besides, "remove what preheat has stored")
 	}
-	approved, err := a.approve(plan, o.consent, besides...)
+	approved, err := r.approve(besides...)
 	if !approved {
 		return err
 	}
-	outcome := a.write(plan)
-	setup.Finish(plan)
+	outcome := r.write()
+	setup.Finish(r.plan)
 	if setup.SelectsAll() {
-		err = a.stopEverything(ctx, plan)
+		err = r.stopEverything(ctx)
 	}
-	if o.purge {
-		err = errors.Join(err, a.purge(ctx, setup, plan))
+	if r.purges {
+		err = errors.Join(err, r.purge(ctx, setup))
 	}
 	if err != nil {
 		return err
@@ -79,15 +80,15 @@ func (a *app) uninstall(ctx context.Context, o uninstallOptions) error {
 }
 
 // stopEverything ends all that preheat runs outside a session, in each state folder that the plan's entries used.
-func (a *app) stopEverything(ctx context.Context, plan install.Plan) error {
+func (r *removal) stopEverything(ctx context.Context) error {
 	var released []server.Spec
-	for _, r := range plan.Rewrites {
-		released = append(released, r.Released...)
+	for _, rewrite := range r.plan.Rewrites {
+		released = append(released, rewrite.Released...)
 	}
 	var problems []error
-	for _, home := range a.homesOf(released) {
+	for _, home := range homesOf(r.home(), released) {
 		launcher.StopUpdates(home)
-		keeper := a.keeper()
+		keeper := r.keeper()
 		keeper.Home = home
 		_, err := keeper.Stop(ctx, "")
 		problems = append(problems, err)
@@ -95,20 +96,20 @@ func (a *app) stopEverything(ctx context.Context, plan install.Plan) error {
 	return errors.Join(problems...)
 }
 
-func (a *app) purge(ctx context.Context, setup install.Setup, plan install.Plan) error {
-	loginsErr := oauth.ForgetAll(ctx, a.home())
-	kept, err := setup.Purge(plan)
+func (r *removal) purge(ctx context.Context, setup install.Setup) error {
+	loginsErr := oauth.ForgetAll(ctx, r.home())
+	kept, err := setup.Purge(r.plan)
 	if len(kept) > 0 {
-		fmt.Fprintf(a.stdout, "Kept %s in %s, of what could not be restored.\n",
-			text.Count(len(kept), "backup"), shownPath(a.home().Path(install.BackupFolder)))
+		fmt.Fprintf(r.stdout, "Kept %s in %s, of what could not be restored.\n",
+			text.Count(len(kept), "backup"), shownPath(r.home().Path(install.BackupFolder)))
 	}
 	err = errors.Join(loginsErr, err)
 	if err == nil {
-		fmt.Fprintln(a.stdout, "Removed what preheat had stored.")
+		fmt.Fprintln(r.stdout, "Removed what preheat had stored.")
 	}
 	left := install.FindFolder().Leftover()
 	if left != "" {
-		fmt.Fprintf(a.stdout, "Terminals that are open still need %s. Delete it once they are closed.\n", shownPath(left))
+		fmt.Fprintf(r.stdout, "Terminals that are open still need %s. Delete it once they are closed.\n", shownPath(left))
 	}
 	return err
 }
