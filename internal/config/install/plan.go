@@ -85,6 +85,7 @@ type Rewrite struct {
 	commands   [][]string        // what each changed entry comes out with
 	launchers  map[string][]byte // the scripts that the new content names, by path
 	dropFolder bool              // the file was made with its folder, which goes with it if nothing else is there
+	needs      *Rewrite          // one that must have been written first, or nil
 	again      func() *Rewrite   // plans anew, from the file as it is then
 }
 

@@ -86,6 +86,7 @@ func (s Setup) planPrefix(plan *Plan, files []*config.File) *script.Prefix {
 		return nil
 	}
 	shell, exported := s.planShellLine()
+	shell.needs = settings // without their rule, a sandbox could hide the prefix
 	plan.Rewrites = append(plan.Rewrites, shell)
 	if exported {
 		plan.Starts = append(plan.Starts, behindPrefix(files, plan.Starts, given)...)

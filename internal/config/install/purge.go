@@ -40,7 +40,7 @@ var (
 
 // Purge follows an uninstall. It removes what preheat stored in the state folder and in the [Folder], and nothing else.
 // It keeps the backups of each file that the plan could not restore, and returns those.
-// The shell prefix stays too, since terminals that are open go on naming it.
+// If there is a shell prefix the scripts stay too, since terminals that are open go on naming them.
 func (s Setup) Purge(plan Plan) (keptBackups []string, err error) {
 	for _, r := range plan.Rewrites {
 		if r.Err != nil || r.Unfinished {
@@ -90,10 +90,11 @@ func ownFiles(home state.Dir) []string {
 }
 
 func (f Folder) purge() error {
-	if f == "" {
-		return nil
+	err := os.RemoveAll(f.dir().Path(recordFolder))
+	if f.Leftover() != "" {
+		return err
 	}
-	err := errors.Join(os.RemoveAll(f.launchers()), os.RemoveAll(f.dir().Path(recordFolder)), removeIfThere(f.dir().Path("preheat")))
+	err = errors.Join(err, os.RemoveAll(f.launchers()), removeIfThere(f.dir().Path("preheat")))
 	removeIfEmpty(string(f))
 	return err
 }

@@ -91,6 +91,16 @@ func TestASandboxThatHidesTheHomeKeepsItsRuleForOpenTerminals(t *testing.T) {
 	expect(t, settings, before)
 }
 
+func TestThePrefixIsNotExportedIfTheSandboxRuleCouldNotBeWritten(t *testing.T) {
+	s := withClaude(t)
+	plan := planInstall(t, s)
+	put(t, settings, "{ broken meanwhile")
+	for _, r := range plan.Changing() {
+		r.Err = r.Write(s.Home)
+	}
+	testkit.Equal(t, "a start-up file is there", exists(bashStartup(s.system)), false)
+}
+
 func TestFlagsForTheServersBehindThePrefixAreKept(t *testing.T) {
 	s := withClaude(t)
 	for _, flags := range []string{"--start spare --idle 1m", "--deadline 9s", "--idle 0"} {

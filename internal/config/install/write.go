@@ -47,6 +47,9 @@ func whyUnwritable(path string) error {
 // Clients rewrite their files while they run. If one has done so since the plan was made, the plan is
 // made again from the new content, and carried out if it comes to the same changes.
 func (r *Rewrite) Write(home state.Dir) error {
+	if r.needs != nil && r.needs.Err != nil {
+		return fmt.Errorf("%s was left as it is, since its change is only safe with that of %s", r.Path, r.needs.Path)
+	}
 	plan := r
 	for range writeAttempts {
 		err := plan.write(home)
