@@ -57,7 +57,8 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 		if !isNamed || isOutOfReach || entry.ServesItself() {
 			continue
 		}
-		job := warmJobFor(entry)
+		// Whoever runs warm in a project means it, unless the client is known to distrust that project.
+		job := newWarmJob(entry, !distrustsHere(entry))
 		if o.anywhere {
 			job.moveAnywhere()
 		}
@@ -102,14 +103,22 @@ func (j *warmJob) moveAnywhere() {
 }
 
 // warmJobFor warms an entry with its client's handshake, for wherever that client would run it.
-func warmJobFor(entry config.Entry) warmJob {
+// It uses no project but those that the client is known to trust.
+func warmJobFor(entry config.Entry) warmJob { return newWarmJob(entry, false) }
+
+func distrustsHere(entry config.Entry) bool {
+	entry.Project, _ = os.Getwd() // Without a working folder there is no project to start in.
+	return !entry.Trusted()
+}
+
+func newWarmJob(entry config.Entry, trustHere bool) warmJob {
 	job := warmJob{server: specOf(entry)}
 	if !entry.File.Guessed {
 		job.options.Client = entry.Client.ID
 	}
 	job.skipped = entry.Blocked()
 	if job.skipped == "" && entry.Anywhere() {
-		job.chooseFolders(entry)
+		job.chooseFolders(entry, trustHere)
 	}
 	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, job.server.StateDir(state.Find(""))) {
 		job.skipped = fmt.Sprintf("npx would download %s, though its entry may mean a project's own copy; its first session learns it",
@@ -129,10 +138,13 @@ func specOf(entry config.Entry) server.Spec {
 // chooseFolders places a server that runs in whichever project its client is started in. It needs a
 // real project's answer beside an empty folder's, and a server may run what it finds in a
 // project, so that has to be one that the client trusts.
-func (j *warmJob) chooseFolders(entry config.Entry) {
+func (j *warmJob) chooseFolders(entry config.Entry, trustHere bool) {
 	j.options.InFolder = func(dir string) server.Spec { return specOf(entry.In(dir)) }
 	here := j.server.Dir
-	trusted := trustedProjects(entry.Client, here)
+	trusted := slices.DeleteFunc(trustedProjects(entry.Client), func(dir string) bool { return dir == here })
+	if catalog.CanBeProject(here) && (trustHere || entry.Client.Trusts(here)) {
+		trusted = slices.Insert(trusted, 0, here)
+	}
 
 	if launcher.Read(j.server.Command).Name != "" {
 		hasOwnCopy := func(dir string) bool { return launcher.HasOwnCopy(j.options.InFolder(dir)) }
@@ -156,17 +168,14 @@ func (j *warmJob) chooseFolders(entry config.Entry) {
 	}
 }
 
-// trustedProjects returns the projects that a client trusts: here, if it is one, and then the others from the one last worked in.
-func trustedProjects(client *config.Client, here string) []string {
-	projects := slices.DeleteFunc(client.TrustedProjects(), func(dir string) bool { return dir == here || !catalog.CanBeProject(dir) })
+// trustedProjects returns the projects that a client trusts, beginning with the one last worked in.
+func trustedProjects(client *config.Client) []string {
+	projects := slices.DeleteFunc(client.TrustedProjects(), func(dir string) bool { return !catalog.CanBeProject(dir) })
 	changed := map[string]time.Time{}
 	for _, dir := range projects {
 		changed[dir] = lastChange(dir)
 	}
 	slices.SortStableFunc(projects, func(a, b string) int { return changed[b].Compare(changed[a]) })
-	if catalog.CanBeProject(here) && client.Trusts(here) {
-		return slices.Insert(projects, 0, here)
-	}
 	return projects
 }
 

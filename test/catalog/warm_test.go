@@ -36,6 +36,17 @@ func TestWarmStartsNothingInAnUntrustedProject(t *testing.T) {
 	testkit.Equal(t, "tools after it has", d.cached("blog", claude), "s_query")
 }
 
+func TestOnlyWarmUsesAProjectForAClientWithNoRecordOfTrust(t *testing.T) {
+	d := newDesk(t, plainly)
+	d.configure(d.command)
+	d.write(".cursor/.keep", "")
+	d.must(os.Rename(d.path(".claude.json"), d.path(".cursor/mcp.json")))
+	testkit.Has(t, d.preheat("shop", "install", "--yes", "--client", "cursor"), "in an empty folder")
+	testkit.Equal(t, "starts of install", strings.Join(d.starts(), " "), "scratch")
+	d.preheat("shop", "warm")
+	testkit.Equal(t, "starts", strings.Join(d.starts(), " "), "scratch shop")
+}
+
 func TestAServerThatFollowsItsProjectStaysThere(t *testing.T) {
 	d := newDesk(t, `[ -e tools.json ] && exec "$@" --tools-file tools.json; exec "$@"`)
 	d.write("shop/tools.json", toolsFile("build"))

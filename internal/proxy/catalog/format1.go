@@ -47,7 +47,8 @@ func (s *Store) readFormat1(current *file, here origin) []variant {
 // isRelearned reports whether a session like this one has stored a variant since format 1, perhaps
 // with an earlier program. The old ones are then older still.
 func isRelearned(variants []variant, here origin) bool {
-	return slices.ContainsFunc(variants, func(v variant) bool {
+	hasFormat1 := slices.ContainsFunc(variants, func(v variant) bool { return v.format1 })
+	return hasFormat1 && slices.ContainsFunc(variants, func(v variant) bool {
 		return !v.format1 && v.era == here.era && v.gapTo(here, AnyRoots).lines&^acrossPrograms == 0
 	})
 }
@@ -74,7 +75,9 @@ func decodeFormat1(data []byte, s server.Spec, salt string) []variant {
 
 // isSound stands in for the checksum that format 1 lacks. It reports whether each answer has the right shape.
 func isSound(c *Catalogue) bool {
-	isBroken := func(answer jsonrpc.Value) bool { return answer != nil && !(answer.IsObject() && jsonrpc.Valid(answer)) }
+	isBroken := func(answer jsonrpc.Value) bool {
+		return answer != nil && (!answer.IsObject() || !jsonrpc.Valid(answer))
+	}
 	if partsWhere(c, isBroken) != 0 || isBroken(c.Refusal) {
 		return false
 	}

@@ -157,9 +157,10 @@ type candidate struct {
 // nearest returns the variants that fit a session, the nearest first. Among equals the newest is first.
 func nearest(variants []variant, here origin, q Query) []candidate {
 	var candidates []candidate
+	relearned := isRelearned(variants, here)
 	for i := range variants {
 		v := &variants[i]
-		if v.fits(here, q) && !(v.format1 && isRelearned(variants, here)) {
+		if v.fits(here, q) && (!v.format1 || !relearned) {
 			candidates = append(candidates, candidate{v, v.gapTo(here, q.Roots)})
 		}
 	}
