@@ -30,7 +30,7 @@ func TestTheDaemonKeepsNoListOfTheGateway(t *testing.T) {
 
 func TestOneBadSchemaCostsTheClientNoOtherTool(t *testing.T) {
 	eachLaunch(t, []client{claude}, []way{headless}, func(t *testing.T, u *user, w way) {
-		u.write("tools.json", `[{"name":"listy","inputSchema":{"type":"array"}},{"name":"nulls","inputSchema":{"required":null}}]`)
+		u.write("tools.json", `[{"name":"listy","inputSchema":{"type":"array"}},{"name":"nulls","inputSchema":{"required":null,"properties":{"a":true}}}]`)
 		read, answer := behindGateway(u, testkit.Commands{
 			"notes": u.notes(0).command,
 			"odd":   testkit.Mock(t, "odd", "--tools-file", u.path("tools.json")),

@@ -165,15 +165,17 @@ func TestOneBadToolCostsNoOther(t *testing.T) {
 			`{"name":"numbers","inputSchema":{"type":"object","required":[1]}}`,
 			`{"name":"output","inputSchema":{"type":"object"},"outputSchema":{"type":"string"}}`,
 			`{"inputSchema":{"type":"object"}}`,
-			`{"name":"nulls","description":null,"inputSchema":{"properties":{},"required":null}}`)
+			`{"name":"hint","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":"yes"}}`,
+			`{"name":"argument","inputSchema":{"type":"object","properties":{"a":"string"}}}`,
+			`{"name":"nulls","description":null,"inputSchema":{"properties":{"a":true},"required":null}}`)
 		var warnings []string
 		options := session.Options{Warn: func(line string) { warnings = append(warnings, line) }}
 		c := gateway(t, options, odd, newFake(t, "well", 0))
 		c.initialize()
 		equal(t, "tools", c.tools(), "odd__nulls well__query preheat_status")
 		says(t, c.reply(c.post(mcp.Tools.Method(), "{}")),
-			`{"name":"odd__nulls","inputSchema":{"properties":{},"type":"object"}}`, `Left out: the tool \"array\" of \"odd\"`)
-		equal(t, "warnings", len(warnings), 6)
+			`{"name":"odd__nulls","inputSchema":{"properties":{"a":{}},"type":"object"}}`, `Left out: the tool \"array\" of \"odd\"`)
+		equal(t, "warnings", len(warnings), 8)
 		equal(t, "the first", warnings[0], `left out: the tool "array" of "odd", because the type of its inputSchema is not "object"`)
 	})
 }
