@@ -35,8 +35,9 @@ func meaningOf(name string) meaning {
 		last       string
 		saysSecret bool
 	)
-	for word := range words(name) {
-		word = strings.ToLower(word)
+	lower := lowerASCII(name)
+	for place := range words(name) {
+		word := place.of(lower)
 		switch {
 		case isPasswordWord(word, last):
 			found = token
@@ -104,15 +105,15 @@ func hasSuffix(word string, suffixes ...string) bool {
 }
 
 // words splits a name at everything but letters, and where camel case starts a word.
-func words(name string) iter.Seq[string] {
-	return func(yield func(string) bool) {
+func words(name string) iter.Seq[span] {
+	return func(yield func(span) bool) {
 		for start := 0; start < len(name); {
 			end := endOfWord(name, start)
 			if end == start {
 				start++
 				continue
 			}
-			if !yield(name[start:end]) {
+			if !yield(span{start, end}) {
 				return
 			}
 			start = end
@@ -134,6 +135,17 @@ func endOfWord(name string, start int) int {
 		end++
 	}
 	return end
+}
+
+// lowerASCII is strings.ToLower that keeps each byte in its place.
+func lowerASCII(name string) string {
+	lower := []byte(name)
+	for i, c := range lower {
+		if isUpper(c) {
+			lower[i] = c - 'A' + 'a'
+		}
+	}
+	return string(lower)
 }
 
 func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }

@@ -116,7 +116,8 @@ func isWords(value string) bool {
 	const maxWords = 4
 	count := 0
 	length := 0
-	for word := range words(value) {
+	for place := range words(value) {
+		word := place.of(value)
 		if !isWord(strings.ToLower(word)) {
 			return false
 		}

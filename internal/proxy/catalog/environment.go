@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -28,20 +30,20 @@ const (
 )
 
 func newVariable(salt, name, value string) variable {
-	role := settingRole
+	role := byte(settingRole)
 	switch {
 	case strings.EqualFold(name, "PATH"):
 		role = searchPathRole
 	case secret.IsCredential(name, value):
 		role = credentialRole
 	}
-	return variable(hashName(salt, name) + hashValue(salt, name, value) + string(role))
-}
-
-func hashName(salt, name string) string { return server.Digest(salt, name)[:hashLength] }
-
-func hashValue(salt, name, value string) string {
-	return server.Digest(salt, name, value)[:hashLength]
+	// This runs for each variable of each server at every launch, so it allocates only its result.
+	hashed := append(append(make([]byte, 0, 256), salt...), name...)
+	nameSum := sha256.Sum256(hashed)
+	valueSum := sha256.Sum256(append(append(hashed, '='), value...))
+	record := hex.AppendEncode(make([]byte, 0, variableLength), nameSum[:hashLength/2])
+	record = hex.AppendEncode(record, valueSum[:hashLength/2])
+	return variable(append(record, role))
 }
 
 func (v variable) name() string { return string(v[:hashLength]) }
@@ -58,6 +60,7 @@ func newFingerprint(salt string, settings map[string]string) fingerprint {
 func joinVariables(variables []variable) fingerprint {
 	slices.Sort(variables)
 	var joined strings.Builder
+	joined.Grow(len(variables) * variableLength)
 	for _, v := range variables {
 		joined.WriteString(string(v))
 	}

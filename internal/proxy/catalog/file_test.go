@@ -13,6 +13,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/testkit"
 )
 
@@ -196,5 +197,22 @@ func TestWhatTheFirstReleaseStoredIsServedWhole(t *testing.T) {
 		}
 		v.with("API_TOKEN=another").as(relisting).asking(version, "{}").gets("waits")
 		v.as(relisting).asking(version, "{}").gets("waits")
+	}
+}
+
+// BenchmarkLoad is what a catalogue adds to the launch, once for each server.
+func BenchmarkLoad(b *testing.B) {
+	self, _ := os.Executable()
+	location := Location{Home: state.Dir(b.TempDir()), Server: server.Spec{Name: "s", Command: []string{self, "a", "b"}, Dir: b.TempDir()}}
+	for i := range 60 {
+		location.Server.Env = append(location.Server.Env, fmt.Sprintf("SOME_VARIABLE_%d=/some/value/%[1]d", i))
+	}
+	query := visit{version: mcp.LatestLegacy, capabilities: "{}"}.query()
+	if err := NewStore(location).Learn(query, everything()); err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		_, found := NewStore(location).Find(query)
+		testkit.Equal(b, "found", found, true)
 	}
 }

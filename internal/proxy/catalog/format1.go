@@ -101,13 +101,13 @@ func rehash(pairs, oldSalt string, s server.Spec, salt string) fingerprint {
 	settings := settingsOf(s)
 	var variables []variable
 	for name, value := range server.Variables(s.Env) {
-		oldName := hashName(oldSalt, name)
+		oldName := server.Digest(oldSalt, name)[:hashLength]
 		oldValue, wasSet := stored[oldName]
 		delete(stored, oldName)
 		setting, counts := settings[name]
 		switch {
 		case !wasSet || !counts:
-		case oldValue == hashValue(oldSalt, name, value):
+		case oldValue == server.Digest(oldSalt, name, value)[:hashLength]:
 			variables = append(variables, newVariable(salt, name, setting))
 		default:
 			now := newVariable(salt, name, setting)
