@@ -77,12 +77,12 @@ func TestCrashInACallIsNeverReplayed(t *testing.T) {
 }
 
 func TestServerKilledWhileIdleComesBack(t *testing.T) {
-	for era, lost := range map[string]bool{"legacy": true, "modern": false} {
+	for _, era := range []string{"legacy", "modern"} {
 		t.Run(era, func(t *testing.T) {
 			e := mock(t, "--era", era, "--full")
 			c := e.start()
 			c.Discover()
-			if lost {
+			if era == "legacy" {
 				c.Initialize()
 			}
 			c.Call("s_query", "{}")
@@ -90,7 +90,7 @@ func TestServerKilledWhileIdleComesBack(t *testing.T) {
 			_ = server.Kill()
 			testkit.Eventually(t, "the restart", func() bool { return len(e.record.Starts()) == 2 })
 			testkit.Equal(t, "tools", len(c.Tools()), 1)
-			testkit.Equal(t, "told of lost state", strings.Contains(testkit.Text(c.Call("s_query", `{"echo":"back"}`)), "state is lost"), lost)
+			testkit.Has(t, c.Call("s_query", `{"echo":"back"}`), "state is lost")
 			testkit.Has(t, c.Call("s_query", `{"echo":"back"}`), "back")
 		})
 	}

@@ -45,6 +45,7 @@ type process struct {
 	probing        bool // and has not answered it
 	modern         bool // it has answered as a modern server
 	initializeSent bool
+	initialized    bool            // it has accepted initialize, even if it could have been modern
 	fallback       Step            // the other era that is being tried, if any
 	rejection      jsonrpc.Message // its error for initialize, while the modern era is tried
 }
@@ -52,8 +53,8 @@ type process struct {
 // Phase returns how far the present process has come.
 func (n *Negotiation) Phase() Phase { return n.process.phase }
 
-// Modern reports whether the present process has answered as a modern server.
-func (n *Negotiation) Modern() bool { return n.process.modern }
+// Modern reports whether the present process is spoken to in the modern era.
+func (n *Negotiation) Modern() bool { return n.process.modern && !n.process.initialized }
 
 // Refusal returns the error with which the server meets server/discover, or nil if none is known.
 func (n *Negotiation) Refusal() jsonrpc.Value { return n.refusal }
@@ -256,6 +257,7 @@ func (n *Negotiation) initializeAnswered(reply jsonrpc.Message) []Action {
 	code := reply.Code()
 	switch {
 	case reply.Kind == jsonrpc.Result:
+		p.initialized = true
 		return n.accept(reply)
 	case p.probed && (!p.modern || code == jsonrpc.CodeInternal):
 		// The probe may have fixed the process's era. A new one will see initialize first.

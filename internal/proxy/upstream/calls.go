@@ -171,7 +171,7 @@ func (cs *calls) progress(m jsonrpc.Message) {
 // cancel passes on the client's cancellation, and reports whether its request was in flight.
 func (cs *calls) cancel(m jsonrpc.Message) bool {
 	if cs.byClientID == nil {
-		cs.byClientID = &jsonrpc.Pending[*call]{}
+		cs.byClientID = &jsonrpc.Pending[*call]{Exact: true}
 		for c := range cs.pending.All() {
 			if c.id != nil {
 				cs.byClientID.Put(c.id, c)

@@ -80,3 +80,12 @@ func TestOutcomeOfALargeResult(t *testing.T) {
 		testkit.Equal(t, result[:30], outcomeOf(jsonrpc.NewResult(nil, jsonrpc.Value(result))), want)
 	}
 }
+
+func TestCancellationOfAnotherIDLeavesACallAlone(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *fakeServer) {
+		c := s.open("any", "{}")
+		id := c.postCall("drop", `{"hang":1}`)
+		c.notify(mcp.Cancel(jsonrpc.String(string(id)), ""))
+		testkit.Equal(t, "cancellations", len(s.received(mcp.Cancelled)), 0)
+	})
+}

@@ -137,8 +137,11 @@ func (h *clientHandshake) clientReportsFailures() bool {
 
 // failsAsDirect reports whether a failed start is to fail the client's handshake, rather than get a stand-in.
 func (h *clientHandshake) failsAsDirect() bool {
+	if h.terms.live {
+		return false
+	}
 	if h.options.Required {
-		return !h.terms.live
+		return true
 	}
 	// The stand-in says how to sign in, which the client's own report of a failure would not.
 	return h.clientReportsFailures() && !h.health.status.Listed && !h.lists.catalogued() && h.health.state() != server.NeedsLogin
@@ -257,6 +260,8 @@ func (h *clientHandshake) replyTo(method string) (reply jsonrpc.Message, ok bool
 		return jsonrpc.Message{Kind: jsonrpc.Error, Body: h.refusal()}, true
 	case h.terms.result != nil && probing == modern:
 		return h.offer(h.terms.result), true
+	case probing && !modern && h.terms.live:
+		return mcp.NoSuchMethod(nil), true // the client has fallen back, and no process will answer this now
 	case !h.terms.standingIn:
 		return reply, false
 	case probing && !passesAsModern:

@@ -211,15 +211,22 @@ func (co *coordinator) undelivered(failure jsonrpc.Failure) {
 	linkIsEnding := errors.Is(failure.Err, transport.ErrSessionLost) || errors.Is(failure.Err, transport.ErrNeedsLogin) ||
 		errors.Is(failure.Err, transport.ErrHung)
 	switch {
+	case c == nil && co.instance.bridge != nil:
+		// The request was the bridge's own, which may be on behalf of one of the client's.
+		co.instance.bridge.FromServer(co.failureAsReply(failure))
 	case c == nil:
 	case !c.own:
 		co.gate.undelivered(c, failure)
 	case mcp.Lookup(c.method).Kind == mcp.KindHandshake && !errors.Is(failure.Err, transport.ErrHung):
 		co.supervisor.fail(co.supervisor.endOf(failure.Err), failure.Err)
 	case !linkIsEnding:
-		said := fmt.Sprintf("MCP server %q %s", co.name, co.health.forModel(co.quote(failure.Err)))
-		co.answer(c, jsonrpc.NewError(nil, jsonrpc.CodeInternal, said, nil))
+		co.answer(c, co.failureAsReply(failure))
 	}
+}
+
+func (co *coordinator) failureAsReply(failure jsonrpc.Failure) jsonrpc.Message {
+	said := fmt.Sprintf("MCP server %q %s", co.name, co.health.forModel(co.quote(failure.Err)))
+	return jsonrpc.NewError(failure.ID, jsonrpc.CodeInternal, said, nil)
 }
 
 func (co *coordinator) linkEnded(err error) {
@@ -239,7 +246,7 @@ func (co *coordinator) linkEnded(err error) {
 		co.journal.Eventf("%v; opening a new one", err)
 		co.supervisor.replace()
 		return
-	case end == lifecycle.Left && (co.gate.queue.hasCalls() || co.supervisor.restartDue):
+	case end == lifecycle.Left && (co.waiting() || co.supervisor.restartDue):
 		end = lifecycle.Crashed // so that it is started again for what is waiting, but not without end
 	case end == lifecycle.Left && co.calls.inFlight > 0:
 		co.health.incident(co.health.describe(err))
@@ -248,8 +255,8 @@ func (co *coordinator) linkEnded(err error) {
 }
 
 func (co *coordinator) instanceGone(gone *instance, cause string) {
-	// In the modern era a server keeps nothing between requests.
-	stateful := !co.negotiator.machine.Modern()
+	// The modern era has no sessions to lose. But a local process that serves one client may still hold an open page.
+	stateful := !co.negotiator.machine.Modern() || co.Server.URL == "" && !co.role.Pooled
 	if stateful && gone.served {
 		co.guard.StateLost()
 	}

@@ -84,7 +84,7 @@ func (g *gate) admit(c *call, m jsonrpc.Message) {
 		g.refusals.notSent(c, fmt.Sprintf("it has left more than the limit of %d MiB of calls unread", MaxHeldBytes>>20))
 		return
 	}
-	verdict := g.guard.Check(guard.Request{Method: c.method, Params: m.Body, Issued: c.issued})
+	verdict := g.guard.Check(guard.Request{Method: c.method, Params: m.Body, Issued: c.issued, Held: c.held})
 	switch {
 	case verdict.ToolMissing:
 		g.awaitTool(c, m)
@@ -187,6 +187,7 @@ func (g *gate) undelivered(c *call, failure jsonrpc.Failure) {
 	switch {
 	case failure.Unsent == nil:
 		g.journal.Eventf("got no answer to %s: %s", c.method, g.quote(failure.Err))
+		g.instance.served = g.instance.served || c.method == mcp.CallTool
 		g.refusals.unanswered(c, journal.Lost, g.quote(failure.Err), false)
 	case linkIsEnding && !c.resent:
 		// It waits for the next instance, where the guard decides whether it may still run.

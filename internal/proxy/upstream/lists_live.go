@@ -25,6 +25,7 @@ type listedProcess struct {
 	confirming     bool // its tools are being compared with those that the client may have
 	refetches      int
 	waitedForRoots bool
+	askedAgain     bool // its first list of tools was an error
 	retries        [mcp.Lists]*timer
 }
 
@@ -40,7 +41,7 @@ func (ls *lists) connect(all bool) {
 		}
 	}
 	// Calls wait for the tools only where the client may have been given others.
-	if tools := &ls.byKind[mcp.Tools]; tools.fetch == nil || !tools.known.Known() {
+	if tools := &ls.byKind[mcp.Tools]; tools.fetch == nil || !tools.known.Known() && !ls.awaitingRoots {
 		ls.confirmTools()
 	}
 }
@@ -115,6 +116,11 @@ func (ls *lists) fetched(f *fetch, outcome fetchOutcome) {
 	switch {
 	case l.fetch != f:
 		return
+	case outcome.failed && kind == mcp.Tools && ls.process.confirming && l.known.Known() && !ls.process.askedAgain:
+		// Held calls would go out unchecked, and a first failure often only means "not yet".
+		ls.process.askedAgain = true
+		ls.refetchLater(kind)
+		return
 	case whole && f.overtaken && ls.spendRefetch():
 		f.begin()
 		return
@@ -185,7 +191,7 @@ func (ls *lists) acceptTools(answer catalog.Answer) catalog.Answer {
 	if tools.confirmed && answer.Body.Equal(tools.known.Body) {
 		return tools.known
 	}
-	ls.guard.ToolsLive(answer.Body, ls.instance.called)
+	ls.guard.ToolsLive(answer.Body, ls.instance.called && tools.confirmed)
 	ls.health.status.Tools = len(answer.Items(mcp.Tools))
 	if !answer.IsError {
 		ls.journal.RecordTools(catalog.Answer{Body: ls.permitted(answer.Body)}.Items(mcp.Tools))

@@ -97,3 +97,14 @@ func TestEmptyListOfOurMakingDoesNotHideTheServersError(t *testing.T) {
 		testkit.Has(t, s.open(keeper.Name, "{}").request(mcp.Resources.Method(), "{}").Body, "the database is down")
 	})
 }
+
+func TestCleanExitDoesNotEmptyAListThatIsNotCached(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, s *fakeServer) {
+		s.pagedResources(1e9)
+		s.learned(keeper.Name)
+		c := s.open(keeper.Name, "{}")
+		time.Sleep(3 * time.Second)
+		s.end(exit(0))
+		testkit.Has(t, c.request(mcp.Resources.Method(), "{}").Body, "x:0")
+	})
+}

@@ -87,6 +87,7 @@ type fakeServer struct {
 	mu           sync.Mutex
 	boot         time.Duration
 	bootError    error
+	busy         bool // it uses CPU time while it boots
 	instructions string
 	tools        string
 	// script answers in the server's place, unless it returns nil.
@@ -202,7 +203,15 @@ func (p *fakeProcess) Detach(bool)            { p.detached.Store(true) }
 func (*fakeProcess) Flush()                   {}
 func (*fakeProcess) Backlog() int             { return 0 }
 func (*fakeProcess) CloseInput()              {}
-func (*fakeProcess) Vitals() transport.Vitals { return transport.Vitals{} }
+
+func (p *fakeProcess) Vitals() transport.Vitals {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.busy {
+		return transport.Vitals{CPU: time.Duration(time.Now().UnixNano())}
+	}
+	return transport.Vitals{}
+}
 
 func (p *fakeProcess) Receive(r transport.Receiver) error {
 	var inbox chan jsonrpc.Message

@@ -73,6 +73,9 @@ func (s *subscriptions) connect() {
 	for _, uri := range slices.Sorted(maps.Keys(s.resources)) {
 		s.repeat(mcp.Subscribe, s.resources[uri])
 	}
+	if s.terms.request.Era != mcp.Modern {
+		s.listeners = nil // the client has begun again in the era that has none
+	}
 	for _, l := range s.listeners {
 		s.listenUpstream(l)
 	}

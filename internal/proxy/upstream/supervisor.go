@@ -170,11 +170,12 @@ func (s *supervisor) fail(end lifecycle.End, err error) {
 		s.retire("was stopped at the end of the session")
 		return
 	}
-	startFailed := !s.instance.ready && end != lifecycle.Crashed
 	if end == lifecycle.FailedToStart && s.events.startMustNotRepeat() {
 		end = lifecycle.CannotStart
 	}
 	event, pause := s.policy.Ended(end, time.Now())
+	// A process that hung is replaced under the calls that wait for it, for as long as tries are left.
+	startFailed := !s.instance.ready && (end != lifecycle.Crashed || event == lifecycle.GiveUp)
 	cause := s.health.describe(err)
 	s.health.move(event)
 	s.health.status.Cause = cause
@@ -188,7 +189,7 @@ func (s *supervisor) fail(end lifecycle.End, err error) {
 		s.failedStarts++
 		s.events.startFailed(err)
 	}
-	if startFailed || event != lifecycle.Retry {
+	if startFailed || s.health.needsUser() {
 		s.events.release()
 	}
 	if event == lifecycle.Retry {

@@ -62,6 +62,7 @@ func New(config Config, role Role, client Client) *Upstream {
 	u.health = newHealth(u.core)
 	u.refusals = &refusals{core: u.core, health: u.health}
 	u.calls = &calls{core: u.core, refusals: u.refusals, meter: config.Meter, events: u.events}
+	u.calls.byToken.Exact = true
 	u.serverRequests = &serverRequests{core: u.core, events: u.events}
 	u.subscriptions = &subscriptions{core: u.core, calls: u.calls}
 	u.lists = &lists{core: u.core, health: u.health, calls: u.calls, guard: u.guard, subscriptions: u.subscriptions, events: u.events}

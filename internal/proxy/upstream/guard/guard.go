@@ -9,6 +9,7 @@ package guard
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -22,6 +23,7 @@ type Request struct {
 	Method string
 	Params jsonrpc.Value
 	Issued Moment
+	Held   time.Duration // how long it has waited for the server
 }
 
 // A Verdict says what to do with a request. The zero Verdict means to send it.

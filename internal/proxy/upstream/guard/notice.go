@@ -35,7 +35,7 @@ func (n *notice) given() {
 
 // admits reports whether a request may run. If it may not, the caller must refuse it with the notice.
 func (n *notice) admits(r Request, writes bool, now Moment) bool {
-	if !n.firstGiven.IsZero() && time.Since(n.firstGiven) >= noticeLife {
+	if !n.firstGiven.IsZero() && time.Since(n.firstGiven)-r.Held >= noticeLife {
 		n.read = true
 		return true
 	}
