@@ -14,14 +14,16 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect/report"
 )
 
-type demoOptions struct {
+// A demoCmd is `preheat demo` with its flags.
+type demoCmd struct {
+	*app
 	rounds            int
 	realServers, json bool
 	html, svg         string
 }
 
 func (a *app) demoCommand() *cobra.Command {
-	var o demoOptions
+	c := &demoCmd{app: a}
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Measure servers with and without preheat",
@@ -35,54 +37,54 @@ call and in memory. npx downloads them into a temporary folder, which is removed
   preheat demo --rounds 1 --json
   preheat demo --html demo.html`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
-	command.Flags().BoolVar(&o.realServers, "real", false, "download and run four real servers from npm, in place of the mocks")
-	command.Flags().IntVar(&o.rounds, "rounds", 3, "take the median of this many runs")
-	command.Flags().BoolVar(&o.json, "json", false, "print the figures as JSON")
-	command.Flags().StringVar(&o.html, "html", "", "also write a self-contained page to this `file`")
-	command.Flags().StringVar(&o.svg, "svg", "", "also write a picture to this `file`: the timeline, or with --real the gains")
+	command.Flags().BoolVar(&c.realServers, "real", false, "download and run four real servers from npm, in place of the mocks")
+	command.Flags().IntVar(&c.rounds, "rounds", 3, "take the median of this many runs")
+	command.Flags().BoolVar(&c.json, "json", false, "print the figures as JSON")
+	command.Flags().StringVar(&c.html, "html", "", "also write a self-contained page to this `file`")
+	command.Flags().StringVar(&c.svg, "svg", "", "also write a picture to this `file`: the timeline, or with --real the gains")
 	return command
 }
 
-func (a *app) demo(ctx context.Context, o demoOptions) error {
-	if o.rounds < 1 || o.rounds > 100 {
+func (c *demoCmd) run(ctx context.Context) error {
+	if c.rounds < 1 || c.rounds > 100 {
 		return badInput(errors.New("--rounds takes a number from 1 to 100"))
 	}
-	if err := errors.Join(checkTarget("--html", o.html), checkTarget("--svg", o.svg)); err != nil {
+	if err := errors.Join(checkTarget("--html", c.html), checkTarget("--svg", c.svg)); err != nil {
 		return badInput(err)
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	comparison, err := runDemo(ctx, o, a.progress())
+	comparison, err := c.compare(ctx)
 	if err != nil {
 		return err
 	}
 	picture := report.Picture
 	next := "`preheat demo --real` shows the first call and the memory of real servers."
-	if o.realServers {
+	if c.realServers {
 		picture = report.GainsPicture
 		next = "`preheat profile --startup` measures your own servers."
 	}
 	saved := errors.Join(
-		save(o.html, func() []byte { return report.Page(nil, &comparison, time.Now()) }),
-		save(o.svg, func() []byte { return picture(comparison) }))
-	if o.json {
-		return errors.Join(printJSON(a.stdout, comparison), saved)
+		save(c.html, func() []byte { return report.Page(nil, &comparison, time.Now()) }),
+		save(c.svg, func() []byte { return picture(comparison) }))
+	if c.json {
+		return errors.Join(printJSON(c.stdout, comparison), saved)
 	}
-	report.Comparison(a.stdout, comparison)
-	fmt.Fprintln(a.stdout, "Next:", next)
+	report.Comparison(c.stdout, comparison)
+	fmt.Fprintln(c.stdout, "Next:", next)
 	return saved
 }
 
-// runDemo runs the demo on the mocks or on the real servers.
-func runDemo(ctx context.Context, o demoOptions, progress func(line string)) (_ demo.Report, err error) {
+// compare runs the demo on the mocks or on the real servers.
+func (c *demoCmd) compare(ctx context.Context) (_ demo.Report, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return demo.Report{}, err
 	}
 	options := demo.OnLineup(self)
-	if o.realServers {
+	if c.realServers {
 		_, err = exec.LookPath("npx")
 		if err != nil {
 			return demo.Report{}, errors.New("--real needs npx, which is not on the PATH; install Node.js, or run the demo without --real")
@@ -95,7 +97,7 @@ func runDemo(ctx context.Context, o demoOptions, progress func(line string)) (_ 
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 		options = demo.OnRealServers(self, dir)
 	}
-	options.Rounds = o.rounds
-	options.Progress = progress
+	options.Rounds = c.rounds
+	options.Progress = c.progress()
 	return demo.Run(ctx, options)
 }
