@@ -24,7 +24,8 @@ import (
 // clientSecretVariable holds what would show in the process list as a flag.
 const clientSecretVariable = "PREHEAT_CLIENT_SECRET"
 
-type loginOptions struct {
+type loginCmd struct {
+	*app
 	selection selection
 	oauth     oauth.Options
 	port      uint16
@@ -34,7 +35,7 @@ type loginOptions struct {
 }
 
 func (a *app) loginCommand() *cobra.Command {
-	var o loginOptions
+	c := &loginCmd{app: a}
 	command := &cobra.Command{
 		Use:   "login [flags] NAME|URL",
 		Short: "Sign in to a remote server",
@@ -48,60 +49,60 @@ address at which that browser ends up.`,
   preheat login --no-browser tickets
   preheat login --logout tickets`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if o.renew {
+			if c.renew {
 				return nil
 			}
 			return cobra.ExactArgs(1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.renew {
-				return remote.ServeRenewal(cmd.Context(), a.stdin, a.stdout)
+			if c.renew {
+				return remote.ServeRenewal(cmd.Context(), c.stdin, c.stdout)
 			}
-			return a.login(cmd.Context(), o, args[0])
+			return c.run(cmd.Context(), args[0])
 		},
 	}
 	flags := command.Flags()
-	o.selection.bind(flags)
-	flags.BoolVar(&o.logout, "logout", false, "forget the login")
-	flags.BoolVar(&o.noBrowser, "no-browser", false, "print the address to sign in at, and open nothing")
-	flags.BoolVar(&o.oauth.NoKeyring, "no-keyring", false, "keep the tokens in a private file even if there is a keyring")
-	flags.StringVar(&o.oauth.Client.ID, "client-id", "", "a registered client's `id`, or the URL of its metadata document; a secret goes in $"+clientSecretVariable)
-	flags.StringVar(&o.oauth.Client.Redirect, "redirect-url", "", "the `address` that the browser comes back to, such as http://localhost:8080/callback (default http://127.0.0.1/callback)")
-	flags.Uint16Var(&o.port, "port", 0, "the `port` of the redirect address (default its own, or any free one)")
-	flags.StringSliceVar(&o.oauth.Scopes, "scope", nil, "ask for this `scope` besides those that the server names; may be repeated")
-	flags.BoolVar(&o.renew, remote.RenewFlag, false, "")
+	c.selection.bind(flags)
+	flags.BoolVar(&c.logout, "logout", false, "forget the login")
+	flags.BoolVar(&c.noBrowser, "no-browser", false, "print the address to sign in at, and open nothing")
+	flags.BoolVar(&c.oauth.NoKeyring, "no-keyring", false, "keep the tokens in a private file even if there is a keyring")
+	flags.StringVar(&c.oauth.Client.ID, "client-id", "", "a registered client's `id`, or the URL of its metadata document; a secret goes in $"+clientSecretVariable)
+	flags.StringVar(&c.oauth.Client.Redirect, "redirect-url", "", "the `address` that the browser comes back to, such as http://localhost:8080/callback (default http://127.0.0.1/callback)")
+	flags.Uint16Var(&c.port, "port", 0, "the `port` of the redirect address (default its own, or any free one)")
+	flags.StringSliceVar(&c.oauth.Scopes, "scope", nil, "ask for this `scope` besides those that the server names; may be repeated")
+	flags.BoolVar(&c.renew, remote.RenewFlag, false, "")
 	flags.Lookup(remote.RenewFlag).Hidden = true
 	return command
 }
 
-func (a *app) login(ctx context.Context, o loginOptions, target string) error {
-	server, err := a.remoteServer(o.selection, target)
+func (c *loginCmd) run(ctx context.Context, target string) error {
+	server, err := c.remoteServer(target)
 	if err != nil {
 		return err
 	}
-	h := server.StateDir(a.home())
+	h := server.StateDir(c.home())
 	name := text.Line(server.Name)
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	if o.logout {
-		return a.logout(ctx, oauth.At(h, server.URL), name)
+	if c.logout {
+		return c.signOut(ctx, oauth.At(h, server.URL), name)
 	}
-	o.oauth.Client.Port = int(o.port)
-	if o.oauth.Client.ID != "" || server.OAuth.ClientID != "" {
-		o.oauth.Client.Secret = os.Getenv(clientSecretVariable)
+	c.oauth.Client.Port = int(c.port)
+	if c.oauth.Client.ID != "" || server.OAuth.ClientID != "" {
+		c.oauth.Client.Secret = os.Getenv(clientSecretVariable)
 	}
 	pasted := make(chan string)
-	o.oauth.Pasted = pasted
-	o.oauth.Mistake = func(err error) { a.warnf("%v", err) }
-	o.oauth.Visit = func(address string) {
-		fmt.Fprintf(a.stderr, "Sign in to %s at:\n\n  %s\n\n", name, text.Line(address))
-		fmt.Fprintln(a.stderr, "A browser on another machine ends at a page that does not load. Paste that page's address here.")
-		go a.readPasted(ctx, pasted)
-		if !o.noBrowser {
+	c.oauth.Pasted = pasted
+	c.oauth.Mistake = func(err error) { c.warnf("%v", err) }
+	c.oauth.Visit = func(address string) {
+		fmt.Fprintf(c.stderr, "Sign in to %s at:\n\n  %s\n\n", name, text.Line(address))
+		fmt.Fprintln(c.stderr, "A browser on another machine ends at a page that does not load. Paste that page's address here.")
+		go c.readPasted(ctx, pasted)
+		if !c.noBrowser {
 			openBrowser(address)
 		}
 	}
-	receipt, err := remote.Login(ctx, server, h, o.oauth)
+	receipt, err := remote.Login(ctx, server, h, c.oauth)
 	if err != nil {
 		return fmt.Errorf("%s %w", name, err)
 	}
@@ -112,29 +113,29 @@ func (a *app) login(ctx context.Context, o loginOptions, target string) error {
 	if len(receipt.Scopes) > 0 {
 		name += " (" + text.Line(strings.Join(receipt.Scopes, ", ")) + ")"
 	}
-	fmt.Fprintf(a.stdout, "Signed in to %s. The tokens are in %s.\n", name, where)
+	fmt.Fprintf(c.stdout, "Signed in to %s. The tokens are in %s.\n", name, where)
 	return nil
 }
 
-func (a *app) logout(ctx context.Context, account oauth.Account, name string) error {
+func (c *loginCmd) signOut(ctx context.Context, account oauth.Account, name string) error {
 	was, err := account.Logout(ctx)
 	switch {
 	case err != nil:
 		return err
 	case was:
-		fmt.Fprintf(a.stdout, "Signed out of %s.\n", name)
+		fmt.Fprintf(c.stdout, "Signed out of %s.\n", name)
 	default:
-		fmt.Fprintf(a.stdout, "There is no login for %s.\n", name)
+		fmt.Fprintf(c.stdout, "There is no login for %s.\n", name)
 	}
 	return nil
 }
 
 // remoteServer returns the server at a URL, or the configured one of that name.
-func (a *app) remoteServer(sel selection, target string) (server.Spec, error) {
+func (c *loginCmd) remoteServer(target string) (server.Spec, error) {
 	if strings.Contains(target, "://") {
-		return serverAt(sel, target)
+		return serverAt(c.selection, target)
 	}
-	servers, err := a.servers(sel)
+	servers, err := c.servers(c.selection)
 	if err != nil {
 		return server.Spec{}, err
 	}
@@ -171,8 +172,8 @@ func serverAt(sel selection, address string) (server.Spec, error) {
 }
 
 // readPasted passes on the lines of stdin that are not blank.
-func (a *app) readPasted(ctx context.Context, pasted chan<- string) {
-	for lines := bufio.NewScanner(a.stdin); lines.Scan(); {
+func (c *loginCmd) readPasted(ctx context.Context, pasted chan<- string) {
+	for lines := bufio.NewScanner(c.stdin); lines.Scan(); {
 		if strings.TrimSpace(lines.Text()) == "" {
 			continue
 		}
