@@ -16,8 +16,15 @@ import (
 // A Negotiation takes one client's handshake to a server, through any number of the server's processes.
 // Set the exported fields, call [Negotiation.Open], and then report each event.
 //
-// A probe is a server/discover that is sent to find out the server's era. A legacy server refuses
-// it, ignores it or exits.
+// A probe is a server/discover that is sent to find out the server's era. What follows it:
+//
+//	the server           a client that can fall back            a client that stays modern
+//	accepts it           is modern too                          is modern too
+//	refuses it           gets the refusal, and initializes      is translated for
+//	ignores it           initializes when it tires of waiting   is translated for, after DiscoverTimeout
+//	exits                initializes a new process              is translated for, on a new process
+//
+// A legacy client's initialize is sent as it is. If the server refuses it, the modern era is tried.
 type Negotiation struct {
 	// StaysModern means that the client cannot fall back to initialize.
 	StaysModern bool
@@ -107,7 +114,7 @@ func (n *Negotiation) Stopped() { n.process = process{} }
 func (n *Negotiation) ask() []Action {
 	n.process.phase = Asking
 	switch {
-	case n.request.Era == 0:
+	case n.request.Skipped():
 		n.process.phase = Done
 		return []Action{{Kind: Finish}}
 	case n.request.Era == mcp.Legacy && n.shouldCheckRefusal() && n.refusal.Equal(ignoredProbe):
@@ -141,13 +148,14 @@ func (n *Negotiation) needsTranslation() bool {
 // advance takes the next step, if both the client and the server are ready for it.
 func (n *Negotiation) advance() []Action {
 	p := &n.process
+	mayIgnoreProbe := !n.resultKnown || n.refusal != nil
 	switch {
 	case p.phase == Refused && n.needsTranslation() && n.Shared:
-		// This joins the process that legacy sessions have, rather than keep a second one.
+		// The keeper has a process for each era. Dialling again as a legacy client keeps the server to one.
 		return []Action{{Kind: Restart}}
 	case p.phase == Refused && n.needsTranslation():
 		return n.fallBackToLegacy()
-	case p.phase == Asking && p.probing && n.needsTranslation() && (!n.resultKnown || n.refusal != nil):
+	case p.phase == Asking && p.probing && n.needsTranslation() && mayIgnoreProbe:
 		return []Action{{Kind: StartTimer}}
 	case p.phase == Answered && (n.clientReady || n.request.Era == mcp.Modern):
 		p.phase = Done
@@ -260,7 +268,7 @@ func (n *Negotiation) initializeAnswered(reply jsonrpc.Message) []Action {
 		p.initialized = true
 		return n.accept(reply)
 	case p.probed && (!p.modern || code == jsonrpc.CodeInternal):
-		// The probe may have fixed the process's era. A new one will see initialize first.
+		// Some servers stay in the era of the first request that they see. A new process will see initialize first.
 		n.refusalIsLive = true
 		return []Action{{Kind: Restart}}
 	case n.refusal != nil && code != jsonrpc.CodeMethodNotFound && code != mcp.CodeUnsupportedVersion:
@@ -342,7 +350,7 @@ func (n *Negotiation) setRefusal(refusal jsonrpc.Value) []Action {
 	wasKnown := n.refusal != nil
 	n.refusal = refusal
 	n.refusalIsLive = true
-	if n.probe.Era == 0 || refusal == nil && !wasKnown {
+	if n.probe.Params == nil || refusal == nil && !wasKnown {
 		return nil
 	}
 	return []Action{{Kind: SaveRefusal}}

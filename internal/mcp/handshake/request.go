@@ -34,6 +34,9 @@ func RequestOf(m jsonrpc.Message) Request {
 		jsonrpc.F(mcp.MetaCapabilities, meta.Get(mcp.MetaCapabilities)), jsonrpc.F(mcp.MetaClientInfo, meta.Get(mcp.MetaClientInfo)))))}
 }
 
+// Skipped reports whether the client made no handshake, and began with another legacy request.
+func (r Request) Skipped() bool { return r.Era == 0 }
+
 // In returns the same client's request in the newest version of an era.
 func (r Request) In(era mcp.Era) Request {
 	version := mcp.LatestLegacy

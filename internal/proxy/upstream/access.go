@@ -78,7 +78,7 @@ func (u *Upstream) Missing() *server.Missing {
 func (u *Upstream) Show() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.Journal.Publish(u.health.status)
+	u.journal.Publish(u.health.status)
 }
 
 // Fatal delivers a [FatalError], after which the session is to end.

@@ -18,11 +18,11 @@ import (
 // it will not in time. With no deadline, the server's history gives one, which lasts for as long
 // as the server is at work. It boots a server that is idle or has failed, which must have been opened.
 func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *server.Missing {
-	deadline = cmp.Or(deadline, u.Server.Deadline)
-	stretches := deadline == 0
-	if stretches {
+	deadline = cmp.Or(deadline, u.config.Server.Deadline)
+	lastsWhileBusy := deadline == 0
+	if lastsWhileBusy {
 		deadline = u.options.Deadline
-		if starts := u.Journal.Starts(); len(starts) > 0 {
+		if starts := u.journal.Starts(); len(starts) > 0 {
 			deadline = server.Ceiling(slices.Max(starts))
 		}
 	}
@@ -32,7 +32,7 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *server.Mi
 	var failedStarts int
 	u.do(func() {
 		failedStarts = u.supervisor.failedStarts
-		worthAStart := !u.Checking && u.supervisor.policy.PauseLeft(time.Now()) < deadline
+		worthAStart := !u.checking && u.supervisor.policy.PauseLeft(time.Now()) < deadline
 		if worthAStart || u.health.state() == server.Idle {
 			u.supervisor.ensureStarted()
 		}
@@ -47,15 +47,15 @@ func (u *Upstream) Await(ctx context.Context, deadline time.Duration) *server.Mi
 		}
 		timeIsUp := u.awaitChange(ctx, expired)
 		switch {
-		case errors.Is(ctx.Err(), context.DeadlineExceeded) && !stretches:
+		case errors.Is(ctx.Err(), context.DeadlineExceeded) && !lastsWhileBusy:
 			return new(u.health.missing(deadlineCause(deadline)))
 		case ctx.Err() != nil:
 			return new(u.health.missing("stopped waiting: " + context.Cause(ctx).Error()))
 		case !timeIsUp || u.health.usable():
-		case stretches && u.supervisor.watch.atWork():
+		case lastsWhileBusy && u.supervisor.watch.atWork():
 			timer.Reset(lookEvery)
 		default:
-			if u.Checking {
+			if u.checking {
 				u.health.incident("was not ready: " + deadlineCause(deadline))
 			}
 			return new(u.health.missing(deadlineCause(deadline)))
@@ -109,8 +109,11 @@ func (u *Upstream) Restart(ctx context.Context, reason string) error {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for u.supervisor.starts == starts || u.health.state() != server.Ready && u.health.state() != server.Idle {
-		switch {
+	for {
+		replaced := u.supervisor.starts != starts
+		switch state := u.health.state(); {
+		case replaced && (state == server.Ready || state == server.Idle):
+			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case u.health.needsUser() || u.supervisor.failedStarts != failedStarts:
@@ -118,7 +121,6 @@ func (u *Upstream) Restart(ctx context.Context, reason string) error {
 		}
 		u.awaitChange(ctx, nil)
 	}
-	return nil
 }
 
 // awaitChange unlocks until the status changes or ctx ends, or until expired delivers, which it reports.

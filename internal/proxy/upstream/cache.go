@@ -81,6 +81,9 @@ func (c *cache) rootsGiven(roots string) {
 	c.unsaved = true
 }
 
+// markUnsaved notes that the live server has said something that is worth storing.
+func (c *cache) markUnsaved() { c.unsaved = true }
+
 // save has the catalogue stored soon, if the server has said anything since the last time.
 func (c *cache) save(refusal jsonrpc.Value) {
 	if !c.unsaved || !c.terms.live || c.rootsMoved {

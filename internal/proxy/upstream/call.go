@@ -14,6 +14,7 @@ import (
 // A call is a request that is owed an answer.
 type call struct {
 	id     jsonrpc.Value // as the client wrote it; nil if it cannot be cancelled
+	idKey  string        // of id, once a cancellation has needed it
 	method string
 	issued guard.Moment
 
@@ -35,6 +36,13 @@ type call struct {
 	size        int
 	held        time.Duration
 	sent, heard time.Time
+}
+
+func (c *call) key() string {
+	if c.idKey == "" {
+		c.idKey = c.id.Key()
+	}
+	return c.idKey
 }
 
 // describeToolCall notes what is worth knowing of a call's params. Arguments can be megabytes long,

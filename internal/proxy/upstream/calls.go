@@ -41,7 +41,7 @@ type callEvents interface {
 func (cs *calls) forward(c *call, m jsonrpc.Message) {
 	c.sent = time.Now()
 	if c.method == mcp.CallTool {
-		cs.instance.called = true
+		cs.instance.sentToolCall = true
 		cs.journal.CountCall()
 	} else if mcp.Lookup(c.method).Kind != mcp.KindList {
 		cs.journal.RecordUse()
@@ -92,7 +92,7 @@ func (cs *calls) reply(m jsonrpc.Message) {
 
 func (cs *calls) toolAnswered(c *call, reply jsonrpc.Message) {
 	record := c.record(outcomeOf(reply), len(reply.Body))
-	cs.instance.served = true
+	cs.instance.mayHoldState = true
 	cs.journal.RecordCall(record)
 	if cs.meter != nil {
 		cs.meter.Called(cs.name, record.Took)
@@ -184,7 +184,7 @@ func (cs *calls) cancel(m jsonrpc.Message) bool {
 	}
 	cs.take(c.serverID)
 	if c.method == mcp.CallTool {
-		cs.instance.served = true
+		cs.instance.mayHoldState = true
 		cs.journal.RecordCall(c.record(journal.Cancelled, 0))
 	}
 	m.Body = m.Body.Set(c.serverID, "requestId")
@@ -208,7 +208,7 @@ func (cs *calls) startTimeout(c *call) {
 func (cs *calls) timeOut(c *call) {
 	cs.take(c.serverID)
 	c.timedOut = true
-	cs.instance.served = cs.instance.served || c.method == mcp.CallTool
+	cs.instance.mayHoldState = cs.instance.mayHoldState || c.method == mcp.CallTool
 	if c.token != nil {
 		cs.byToken.Put(c.token, c)
 	}

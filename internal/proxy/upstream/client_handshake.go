@@ -46,8 +46,8 @@ type clientHandshake struct {
 	recheckTimer *timer
 }
 
-// take answers initialize or server/discover, now or later. It reports false if only the server can.
-func (h *clientHandshake) take(c *call, m jsonrpc.Message) bool {
+// handle answers initialize or server/discover, now or later. It reports false if only the server can.
+func (h *clientHandshake) handle(c *call, m jsonrpc.Message) bool {
 	request := handshake.RequestOf(m)
 	current := h.terms.request
 	switch {
@@ -65,8 +65,12 @@ func (h *clientHandshake) take(c *call, m jsonrpc.Message) bool {
 		}
 		h.open(request)
 	}
-	if request.Era == mcp.Modern && h.terms.result != nil && h.refusal() == nil && !handshake.Supports(h.terms.result, request.Version()) {
-		return false
+	knownModern := h.terms.result != nil && h.refusal() == nil
+	if request.Era == mcp.Modern && knownModern && !handshake.Supports(h.terms.result, request.Version()) {
+		return false // it asks for a version that the server has not named
+	}
+	if len(h.waiting) >= MaxHeld {
+		return false // the gate has a limit, and words the refusal
 	}
 	h.waiting = append(h.waiting, c)
 	h.answerWaiting()
@@ -78,7 +82,7 @@ func (h *clientHandshake) cachedProbeReply(probe handshake.Request) (reply jsonr
 	h.probe = probe
 	h.terms.client = h.clients.Named(probe.Client())
 	h.negotiator.machine.Remember(probe, nil)
-	if h.liveOnly() {
+	if h.mustWaitForServer() {
 		return reply, false
 	}
 	found := h.cache.find(probe, h.terms.client, catalog.AnyRoots)
@@ -125,9 +129,9 @@ func (h *clientHandshake) refusalChanged() {
 	h.terms.refusesModern = h.refusal() != nil && !h.options.Modern
 }
 
-// liveOnly reports whether the client must wait for the live server, whatever is on disk. A client
+// mustWaitForServer reports whether the client must wait for the live server, whatever is on disk. A client
 // that reports failed servers by itself would otherwise show a dead one as connected.
-func (h *clientHandshake) liveOnly() bool {
+func (h *clientHandshake) mustWaitForServer() bool {
 	return h.options.Required || h.checking || h.lastStartFailed && h.clientReportsFailures()
 }
 
@@ -135,8 +139,8 @@ func (h *clientHandshake) clientReportsFailures() bool {
 	return h.terms.client.ReportsFailedStarts && !h.role.Member
 }
 
-// failsAsDirect reports whether a failed start is to fail the client's handshake, rather than get a stand-in.
-func (h *clientHandshake) failsAsDirect() bool {
+// clientSeesFailedStart reports whether a failed start is to fail the client's handshake, rather than get a stand-in.
+func (h *clientHandshake) clientSeesFailedStart() bool {
 	if h.terms.live {
 		return false
 	}
@@ -164,7 +168,7 @@ func (h *clientHandshake) open(request handshake.Request) {
 	if request.Era == mcp.Modern {
 		h.probe = request
 	}
-	if request.Era != 0 && !h.liveOnly() {
+	if !request.Skipped() && !h.mustWaitForServer() {
 		found := h.cache.load()
 		h.terms.result = found.Handshake
 		if request.Era == mcp.Modern {
@@ -232,9 +236,7 @@ func (h *clientHandshake) relay(method string, reply jsonrpc.Message) {
 }
 
 func (h *clientHandshake) answerWaitingWith(replyTo func(method string) (jsonrpc.Message, bool)) {
-	waiting := h.waiting
-	h.waiting = nil
-	for _, c := range waiting {
+	for _, c := range h.takeWaiting() {
 		if reply, ok := replyTo(c.method); ok {
 			h.reply(c, reply)
 		} else {
@@ -242,6 +244,15 @@ func (h *clientHandshake) answerWaitingWith(replyTo func(method string) (jsonrpc
 		}
 	}
 }
+
+func (h *clientHandshake) takeWaiting() []*call {
+	waiting := h.waiting
+	h.waiting = nil
+	return waiting
+}
+
+// reset has the client's next request taken as a new handshake.
+func (h *clientHandshake) reset() { h.opened = false }
 
 func (h *clientHandshake) reply(c *call, reply jsonrpc.Message) {
 	// A gateway may give its client less than this, and says so with [Upstream.InstructionsGiven].
@@ -309,7 +320,7 @@ func promiseListChanges(result jsonrpc.Value) jsonrpc.Value {
 func (h *clientHandshake) limitWait() {
 	knownToFail := h.role.Member && h.lastStartFailed
 	switch {
-	case h.liveOnly() || h.standInTimer != nil:
+	case h.mustWaitForServer() || h.standInTimer != nil:
 	case knownToFail && h.terms.client.IgnoresListChanges && !h.role.Optional:
 		h.standInTimer = h.after(min(mendedServerWait, h.options.StandIn), h.standIn)
 	case knownToFail || h.role.Optional:

@@ -16,6 +16,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport"
 )
 
+// quickestBoot tells the boot of a shared server from the joining of one that was running.
+const quickestBoot = 50 * time.Millisecond
+
 // A coordinator says what one part's news means for the others. Each part knows it only through
 // the small interface of its own events, so that it can be tested alone.
 type coordinator struct {
@@ -59,32 +62,32 @@ func (co *coordinator) probeAnswered(reply jsonrpc.Message) {
 
 // handshakeRejected passes on an error that is about the client's own request, or that the client is to report.
 func (co *coordinator) handshakeRejected(reply jsonrpc.Message) {
-	if co.handshake.failsAsDirect() || reply.Code() == jsonrpc.CodeInvalidParams {
+	if co.handshake.clientSeesFailedStart() || reply.Code() == jsonrpc.CodeInvalidParams {
 		co.handshake.relay(mcp.Initialize, reply)
 	}
 }
 
-func (co *coordinator) handshakeVoid() { co.handshake.opened = false }
+func (co *coordinator) handshakeVoid() { co.handshake.reset() }
 
 func (co *coordinator) handshakeAccepted(result jsonrpc.Value) {
 	took := time.Since(co.instance.started)
 	co.health.status.ReadyIn = took
 	// Taking over a running process says nothing about a boot, and would push real ones out of the history.
 	heir, mayInherit := co.link().(transport.Heir)
-	joined := co.options.Start == server.Shared && took <= 50*time.Millisecond
+	joined := co.options.Start == server.Shared && took <= quickestBoot
 	if !joined && (!mayInherit || !heir.Inherited()) {
 		co.journal.RecordStart(took)
 	}
 	probed := len(co.handshake.waiting) > 0 && co.terms.request.Era == mcp.Modern
 	co.handshake.accept(result)
-	co.cache.unsaved = true
+	co.cache.markUnsaved()
 	if probed {
 		co.saveCatalogue() // the client may kill this process now that it has its answer
 	}
 }
 
 func (co *coordinator) handshakeFinished() {
-	if co.terms.request.Era == 0 {
+	if co.terms.request.Skipped() {
 		co.toolsConfirmed()
 		return
 	}
@@ -105,7 +108,10 @@ func (co *coordinator) toolsConfirmed() {
 	}
 	co.supervisor.ready()
 	co.gate.admitHeld()
-	co.auto.Ready(co.link())
+	// For a client that skipped the handshake, the server counts as ready before it has been dialled.
+	if link := co.link(); link != nil {
+		co.auto.Ready(link)
+	}
 	if co.options.Start == server.Lazy && co.options.Idle > 0 {
 		co.calls.lastFinished = time.Now()
 		co.stopIfIdle()
@@ -115,7 +121,9 @@ func (co *coordinator) toolsConfirmed() {
 func (co *coordinator) listNeedsServer() { co.supervisor.ensureStarted() }
 
 func (co *coordinator) listFetched(kind mcp.List, changed bool) {
-	co.cache.unsaved = co.cache.unsaved || changed
+	if changed {
+		co.cache.markUnsaved()
+	}
 	// The tools are stored without waiting for another list, which may never come.
 	if kind == mcp.Tools || !co.lists.fetching() {
 		co.saveCatalogue()
@@ -136,17 +144,13 @@ func (co *coordinator) chooseCatalogueByRoots() {
 		if !co.lists.awaitingRoots {
 			return
 		}
-		co.cache.loadFor(catalog.Roots(reply.Body, co.Server.Dir))
+		co.cache.loadFor(catalog.Roots(reply.Body, co.config.Server.Dir))
 		// What was deferred for any roots may have no exact catalogue for these.
 		wronglyDeferred := co.auto != nil && co.health.state() == server.Idle && !co.auto.Defers(co.cache.found)
 		if !co.lists.catalogued() || wronglyDeferred {
 			co.supervisor.ensureStarted()
 		}
-		for kind := range mcp.Lists {
-			if !co.lists.byKind[kind].confirmed && co.lists.canServeAhead(kind) {
-				co.lists.serveWaiters(kind)
-			}
-		}
+		co.lists.serveAhead()
 	})
 }
 
@@ -158,7 +162,7 @@ func (co *coordinator) rootsAsked() { co.gate.settling.rootsAsked() }
 
 func (co *coordinator) rootsGiven(result jsonrpc.Value) {
 	co.gate.settling.rootsGiven()
-	co.cache.rootsGiven(catalog.Roots(result, co.Server.Dir))
+	co.cache.rootsGiven(catalog.Roots(result, co.config.Server.Dir))
 	co.lists.rootsGiven()
 	if co.lists.process.connected && !co.lists.fetching() {
 		co.saveCatalogue()
@@ -211,7 +215,7 @@ func (co *coordinator) undelivered(failure jsonrpc.Failure) {
 	linkIsEnding := errors.Is(failure.Err, transport.ErrSessionLost) || errors.Is(failure.Err, transport.ErrNeedsLogin) ||
 		errors.Is(failure.Err, transport.ErrHung)
 	switch {
-	case c == nil && co.instance.bridge != nil:
+	case c == nil && co.instance.bridge != nil && !linkIsEnding:
 		// The request was the bridge's own, which may be on behalf of one of the client's.
 		co.instance.bridge.FromServer(co.failureAsReply(failure))
 	case c == nil:
@@ -241,7 +245,7 @@ func (co *coordinator) linkEnded(err error) {
 		co.supervisor.policy.CountStart()
 		co.supervisor.replace()
 		return
-	case errors.Is(err, transport.ErrSessionLost) && co.instance.ready && (co.instance.served || !co.renewed):
+	case errors.Is(err, transport.ErrSessionLost) && co.instance.ready && (co.instance.mayHoldState || !co.renewed):
 		co.renewed = true
 		co.journal.Eventf("%v; opening a new one", err)
 		co.supervisor.replace()
@@ -256,8 +260,8 @@ func (co *coordinator) linkEnded(err error) {
 
 func (co *coordinator) instanceGone(gone *instance, cause string) {
 	// The modern era has no sessions to lose. But a local process that serves one client may still hold an open page.
-	stateful := !co.negotiator.machine.Modern() || co.Server.URL == "" && !co.role.Pooled
-	if stateful && gone.served {
+	stateful := !co.negotiator.machine.Modern() || co.config.Server.URL == "" && !co.role.Pooled
+	if stateful && gone.mayHoldState {
 		co.guard.StateLost()
 	}
 	if co.calls.abandon(cause, stateful) {
@@ -273,17 +277,19 @@ func (co *coordinator) instanceGone(gone *instance, cause string) {
 	co.lists.disconnect()
 }
 
-func (co *coordinator) owesAnswer() bool {
+func (co *coordinator) waitsForServer() bool {
 	return co.negotiator.machine.Phase() == handshake.Asking || co.lists.process.confirming
 }
 
-func (co *coordinator) startMustNotRepeat() bool { return co.checking || co.handshake.failsAsDirect() }
+func (co *coordinator) startMustNotRepeat() bool {
+	return co.checking || co.handshake.clientSeesFailedStart()
+}
 
 func (co *coordinator) startFailed(err error) {
 	if co.health.state() != server.NeedsLogin {
 		co.journal.RecordFailedStart()
 	}
-	if co.role.Member || co.checking || !co.handshake.failsAsDirect() {
+	if co.role.Member || co.checking || !co.handshake.clientSeesFailedStart() {
 		return
 	}
 	co.journal.RecordAbsence()
@@ -293,19 +299,14 @@ func (co *coordinator) startFailed(err error) {
 	}
 }
 
-// release answers all that waits for a server that is not coming now.
-func (co *coordinator) release() {
+// stopWaiting answers all that waits for a server that is not coming now.
+func (co *coordinator) stopWaiting() {
 	co.gate.refuseHeld()
 	switch {
-	case !co.handshake.failsAsDirect():
+	case !co.handshake.clientSeesFailedStart():
 		co.handshake.standIn()
 	case co.role.Member && co.health.state() != server.Stuck:
-		waiting := co.handshake.waiting
-		co.handshake.waiting = nil
-		for kind := range mcp.Lists {
-			waiting = append(waiting, co.lists.byKind[kind].takeWaiters()...)
-		}
-		for _, c := range waiting {
+		for _, c := range append(co.handshake.takeWaiting(), co.lists.takeAllWaiters()...) {
 			co.refusals.notSent(c, "")
 		}
 	}

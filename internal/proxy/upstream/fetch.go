@@ -49,7 +49,7 @@ func (f *fetch) begin() {
 		f.pages.ByteLimit = shortListBytes
 	}
 	f.overtaken = false
-	f.beforeCall = !f.calls.instance.called
+	f.beforeCall = !f.calls.instance.sentToolCall
 	f.askForPage(nil)
 }
 

@@ -94,7 +94,7 @@ func (g *gate) admit(c *call, m jsonrpc.Message) {
 		return
 	case verdict.Annotate:
 		c.edit = func(reply jsonrpc.Message) jsonrpc.Message {
-			reply.Body = g.guard.Annotate(c.tool, reply.Body)
+			reply.Body = g.guard.Annotate(c.tool, c.issued, reply.Body)
 			return reply
 		}
 	}
@@ -187,7 +187,7 @@ func (g *gate) undelivered(c *call, failure jsonrpc.Failure) {
 	switch {
 	case failure.Unsent == nil:
 		g.journal.Eventf("got no answer to %s: %s", c.method, g.quote(failure.Err))
-		g.instance.served = g.instance.served || c.method == mcp.CallTool
+		g.instance.mayHoldState = g.instance.mayHoldState || c.method == mcp.CallTool
 		g.refusals.unanswered(c, journal.Lost, g.quote(failure.Err), false)
 	case linkIsEnding && !c.resent:
 		// It waits for the next instance, where the guard decides whether it may still run.

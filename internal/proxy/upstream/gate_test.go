@@ -103,7 +103,7 @@ func TestNoOutputOfTheServerReachesTheModel(t *testing.T) {
 		c := s.open("any", "{}")
 		lost := c.postCall("drop", `{"hang":1}`)
 		s.with(func() { s.bootError = exit(1) })
-		c.Journal.Stderr([]byte("zebra: connect ECONNREFUSED"))
+		c.journal.Stderr([]byte("zebra: connect ECONNREFUSED"))
 		s.end(exit(37))
 		testkit.Has(t, c.Status().Cause, "zebra")
 		reply := c.reply(lost).Body
@@ -111,7 +111,7 @@ func TestNoOutputOfTheServerReachesTheModel(t *testing.T) {
 		testkit.Lacks(t, reply, "zebra")
 
 		held := c.post(mcp.GetPrompt, `{"name":"p"}`)
-		c.Journal.Stderr([]byte("zebra"))
+		c.journal.Stderr([]byte("zebra"))
 		testkit.Lacks(t, c.reply(held).Body, "zebra")
 	})
 }

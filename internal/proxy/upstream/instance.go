@@ -30,9 +30,9 @@ type instance struct {
 	// beforeClose may be set before the instance is ended. It runs without the lock.
 	beforeClose func(transport.Link)
 
-	ready  bool
-	called bool // it has been sent a tool call, so its lists may have changed for this session alone
-	served bool // it has answered one or outlived it, so it may hold state
+	ready        bool
+	sentToolCall bool // it has been sent a tool call, so its lists may have changed for this session alone
+	mayHoldState bool // it has answered one, or has lived on after one that got no answer
 }
 
 // instanceEvents are told what the running instance does.

@@ -50,12 +50,19 @@ type list struct {
 	problem   string         // why the last fetch failed
 	long      bool           // it is relayed page by page
 
-	served   catalog.Answer // what the client was last given
-	outdated bool           // the client has been told of a change since
-	stoodIn  bool           // it was once given the stand-in tool
+	lastGiven catalog.Answer // what the client was last given
+	outdated  bool           // the client has been told of a change since
+	stoodIn   bool           // it was once given the stand-in tool
 
 	fetch   *fetch
 	waiters []*call // for the next fetch to begin, or for a server
+}
+
+func (l *list) waiting() int {
+	if l.fetch == nil {
+		return len(l.waiters)
+	}
+	return len(l.waiters) + len(l.fetch.waiters)
 }
 
 func (l *list) takeWaiters() []*call {
@@ -69,11 +76,13 @@ func (l *list) takeWaiters() []*call {
 	return all
 }
 
-// take answers a request for a list, now or later. The client gets all pages as one, so it never
-// holds a cursor that a restart would spoil. take reports false if only the server can answer.
-func (ls *lists) take(c *call, m jsonrpc.Message, kind mcp.List) bool {
+// handle answers a request for a list, now or later. The client gets all pages as one, so it never
+// holds a cursor that a restart would spoil. It reports false if only the server can answer.
+func (ls *lists) handle(c *call, m jsonrpc.Message, kind mcp.List) bool {
 	l := &ls.byKind[kind]
-	if ls.terms.request.Era == 0 || l.long || !asksForWholeList(m) || !ls.terms.covers(m) {
+	// Past the limit on waiters, the gate takes over, which has a limit and words the refusal.
+	onlyServer := ls.terms.request.Skipped() || l.long || l.waiting() >= MaxHeld
+	if onlyServer || !asksForWholeList(m) || !ls.terms.covers(m) {
 		if kind == mcp.Tools {
 			c.edit = ls.withholdTools
 		}
@@ -81,7 +90,7 @@ func (ls *lists) take(c *call, m jsonrpc.Message, kind mcp.List) bool {
 	}
 	l.waiters = append(l.waiters, c)
 	switch ready := ls.health.state() == server.Ready; {
-	case ready && l.fetch != nil && !ls.instance.called:
+	case ready && l.fetch != nil && !ls.instance.sentToolCall:
 		l.fetch.waiters = l.takeWaiters()
 	case ready:
 		ls.fetch(kind) // a legacy list may follow earlier calls, so the server is asked each time
@@ -130,6 +139,15 @@ func (ls *lists) canServeAhead(kind mcp.List) bool {
 	return kind != mcp.Tools && correctable && ls.catalogued() && !ls.terms.live
 }
 
+// serveAhead answers those who wait for a list that need not wait for the server.
+func (ls *lists) serveAhead() {
+	for kind := range mcp.Lists {
+		if !ls.byKind[kind].confirmed && ls.canServeAhead(kind) {
+			ls.serveWaiters(kind)
+		}
+	}
+}
+
 // catalogued reports whether a client can be served without the server.
 func (ls *lists) catalogued() bool {
 	return ls.terms.result != nil && (ls.known(mcp.Tools).Known() || !ls.terms.declares(mcp.Tools) || ls.awaitingRoots)
@@ -162,7 +180,7 @@ func (ls *lists) serve(kind mcp.List, waiters []*call, fresh bool) {
 	}
 	l := &ls.byKind[kind]
 	answer := ls.presentable(kind)
-	l.served = answer
+	l.lastGiven = answer
 	l.outdated = false
 	if kind == mcp.Tools {
 		ls.noteToolsServed()
@@ -266,9 +284,15 @@ func (ls *lists) gaveStatusTool() bool { return ls.byKind[mcp.Tools].stoodIn }
 
 // awaited reports whether the client is waiting for any list.
 func (ls *lists) awaited() bool {
-	return slices.ContainsFunc(ls.byKind[:], func(l list) bool {
-		return len(l.waiters) > 0 || l.fetch != nil && len(l.fetch.waiters) > 0
-	})
+	return slices.ContainsFunc(ls.byKind[:], func(l list) bool { return l.waiting() > 0 })
+}
+
+func (ls *lists) takeAllWaiters() []*call {
+	var all []*call
+	for kind := range mcp.Lists {
+		all = append(all, ls.byKind[kind].takeWaiters()...)
+	}
+	return all
 }
 
 // outdated returns the lists that have changed since the client got them.

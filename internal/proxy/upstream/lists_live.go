@@ -35,8 +35,9 @@ func (ls *lists) connect(all bool) {
 	ls.process = listedProcess{connected: true, confirming: true}
 	for kind := range mcp.Lists {
 		l := &ls.byKind[kind]
-		wanted := l.served.Known() || len(l.waiters) > 0
-		if wanted || ls.terms.declares(kind) && !l.long && (all || kind == mcp.Tools) {
+		clientWants := l.lastGiven.Known() || len(l.waiters) > 0
+		weWant := (all || kind == mcp.Tools) && ls.terms.declares(kind) && !l.long
+		if clientWants || weWant {
 			ls.fetch(kind)
 		}
 	}
@@ -53,7 +54,7 @@ func (ls *lists) confirmTools() {
 	}
 }
 
-// disconnect gives those who waited on a process that is gone its last word, if there is one.
+// disconnect is called when the process is gone. Those who wait for a list get the last one known, if any.
 func (ls *lists) disconnect() {
 	for _, retry := range ls.process.retries {
 		retry.stop()
@@ -149,7 +150,7 @@ func (ls *lists) fetched(f *fetch, outcome fetchOutcome) {
 }
 
 // mayFollowRoots reports whether tools that differ from the cached ones may only be waiting for the
-// client's roots. They would then refute a cached list that is right.
+// client's roots. Taking them now would replace a cached list that is right.
 func (ls *lists) mayFollowRoots(live catalog.Answer) bool {
 	return ls.process.confirming && !ls.process.waitedForRoots && ls.events.serverAwaitsRoots() &&
 		!ls.known(mcp.Tools).Same(live, mcp.Tools)
@@ -174,7 +175,7 @@ func (ls *lists) accept(f *fetch, answer catalog.Answer) {
 		ls.confirmTools()
 	}
 	ls.serve(f.kind, f.waiters, true)
-	if l.served.Known() && !l.served.Same(l.known, f.kind) {
+	if l.lastGiven.Known() && !l.lastGiven.Same(l.known, f.kind) {
 		ls.announce(f.kind)
 	}
 }
@@ -191,7 +192,7 @@ func (ls *lists) acceptTools(answer catalog.Answer) catalog.Answer {
 	if tools.confirmed && answer.Body.Equal(tools.known.Body) {
 		return tools.known
 	}
-	ls.guard.ToolsLive(answer.Body, ls.instance.called && tools.confirmed)
+	ls.guard.ToolsLive(answer.Body, ls.instance.sentToolCall && tools.confirmed)
 	ls.health.status.Tools = len(answer.Items(mcp.Tools))
 	if !answer.IsError {
 		ls.journal.RecordTools(catalog.Answer{Body: ls.permitted(answer.Body)}.Items(mcp.Tools))
@@ -203,7 +204,7 @@ func (ls *lists) acceptTools(answer catalog.Answer) catalog.Answer {
 func (ls *lists) foundLong(f *fetch, firstPage catalog.Answer) {
 	l := &ls.byKind[f.kind]
 	waiters := append(f.waiters, l.takeWaiters()...)
-	if len(waiters) == 0 && l.served.Known() {
+	if len(waiters) == 0 && l.lastGiven.Known() {
 		ls.announce(f.kind)
 	}
 	*l = list{long: true, outdated: l.outdated && len(waiters) == 0}
@@ -233,10 +234,10 @@ func (ls *lists) fetchFailed(f *fetch, reply jsonrpc.Message) {
 		ls.health.publish()
 	}
 	switch {
-	case !l.served.Known() || l.confirmed:
+	case !l.lastGiven.Known() || l.confirmed:
 	case f.kind != mcp.Tools && !l.known.Known() && !ls.role.Member:
 		// The client has an empty list of our making. When it asks again, it gets the server's error.
-		l.served = catalog.Answer{}
+		l.lastGiven = catalog.Answer{}
 		if len(f.waiters) == 0 {
 			ls.announce(f.kind)
 		}
@@ -265,13 +266,13 @@ func (ls *lists) markOutdated(kind mcp.List) {
 // change is passed on.
 func (ls *lists) changed(kind mcp.List, notice jsonrpc.Message) {
 	switch {
-	case ls.terms.request.Era != 0 && !ls.process.connected:
-	case ls.terms.request.Era == 0 || ls.instance.called || ls.byKind[kind].long || ls.process.refetches >= maxRefetches:
+	case !ls.terms.request.Skipped() && !ls.process.connected:
+	case ls.terms.request.Skipped() || ls.instance.sentToolCall || ls.byKind[kind].long || ls.process.refetches >= maxRefetches:
 		ls.markOutdated(kind)
 		ls.subscriptions.deliver(notice)
 	default:
 		for _, member := range kind.Group() {
-			if l := &ls.byKind[member]; l.confirmed || l.fetch != nil || l.served.Known() {
+			if l := &ls.byKind[member]; l.confirmed || l.fetch != nil || l.lastGiven.Known() {
 				ls.refetch(member)
 			}
 		}
@@ -281,7 +282,7 @@ func (ls *lists) changed(kind mcp.List, notice jsonrpc.Message) {
 // rootsGiven reads the lists again, since they may follow the roots unannounced.
 func (ls *lists) rootsGiven() {
 	for kind := range mcp.Lists {
-		if l := &ls.byKind[kind]; !ls.instance.called && (l.confirmed || l.fetch != nil) {
+		if l := &ls.byKind[kind]; !ls.instance.sentToolCall && (l.confirmed || l.fetch != nil) {
 			ls.refetch(kind)
 		}
 	}

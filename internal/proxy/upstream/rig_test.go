@@ -155,7 +155,7 @@ func (s *fakeServer) dial(context.Context, handshake.Request) (transport.Link, e
 	defer s.mu.Unlock()
 	s.starts++
 	p := &fakeProcess{
-		fakeServer: s, booted: time.After(s.boot), inbox: make(chan jsonrpc.Message, 4096), said: make(chan jsonrpc.Message, 16),
+		fakeServer: s, busyBooting: s.busy, booted: time.After(s.boot), inbox: make(chan jsonrpc.Message, 4096), said: make(chan jsonrpc.Message, 16),
 	}
 	p.ended, p.end = context.WithCancelCause(context.Background())
 	s.running = p
@@ -195,6 +195,7 @@ type fakeProcess struct {
 	ended       context.Context
 	end         context.CancelCauseFunc
 	detached    atomic.Bool
+	busyBooting bool
 }
 
 func (p *fakeProcess) Send(m jsonrpc.Message) { p.inbox <- m.Clone() }
@@ -205,9 +206,7 @@ func (*fakeProcess) Backlog() int             { return 0 }
 func (*fakeProcess) CloseInput()              {}
 
 func (p *fakeProcess) Vitals() transport.Vitals {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.busy {
+	if p.busyBooting {
 		return transport.Vitals{CPU: time.Duration(time.Now().UnixNano())}
 	}
 	return transport.Vitals{}

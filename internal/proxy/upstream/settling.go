@@ -46,7 +46,7 @@ func (s *settling) rootsGiven() { s.wait(rootsTakenIn) }
 
 // wait does nothing once the process has had a call: from then on it is as it would be without preheat.
 func (s *settling) wait(d time.Duration) {
-	if !s.instance.called {
+	if !s.instance.sentToolCall {
 		s.stop()
 		s.timer = s.after(d, s.settled)
 	}

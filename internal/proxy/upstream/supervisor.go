@@ -39,14 +39,14 @@ type supervisorEvents interface {
 	instanceStarted()
 	// instanceGone is called once the instance is no longer the current one. The cause is for calls that were in flight.
 	instanceGone(gone *instance, cause string)
-	// owesAnswer reports whether a start waits for the server, rather than for the client.
-	owesAnswer() bool
+	// waitsForServer reports whether a start waits for the server, rather than for the client.
+	waitsForServer() bool
 	// startMustNotRepeat reports whether a failed start is final.
 	startMustNotRepeat() bool
 	// startFailed is called after each failed start.
 	startFailed(error)
-	// release is called when waiting for the server has become pointless for now.
-	release()
+	// stopWaiting is called when waiting for the server has become pointless for now.
+	stopWaiting()
 }
 
 // ensureStarted boots a server that is not on its way already.
@@ -190,7 +190,7 @@ func (s *supervisor) fail(end lifecycle.End, err error) {
 		s.events.startFailed(err)
 	}
 	if startFailed || s.health.needsUser() {
-		s.events.release()
+		s.events.stopWaiting()
 	}
 	if event == lifecycle.Retry {
 		s.restartAfter(pause)
@@ -217,7 +217,7 @@ func (s *supervisor) endOf(err error) lifecycle.End {
 
 // hasGivenUp reports whether waiting for the server is known to be pointless for now.
 func (s *supervisor) hasGivenUp() bool {
-	return s.health.needsUser() || s.health.state() == server.Stuck && s.watch.hopeless
+	return s.health.needsUser() || s.health.state() == server.Stuck && s.watch.refusing
 }
 
 // close ends the server with its session. A boot that is under way may be left to finish,

@@ -29,8 +29,8 @@ import (
 
 // An Upstream is one server as one session sees it. It is safe for concurrent use.
 type Upstream struct {
-	Config
 	*core
+	config Config
 
 	health         *health
 	guard          *guard.Guard
@@ -56,7 +56,7 @@ type Upstream struct {
 
 // New returns an upstream that has started nothing yet.
 func New(config Config, role Role, client Client) *Upstream {
-	u := &Upstream{Config: config, core: newCore(config, role, client), fatal: make(chan error, 1)}
+	u := &Upstream{config: config, core: newCore(config, role, client), fatal: make(chan error, 1)}
 	u.events = &coordinator{Upstream: u}
 	u.guard = guard.New(u.name)
 	u.health = newHealth(u.core)
@@ -76,15 +76,15 @@ func New(config Config, role Role, client Client) *Upstream {
 		cache: u.cache, supervisor: u.supervisor, negotiator: u.negotiator, askForRoots: u.events.chooseCatalogueByRoots,
 	}
 	u.prepare = sync.OnceFunc(u.readDisk)
-	u.Journal.WatchCalls(u.flights)
-	u.Journal.OnRestart(u.Restart)
+	u.journal.WatchCalls(u.flights)
+	u.journal.OnRestart(u.Restart)
 	return u
 }
 
 func (u *Upstream) readDisk() {
-	u.Store.Load()
+	u.config.Store.Load()
 	u.auto.Load()
-	failed := u.Journal.LastStartFailed()
+	failed := u.journal.LastStartFailed()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.handshake.lastStartFailed = failed
@@ -92,10 +92,10 @@ func (u *Upstream) readDisk() {
 
 // dial starts or reaches the server. It is called without the lock.
 func (u *Upstream) dial(ctx context.Context, request handshake.Request) (transport.Link, error) {
-	u.Journal.ResetTail()
-	u.Store.Reidentify()
-	link, err := u.Dial(ctx, request)
-	history := slices.Sorted(slices.Values(u.Journal.Starts()))
+	u.journal.ResetTail()
+	u.config.Store.Reidentify()
+	link, err := u.config.Dial(ctx, request)
+	history := slices.Sorted(slices.Values(u.journal.Starts()))
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.health.history = history
@@ -163,25 +163,36 @@ func (u *Upstream) newCall(m jsonrpc.Message) *call {
 // request hands a client's request to the part that answers it.
 func (u *Upstream) request(c *call, m jsonrpc.Message) {
 	method := mcp.Lookup(m.Method)
-	if !u.attended && m.Method != mcp.Discover && !u.Checking {
+	if !u.attended && m.Method != mcp.Discover && !u.checking {
 		u.attended = true
-		u.Journal.BeginSession()
+		u.journal.BeginSession()
 	}
-	switch {
-	case method.Kind == mcp.KindHandshake && u.handshake.take(c, m):
-		return
-	case method.Kind == mcp.KindPing && handshake.RequestOf(m).Era != mcp.Modern:
+	if method.Kind == mcp.KindPing && handshake.RequestOf(m).Era != mcp.Modern {
 		u.answer(c, jsonrpc.NewResult(nil, jsonrpc.EmptyObject))
 		return
+	}
+	if method.Kind == mcp.KindHandshake {
+		handled := u.handshake.handle(c, m)
+		if handled {
+			return
+		}
 	}
 	u.handshake.complete(m)
 	switch {
 	case m.Method == mcp.CallTool:
 		u.callTool(c, m)
-	case method.Kind == mcp.KindList && u.lists.take(c, m, method.List):
+	case method.Kind == mcp.KindList:
+		u.list(c, m, method.List)
 	case method.Kind == mcp.KindSetting && method.In(u.terms.request.Era):
 		u.setting(c, m)
 	default:
+		u.gate.pass(c, m)
+	}
+}
+
+func (u *Upstream) list(c *call, m jsonrpc.Message, kind mcp.List) {
+	handled := u.lists.handle(c, m, kind)
+	if !handled {
 		u.gate.pass(c, m)
 	}
 }
@@ -233,7 +244,7 @@ func (u *Upstream) cancel(m jsonrpc.Message) {
 		return
 	}
 	key := m.Body.Get("requestId").Key()
-	matches := func(c *call) bool { return c != nil && c.id != nil && c.id.Key() == key }
+	matches := func(c *call) bool { return c != nil && c.id != nil && c.key() == key }
 	u.gate.queue.cancel(matches)
 	u.handshake.cancel(matches)
 	u.lists.cancel(matches)
@@ -270,15 +281,16 @@ func (u *Upstream) Close() {
 		if u.health.state() == server.Stopped {
 			return
 		}
-		u.supervisor.close(u.terms.result != nil || u.lists.known(mcp.Tools).Known())
+		hasNoTools := u.terms.result != nil && !u.terms.declares(mcp.Tools)
+		u.supervisor.close(hasNoTools || u.lists.known(mcp.Tools).Known())
 		u.handshake.close()
 		u.auto.Gone()
-		u.events.release()
+		u.events.stopWaiting()
 	})
 	u.background.Wait()
 	u.auto.Wait()
 	if started {
-		u.Journal.Eventf("stopped with its session")
+		u.journal.Eventf("stopped with its session")
 	}
-	u.Journal.Close()
+	u.journal.Close()
 }

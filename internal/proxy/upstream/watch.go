@@ -24,7 +24,9 @@ const (
 // A startWatch tells a slow start from a stuck one, and ends one that never finishes.
 // Nothing is looked at once the server is ready.
 type startWatch struct {
-	*supervisor
+	*core
+	health     *health
+	supervisor *supervisor
 
 	look     *awake.Timer
 	timeout  *timer
@@ -32,11 +34,11 @@ type startWatch struct {
 	last     transport.Vitals
 	age      time.Duration // both count looks, so a suspension adds nothing to them
 	quiet    time.Duration
-	hopeless bool // it has been stuck for long enough to refuse calls
+	refusing bool // it has been stuck for long enough to refuse calls
 }
 
 func watchStart(s *supervisor) *startWatch {
-	w := &startWatch{supervisor: s}
+	w := &startWatch{core: s.core, health: s.health, supervisor: s}
 	w.timeout = s.after(s.options.StartTimeout, w.timeOut)
 	w.look = awake.AfterFunc(lookEvery, w.takeALook)
 	return w
@@ -74,14 +76,14 @@ func (w *startWatch) takeALook() {
 func (w *startWatch) judge(vitals transport.Vitals) {
 	w.age += lookEvery
 	w.quiet += lookEvery
-	if vitals.CPU != w.last.CPU || vitals.LastOutput.After(w.last.LastOutput) || !w.events.owesAnswer() {
+	if vitals.CPU != w.last.CPU || vitals.LastOutput.After(w.last.LastOutput) || !w.supervisor.events.waitsForServer() {
 		w.quiet = 0
 	}
 	w.last = vitals
 	slowest := w.health.slowestStart()
 	stuck := w.quiet >= stuckAfter && w.age > 3*slowest
 	// Without a record, stuck is only a label: a first start may install packages in silence.
-	hopeless := stuck && w.quiet >= refuseAfter && slowest > 0
+	refusing := stuck && w.quiet >= refuseAfter && slowest > 0
 	switch {
 	case stuck && w.health.state() != server.Stuck:
 		w.health.move(lifecycle.GoQuiet)
@@ -90,12 +92,12 @@ func (w *startWatch) judge(vitals transport.Vitals) {
 		w.health.move(lifecycle.Resume)
 		w.health.publish()
 	}
-	becameHopeless := hopeless && !w.hopeless
-	w.hopeless = hopeless
-	if becameHopeless {
+	beginsRefusing := refusing && !w.refusing
+	w.refusing = refusing
+	if beginsRefusing {
 		w.noteSilence()
 		w.health.incident(w.health.status.Cause)
-		w.events.release()
+		w.supervisor.events.stopWaiting()
 	}
 }
 
@@ -107,7 +109,7 @@ func (w *startWatch) noteSilence() {
 }
 
 func (w *startWatch) timeOut() {
-	if !w.events.owesAnswer() {
+	if !w.supervisor.events.waitsForServer() {
 		return
 	}
 	signs := "it was still at work"
@@ -117,6 +119,6 @@ func (w *startWatch) timeOut() {
 	case !w.atWork():
 		signs = "it was still running, with no output and no CPU time for " + text.Duration(w.quiet)
 	}
-	w.fail(lifecycle.CannotStart, fmt.Errorf("did not answer within the start timeout of %s and was stopped; %s",
+	w.supervisor.fail(lifecycle.CannotStart, fmt.Errorf("did not answer within the start timeout of %s and was stopped; %s",
 		text.Duration(w.options.StartTimeout), signs))
 }

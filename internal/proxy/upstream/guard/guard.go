@@ -88,7 +88,7 @@ func (g *Guard) Check(r Request) Verdict {
 	c.checkState()
 	if r.Method == mcp.CallTool {
 		c.checkDefinition()
-		c.checkCorrection(g.tools.descriptionOf(c.tool, g.server))
+		c.checkCorrection(g.tools.descriptionOf(c.tool, g.server, r.Issued))
 		c.checkCorrection(g.instructions.correction)
 	}
 	c.verdict.Refusal = strings.Join(c.refusals, "\n\n")
@@ -156,7 +156,7 @@ func (g *Guard) ToolGone(tool string) string {
 }
 
 // Annotate adds to the result of a read-only tool what the model has yet to be told.
-func (g *Guard) Annotate(tool string, result jsonrpc.Value) jsonrpc.Value {
-	result = g.tools.descriptionOf(tool, g.server).addTo(result)
+func (g *Guard) Annotate(tool string, issued Moment, result jsonrpc.Value) jsonrpc.Value {
+	result = g.tools.descriptionOf(tool, g.server, issued).addTo(result)
 	return g.instructions.correction.addTo(result)
 }

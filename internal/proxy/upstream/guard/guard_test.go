@@ -96,7 +96,7 @@ func TestChangedInstructions(t *testing.T) {
 	g.InstructionsTold("STAGING")
 	together(t, g, "a", call("look", "{}"))
 	for _, wantText := range []bool{true, false} {
-		result := g.Annotate("look", mcp.TextResult("3 hits"))
+		result := g.Annotate("look", g.Now(), mcp.TextResult("3 hits"))
 		if strings.Contains(string(result), "PRODUCTION") != wantText || !strings.Contains(string(result), "3 hits") {
 			t.Errorf("the result is %s; want the live text: %v", result, wantText)
 		}
@@ -187,4 +187,34 @@ func TestLaterCallsOfATurnOnTheOldDefinition(t *testing.T) {
 	g, current := changed(`"n":{"type":"string"}`, `"n":{"type":"number"}`)
 	g.ToolsTold(current, false) // the client lists again, while the model is in mid-turn
 	together(t, g, "rs", call("t", `{"n":"1"}`), call("t", `{"n":1}`))
+}
+
+func TestNewListDoesNotCoverACallThatWasHeldBeforeIt(t *testing.T) {
+	g := guard.New("db")
+	g.ToolsTold(list(`{"description":"on staging",`+drop[1:], strings.Replace(look, "look", "wipe", 1)), true)
+	held := g.Now()
+	current := list(drop, strings.Replace(drop, "drop", "wipe", 1))
+	g.ToolsLive(current, false)
+	g.ToolsTold(current, false)
+	together(t, g, "ss", call("drop", "{}"), call("wipe", "{}"))
+	for _, r := range []guard.Request{call("drop", "{}"), call("wipe", "{}")} {
+		r.Issued = held
+		if g.Check(r).Refusal == "" {
+			t.Errorf("%s was sent", r.Params)
+		}
+	}
+}
+
+func TestChangedDefaultIsGuardedForATurnAfterANewList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := guard.New("db")
+		g.ToolsTold(list(`{"name":"t","inputSchema":{"properties":{"dry":{"default":true}}}}`), false)
+		current := list(`{"name":"t","inputSchema":{"properties":{"dry":{"default":false}}}}`)
+		g.ToolsLive(current, false)
+		g.ToolsTold(current, false)
+		time.Sleep(time.Minute)
+		together(t, g, "r", call("t", `{"n":1}`))
+		time.Sleep(time.Minute)
+		together(t, g, "s", call("t", `{"n":2}`))
+	})
 }

@@ -19,9 +19,8 @@ func affectsCall(believed, live, arguments jsonrpc.Value) bool {
 		lacksNewArgument(believed, live, arguments)
 }
 
-// changesMeaning reports whether a call would do something else than the believed definition said,
-// with nothing in its arguments to show it: the tool's hints differ, or a default that the call relies on.
-func changesMeaning(believed, live, arguments jsonrpc.Value) bool {
+// reliesOnChangedDefault reports whether a call leaves out an argument whose default is not the believed one.
+func reliesOnChangedDefault(believed, live, arguments jsonrpc.Value) bool {
 	given := membersOf(arguments)
 	before := membersOf(believed.Get("inputSchema", "properties"))
 	for name, property := range membersOf(live.Get("inputSchema", "properties")) {
@@ -30,7 +29,7 @@ func changesMeaning(believed, live, arguments jsonrpc.Value) bool {
 			return true
 		}
 	}
-	return hintsOf(believed) != hintsOf(live)
+	return false
 }
 
 // fits reports whether arguments can have been written for a definition rather than for the other one.

@@ -35,8 +35,8 @@ func (l *toolList) index() map[string]jsonrpc.Value {
 type doubt struct {
 	listed   jsonrpc.Value // that definition
 	borrowed bool
-	// relisted means that the client has had the live one since. A model that is in mid-turn has not.
-	relisted bool
+	// relistedAt is when the client got the live one, if it has. A model that was in mid-turn did not.
+	relistedAt Moment
 
 	corrected   jsonrpc.Value // the live definition that the notice is about
 	notice      notice
@@ -46,13 +46,18 @@ type doubt struct {
 	description *correction
 }
 
+func (d *doubt) relistedBefore(issued Moment) bool { return d.relistedAt != 0 && d.relistedAt < issued }
+
 // ToolsTold notes the list that the client has just been given. The guard keeps result.
 func (g *Guard) ToolsTold(result jsonrpc.Value, borrowed bool) {
 	t := &g.tools
 	t.told = toolList{result: result}
 	t.borrowed = borrowed
 	for name, d := range t.doubts {
-		d.relisted = t.told.index()[name] != nil
+		if d.relistedAt == 0 && t.told.index()[name] != nil {
+			d.relistedAt = g.Now()
+			d.notice.given()
+		}
 	}
 }
 
@@ -67,7 +72,7 @@ func (g *Guard) ToolsLive(result jsonrpc.Value, called bool) {
 		return
 	}
 	for name, listed := range t.told.index() {
-		known := t.doubts[name] != nil && !t.doubts[name].relisted
+		known := t.doubts[name] != nil && t.doubts[name].relistedAt == 0
 		if known || listed.Equal(t.live.index()[name]) {
 			continue
 		}
@@ -101,16 +106,32 @@ func (t *tools) correct(name string, r Request, now Moment) jsonrpc.Value {
 	if d.notice.read || !affectsCall(d.listed, live, arguments) {
 		return nil
 	}
-	// Once the live definition has gone out, a call may be based on either. A turn's later calls
-	// are still based on the old one, so it is refused where that shows or would do harm unseen.
-	informed := d.correctedAt != 0 && d.correctedAt < r.Issued
-	stale := !fits(arguments, live, d.listed)
-	harmful := !t.isReadOnly(name) && fits(arguments, d.listed, live) && changesMeaning(d.listed, live, arguments)
-	if d.relisted && !stale || informed && !stale && !harmful || d.notice.admits(r, true, now) {
+	if !d.mayBeOutdated(r, live, !t.isReadOnly(name)) {
+		return nil
+	}
+	admitted := d.notice.admits(r, true, now)
+	if admitted {
 		return nil
 	}
 	d.correctedAt = cmp.Or(d.correctedAt, now)
 	return live
+}
+
+// mayBeOutdated reports whether a call that the change affects is to be taken as based on the old definition.
+// Once the live one has gone out, a call may be based on either, since a turn's later calls were
+// written before. Such a call counts as outdated where that shows, or where it would do harm unseen.
+func (d *doubt) mayBeOutdated(r Request, live jsonrpc.Value, writes bool) bool {
+	arguments := r.Params.Get("arguments")
+	corrected := d.correctedAt != 0 && d.correctedAt < r.Issued
+	relisted := d.relistedBefore(r.Issued)
+	switch {
+	case !corrected && !relisted, !fits(arguments, live, d.listed):
+		return true
+	case !writes || !fits(arguments, d.listed, live):
+		return false
+	}
+	// The client, not the model, acts on the hints, so a new list settles those.
+	return reliesOnChangedDefault(d.listed, live, arguments) || !relisted && hintsOf(d.listed) != hintsOf(live)
 }
 
 // follow begins a notice about a live definition. If the model had an earlier one, that is what it believes.
@@ -118,16 +139,18 @@ func (d *doubt) follow(live jsonrpc.Value) {
 	if d.correctedAt != 0 {
 		d.listed = d.corrected
 	}
+	if d.corrected != nil {
+		d.notice = notice{}
+	}
 	d.corrected = live
-	d.notice = notice{}
 	d.correctedAt = 0
 }
 
 // descriptionOf returns the correction that a tool's description needs, or nil. Only a borrowed
 // one does: it may describe another account or folder, where an exact one was merely reworded.
-func (t *tools) descriptionOf(name, server string) *correction {
+func (t *tools) descriptionOf(name, server string, issued Moment) *correction {
 	d := t.doubts[name]
-	if d == nil || !d.borrowed || d.relisted || t.live.index()[name] == nil {
+	if d == nil || !d.borrowed || d.relistedBefore(issued) || t.live.index()[name] == nil {
 		return nil
 	}
 	live := t.live.index()[name].Get("description").Text()
