@@ -58,7 +58,11 @@ func TestLegacyClientAndModernOnlyServer(t *testing.T) {
 
 		c.Result(mcp.Subscribe, `{"uri":"mock://db/readme"}`)
 		for _, instance := range []string{"first", "restarted"} {
-			c.Call("db_query", `{"notify":"notifications/resources/updated","params":{"uri":"mock://db/readme"}}`)
+			const update = `{"notify":"notifications/resources/updated","params":{"uri":"mock://db/readme"}}`
+			if instance == "restarted" {
+				testkit.Has(t, c.Call("db_query", update), "state is lost")
+			}
+			c.Call("db_query", update)
 			if got := c.Expect(mcp.ResourceUpdated); got.Body.Get(mcp.Meta) != nil {
 				t.Errorf("the %s server's update: %s", instance, got.Body)
 			}
