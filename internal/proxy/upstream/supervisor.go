@@ -224,7 +224,8 @@ func (s *supervisor) hasGivenUp() bool {
 // since the next session needs its catalogue, and killing an installer damages its cache.
 func (s *supervisor) close(catalogueKnown bool) {
 	booting := s.health.state() == server.Starting || s.health.state() == server.Stuck
-	mayFinish := booting && !s.hasGivenUp() && !s.checking && s.failedStarts == 0
+	listing := s.health.state() == server.Ready && !catalogueKnown
+	mayFinish := (booting || listing) && !s.hasGivenUp() && !s.checking && s.failedStarts == 0
 	s.retry.stop()
 	s.watch.stop()
 	s.health.move(lifecycle.Close)
