@@ -102,6 +102,30 @@ func TestFirstBootIsFinishedAndLearned(t *testing.T) {
 	}
 }
 
+func TestFirstBootThatIsSlowToListIsLearned(t *testing.T) {
+	e := newEntry(t, "fresh")
+	// The server's input stops before the first list until a file exists.
+	const slow = `while read -r line; do
+		case $line in *tools/list*) echo >asked; until [ -e listed ]; do sleep 0.02; done; esac
+		printf '%s\n' "$line"
+	done | "$@"`
+	e.command = append([]string{"sh", "-c", slow, "sh"}, e.command...)
+	s := e.open()
+	testkit.Eventually(t, "the list is asked for", func() bool {
+		_, err := os.Stat(filepath.Join(e.dir, "asked"))
+		return err == nil
+	})
+	time.Sleep(settle)
+	signal(t, s.Cmd.Process.Pid, syscall.SIGTERM)
+	s.Wait()
+	must(t, os.WriteFile(filepath.Join(e.dir, "listed"), nil, 0o600))
+	testkit.Gone(t, e.record.Starts()...)
+	testkit.Eventually(t, "the keeper has left", func() bool { return !e.hasKeeper() })
+
+	must(t, os.Remove(filepath.Join(e.dir, "listed")))
+	equal(t, "the tools of a session whose server has yet to list them", fmt.Sprint(e.open().Tools()), "[db_query]")
+}
+
 func TestInterruptedUpdateIsTakenOver(t *testing.T) {
 	i := newEntry(t, "fresh").behindInstaller()
 	i.visit()

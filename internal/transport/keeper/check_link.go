@@ -2,114 +2,55 @@ package keeper
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
-	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
-// lastRepliesWait is how long a checked server may take to answer what it was still asked.
-const lastRepliesWait = 2 * time.Second
+// A holder takes a process that has been given up, with its conversation.
+type holder func(*proc.Handover, *conversation)
 
-// A checkLink is the link of a check whose process may go on to serve a job. It leaves the process
-// with no request open, since a late reply could be taken for the answer to one of the job's.
+// A checkLink is the link of a check whose process may go on to serve a job.
 type checkLink struct {
 	*ownLink
+	holder    atomic.Pointer[holder]
 	closeOnce sync.Once
-
-	mu       sync.Mutex
-	open     jsonrpc.Pending[struct{}]
-	answered chan struct{} // gets a value when a request is answered
-	keeper   func(*proc.Handover, *conversation)
 }
 
 func newCheckLink(own *ownLink) *checkLink {
-	return &checkLink{ownLink: own, answered: make(chan struct{}, 1)}
+	own.followsAll = true
+	return &checkLink{ownLink: own}
 }
 
-// keep has Close give the process to keeper, and not end it.
-func (l *checkLink) keep(keeper func(*proc.Handover, *conversation)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.keeper = keeper
-}
+// keep has Close give the process to hold, and not end it.
+func (l *checkLink) keep(hold holder) { l.holder.Store(&hold) }
 
-func (l *checkLink) state() (keeper func(*proc.Handover, *conversation), open int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.keeper, l.open.Len()
-}
-
+// Send drops a listen, which would stay open for the job's session. A check has no use for it.
 func (l *checkLink) Send(m jsonrpc.Message) {
-	if m.Method == mcp.Listen { // It would stay open, and a check has no use for it.
-		return
-	}
-	if m.Kind == jsonrpc.Request && mcp.Lookup(m.Method).Kind != mcp.KindHandshake {
-		l.mu.Lock()
-		l.open.Put(m.ID, struct{}{})
-		l.mu.Unlock()
-	}
-	l.ownLink.Send(m)
-}
-
-func (l *checkLink) Receive(r transport.Receiver) error {
-	return l.ownLink.Receive(checkReceiver{r, l})
-}
-
-type checkReceiver struct {
-	transport.Receiver
-	link *checkLink
-}
-
-func (r checkReceiver) Send(m jsonrpc.Message) {
-	if m.IsReply() {
-		r.link.noteReply(m.ID)
-	}
-	r.Receiver.Send(m)
-}
-
-func (l *checkLink) noteReply(id jsonrpc.Value) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.open.Take(id)
-	select {
-	case l.answered <- struct{}{}:
-	default:
+	if m.Method != mcp.Listen {
+		l.ownLink.Send(m)
 	}
 }
 
 func (l *checkLink) CloseInput() {
-	if keeper, _ := l.state(); keeper == nil {
+	if l.holder.Load() == nil {
 		l.ownLink.CloseInput()
 	}
 }
 
 func (l *checkLink) Close() {
 	l.closeOnce.Do(func() {
-		if keeper, _ := l.state(); keeper != nil && l.awaitReplies() {
-			l.release(keeper)
+		if hold := l.holder.Load(); hold != nil {
+			l.release(*hold)
 		}
 		l.ownLink.Close()
 	})
 }
 
-func (l *checkLink) awaitReplies() bool {
-	deadline := time.After(lastRepliesWait)
-	for {
-		if _, open := l.state(); open == 0 {
-			return true
-		}
-		select {
-		case <-l.answered:
-		case <-deadline:
-			return false
-		}
-	}
-}
-
-func (l *checkLink) release(keeper func(*proc.Handover, *conversation)) {
+func (l *checkLink) release(hold holder) {
 	process, hasPipes := l.processLink.(*proc.Process)
 	hadEnded := l.end()
 	if !hasPipes || hadEnded {
@@ -122,11 +63,11 @@ func (l *checkLink) release(keeper func(*proc.Handover, *conversation)) {
 	l.reporter.say(note{Kind: noteFinishing}) // No spare may be booted beside it.
 	c := l.conversation
 	accepted := c.accepted()
-	if accepted == nil { // It answers calls without a handshake, which cannot be replayed.
+	if accepted == nil { // It answers calls without a handshake, so there is nothing to replay.
 		endHeld(pipes)
 		return
 	}
 	c.StaleRoots = accepted.Handshake.Capabilities().Get("roots", "listChanged").IsTrue()
 	c.Deadline = time.Time{}
-	keeper(pipes, c)
+	hold(pipes, c)
 }

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -22,43 +23,50 @@ type conversation struct {
 	Began       time.Time // This is when the process was started.
 	Deadline    time.Time // If it is set, an unfinished boot is not carried on past it.
 
+	Renumbered int // So many requests have been given an id from the top of the range.
+
 	open      jsonrpc.Pending[*exchange]
 	earlySize int
 }
 
-// An exchange is a handshake request or a ping, with its reply. Its id counts down from the top of
-// the range that every parser can hold, so it meets no id of any session.
+// An exchange is a request that is still open, or a handshake with its reply.
 type exchange struct {
+	ID        jsonrpc.Value // as the server got it
 	Method    string
 	Handshake handshake.Request `json:",omitzero"`
 	Reply     []byte            `json:",omitzero"`
 	Accepted  bool              `json:",omitzero"`
 
-	sessionID jsonrpc.Value // of the present owner's request, if that has made this one its own
+	// sessionID is the id of the present owner's request. Without one the reply goes to nobody.
+	sessionID jsonrpc.Value
 }
-
-func exchangeID(index int) jsonrpc.Value { return jsonrpc.Int(math.MaxInt32 - int64(index)) }
 
 // resume makes a conversation usable that has come from another owner.
 func (c *conversation) resume() {
-	for i, e := range c.Exchanges {
+	for _, e := range c.Exchanges {
 		e.sessionID = nil
 		if e.Reply == nil {
-			c.open.Put(exchangeID(i), e)
+			c.open.Put(e.ID, e)
 		}
 	}
 }
 
-// begin notes a request, and returns it as it is to be sent.
+// begin notes a request, and returns it as it is to be sent. A handshake, a request without an id and
+// one whose id is still in use get a new id. These count down from the top of the range that every
+// parser can hold, so they meet no id of any session.
 func (c *conversation) begin(request jsonrpc.Message) (*exchange, jsonrpc.Message) {
-	e := &exchange{Method: request.Method}
-	if mcp.Lookup(request.Method).Kind == mcp.KindHandshake {
+	e := &exchange{ID: request.ID.Clone(), Method: request.Method}
+	isHandshake := mcp.Lookup(request.Method).Kind == mcp.KindHandshake
+	if isHandshake {
 		e.Handshake = handshake.RequestOf(request)
 	}
-	id := exchangeID(len(c.Exchanges))
+	if _, inUse := c.open.Get(request.ID); isHandshake || inUse || request.ID == nil {
+		e.ID = jsonrpc.Int(math.MaxInt32 - int64(c.Renumbered))
+		c.Renumbered++
+	}
 	c.Exchanges = append(c.Exchanges, e)
-	c.open.Put(id, e)
-	return e, request.WithID(id)
+	c.open.Put(e.ID, e)
+	return e, request.WithID(e.ID)
 }
 
 // ping begins an exchange that only shows whether the server reads its input.
@@ -71,20 +79,33 @@ func (c *conversation) ping(params jsonrpc.Value) jsonrpc.Message {
 func (c *conversation) complete(reply jsonrpc.Message) *exchange {
 	id := reply.ID
 	if id == nil { // Some legacy servers refuse server/discover without naming it.
-		for i, e := range c.Exchanges {
-			if e.Method == mcp.Discover && e.Reply == nil {
-				id = exchangeID(i)
+		for e := range c.open.All() {
+			if e.Method == mcp.Discover {
+				id = e.ID
 			}
 		}
 	}
 	e, found := c.open.Take(id)
-	if !found {
+	switch {
+	case !found:
 		return nil
+	case e.Handshake.Era == 0:
+		c.Exchanges = slices.DeleteFunc(c.Exchanges, func(other *exchange) bool { return other == e })
+	default:
+		e.Reply = reply.WithID(e.ID).Bytes()
+		e.Accepted = reply.Kind == jsonrpc.Result && (e.Method == mcp.Initialize || handshake.IsModernAnswer(reply))
 	}
-	e.Reply = reply.WithID(id).Bytes()
-	e.Accepted = reply.Kind == jsonrpc.Result &&
-		(e.Method == mcp.Initialize || e.Method == mcp.Discover && handshake.IsModernAnswer(reply))
 	return e
+}
+
+// owesReply reports whether the server has yet to answer a request of this kind.
+func (c *conversation) owesReply(kind mcp.Kind) bool {
+	for e := range c.open.All() {
+		if mcp.Lookup(e.Method).Kind == kind {
+			return true
+		}
+	}
+	return false
 }
 
 // accepted returns the handshake that the server has accepted, or nil.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
@@ -71,7 +72,8 @@ func (l *ownLink) bootState() (unfinished, wasLeftBefore bool) {
 	c := l.conversation
 	wasLeftBefore = !c.Deadline.IsZero()
 	tooLate := wasLeftBefore && time.Now().After(c.Deadline)
-	return !l.ended && !tooLate && len(c.handshakes()) > 0 && c.accepted() == nil, wasLeftBefore
+	booting := len(c.handshakes()) > 0 && (c.accepted() == nil || c.owesReply(mcp.KindList))
+	return booting && !l.used && !l.ended && !tooLate, wasLeftBefore
 }
 
 // handToKeeper asks the keeper first, so that without one the process can still end in good order.

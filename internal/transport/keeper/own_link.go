@@ -46,6 +46,8 @@ type ownLink struct {
 	check          *spareCheck // of a process that was ready when it was taken, until it shows life
 	isBegun        bool
 	first          *exchange // an answered one that the session's first message claimed
+	used           bool      // The process has had a part in more than a handshake and lists, so no other session can go on with it.
+	followsAll     bool      // Every request is an exchange, since the process is to change hands.
 	hasInitialized bool      // The session has sent notifications/initialized.
 	ended          bool      // The link has ended or is about to, so nothing more passes.
 }
@@ -53,7 +55,7 @@ type ownLink struct {
 func newOwnLink(process processLink, c *conversation, j *journal.Journal) *ownLink {
 	c.resume()
 	l := &ownLink{processLink: process, inherited: len(c.Exchanges) > 0, journal: j, conversation: c, begun: make(chan struct{}), receiving: make(chan struct{})}
-	if c.accepted() != nil {
+	if c.accepted() != nil && c.Deadline.IsZero() { // An unfinished boot may rightly be silent.
 		l.check = &spareCheck{process: process}
 	}
 	return l
@@ -129,17 +131,36 @@ func (l *ownLink) sendInitialized(m jsonrpc.Message) {
 }
 
 func (l *ownLink) sendOther(m jsonrpc.Message) {
-	accepted := l.conversation.accepted()
-	if l.check != nil && m.Kind == jsonrpc.Request {
+	if m.Kind != jsonrpc.Request {
+		l.processLink.Send(m)
+		return
+	}
+	c := l.conversation
+	if l.check != nil {
 		// The ping goes first, so that even a server that is slow to list shows life at once.
 		if !l.check.started() {
-			l.processLink.Send(l.conversation.ping(accepted.Handshake.BareParams()))
+			l.processLink.Send(c.ping(c.accepted().Handshake.BareParams()))
 		}
 		l.check.noteRequest(m.Method)
 	}
+	l.used = l.used || mcp.Lookup(m.Method).Kind != mcp.KindList
+	// A request has to be followed if the process may still change hands, or if its id is in use.
+	_, inUse := c.open.Get(m.ID)
+	if !l.used || l.followsAll || inUse {
+		var e *exchange
+		id := m.ID.Clone()
+		e, m = c.begin(m)
+		e.sessionID = id
+	}
 	l.processLink.Send(m)
-	isOver := accepted != nil && (l.hasInitialized || accepted.Method == mcp.Discover && accepted.sessionID != nil)
-	l.settled.Store(isOver && l.check == nil && l.conversation.open.Len() == 0)
+	l.settleIfDone()
+}
+
+// settleIfDone lets messages pass without a look, once the session is using a process that owes no reply.
+func (l *ownLink) settleIfDone() {
+	accepted := l.conversation.accepted()
+	handshakeOver := accepted != nil && (l.hasInitialized || accepted.Method == mcp.Discover && accepted.sessionID != nil)
+	l.settled.Store(handshakeOver && l.used && !l.followsAll && !l.ended && l.check == nil && l.conversation.open.Len() == 0)
 }
 
 // reportAnswer tells those who follow this process how it has answered a handshake.
@@ -243,13 +264,14 @@ func (l *ownLink) sessionIDOf(m jsonrpc.Message) (id jsonrpc.Value, isExchange b
 		l.check = nil
 	}
 	if !m.IsReply() {
+		l.used = l.used || m.Kind == jsonrpc.Request && m.Method != mcp.Ping
 		return nil, false
 	}
 	e := l.conversation.complete(m)
 	if e == nil {
 		return nil, false
 	}
-	if e.sessionID != nil {
+	if e.sessionID != nil && e.Handshake.Era != 0 {
 		l.reportAnswer(e)
 	}
 	return e.sessionID, true
@@ -278,8 +300,10 @@ func (r ownReceiver) Send(m jsonrpc.Message) {
 func (r ownReceiver) Failed(f jsonrpc.Failure) {
 	id, isExchange := r.link.sessionIDOf(errorReply(f))
 	if isExchange {
+		if !id.Equal(f.ID) {
+			f.Unsent = nil // It has the id that the server was to get.
+		}
 		f.ID = id
-		f.Unsent = nil
 	}
 	if f.ID != nil {
 		r.Receiver.Failed(f)

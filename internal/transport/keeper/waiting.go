@@ -39,10 +39,13 @@ func newSpare(p *keptProcess) *waitingServer {
 func newUnfinished(p *keptProcess, c *conversation) *waitingServer {
 	w := &waitingServer{kept: p, conversation: c, receiving: make(chan struct{})}
 	c.resume()
-	// A legacy server may ignore server/discover, and the session's last request may have had its
-	// answer already. A ping then shows that the boot is over.
-	if initialize := c.unclaimed(mcp.Initialize); initialize == nil || initialize.Reply != nil {
+	// The next reply shows that the boot is over. But a legacy server may ignore server/discover,
+	// and the session's last request may have been refused already. A ping then gets that reply.
+	if initialize := c.unclaimed(mcp.Initialize); c.accepted() == nil && (initialize == nil || initialize.Reply != nil) {
 		w.sendToServer(c.ping(nil))
+	}
+	if c.accepted() != nil && !c.owesReply(mcp.KindList) { // It came just as the process changed hands.
+		p.becomeReady()
 	}
 	return w
 }
