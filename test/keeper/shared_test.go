@@ -113,7 +113,7 @@ func TestSharedServerComesBackForAll(t *testing.T) {
 	}
 	next := a.pid()
 	equal(t, "the other session's process", b.pidAfterRestart(), next)
-	equal(t, "the log has its last output", strings.Contains(e.log(), "disk on fire"), true)
+	testkit.Eventually(t, "the log has its last output", func() bool { return strings.Contains(e.log(), "disk on fire") })
 	equal(t, "the old one runs", testkit.Alive(old), false)
 }
 

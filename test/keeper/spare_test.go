@@ -191,7 +191,7 @@ func TestTakenSpareIsRestartedWithItsCause(t *testing.T) {
 		t.Errorf("the call got %q", lost)
 	}
 	equal(t, "it is the same process", s.pid() == spare.PID, false)
-	equal(t, "the log has its last output", strings.Contains(e.log(), "disk on fire"), true)
+	testkit.Eventually(t, "the log has its last output", func() bool { return strings.Contains(e.log(), "disk on fire") })
 }
 
 func TestFoldersOrClientsUsedInTurnGetTheSpare(t *testing.T) {
