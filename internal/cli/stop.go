@@ -13,13 +13,15 @@ import (
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 )
 
-type stopOptions struct {
+// A stopCmd is `preheat stop` with its flags.
+type stopCmd struct {
+	*app
 	name string
 	json bool
 }
 
 func (a *app) stopCommand() *cobra.Command {
-	var o stopOptions
+	c := &stopCmd{app: a}
 	command := &cobra.Command{
 		Use:   "stop [NAME]",
 		Short: "End the servers that run on between sessions",
@@ -33,34 +35,34 @@ lost state, and starts a new one.`,
   preheat stop search`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o.name = cmp.Or(args...)
-			return a.stop(cmd.Context(), o)
+			c.name = cmp.Or(args...)
+			return c.run(cmd.Context())
 		},
 	}
-	command.Flags().BoolVar(&o.json, "json", false, "print what was stopped as JSON")
+	command.Flags().BoolVar(&c.json, "json", false, "print what was stopped as JSON")
 	return command
 }
 
-func (a *app) stop(ctx context.Context, o stopOptions) error {
-	if o.name == "" {
-		launcher.StopUpdates(a.home())
+func (c *stopCmd) run(ctx context.Context) error {
+	if c.name == "" {
+		launcher.StopUpdates(c.home())
 	}
-	stopped, err := a.keeper().Stop(ctx, o.name)
+	stopped, err := c.keeper().Stop(ctx, c.name)
 	slices.SortFunc(stopped, func(a, b keeper.Stopped) int { return cmp.Or(cmp.Compare(a.Server, b.Server), a.PID-b.PID) })
-	if o.json {
-		return cmp.Or(printJSON(a.stdout, struct {
+	if c.json {
+		return cmp.Or(printJSON(c.stdout, struct {
 			Stopped []keeper.Stopped `json:"stopped"`
 		}{stopped}), err)
 	}
 	for _, s := range stopped {
-		fmt.Fprintf(a.stdout, "Stopped %s (%s, pid %d).\n", text.Line(s.Server), s.Start, s.PID)
+		fmt.Fprintf(c.stdout, "Stopped %s (%s, pid %d).\n", text.Line(s.Server), s.Start, s.PID)
 	}
 	switch {
 	case err != nil || len(stopped) > 0:
-	case o.name == "":
-		fmt.Fprintln(a.stdout, "No server is kept.")
+	case c.name == "":
+		fmt.Fprintln(c.stdout, "No server is kept.")
 	default:
-		fmt.Fprintf(a.stdout, "No server named %q is kept.\n", o.name)
+		fmt.Fprintf(c.stdout, "No server named %q is kept.\n", c.name)
 	}
 	return err
 }

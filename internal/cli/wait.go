@@ -17,7 +17,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-type waitOptions struct {
+// A waitCmd is `preheat wait` with its flags.
+type waitCmd struct {
+	*app
 	selection selection
 	need      need
 	defaults  server.Options
@@ -25,7 +27,7 @@ type waitOptions struct {
 }
 
 func (a *app) waitCommand() *cobra.Command {
-	var o waitOptions
+	c := &waitCmd{app: a}
 	command := &cobra.Command{
 		Use:   "wait [-c FILE] [flags] [-- JOB [ARG...]]",
 		Short: "Check that the required servers start, then run a job with them",
@@ -44,37 +46,37 @@ is the job's, or 1 if the job succeeds although a required server was lost for g
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return a.wait(cmd.Context(), o, args) },
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	flags := command.Flags()
-	o.selection.bind(flags)
-	o.need.bind(flags)
-	o.defaults.Bind(flags)
+	c.selection.bind(flags)
+	c.need.bind(flags)
+	c.defaults.Bind(flags)
 	flags.Lookup("deadline").Usage = "how long to wait (default: for each server, three times its slowest start)"
-	flags.BoolVar(&o.json, "json", false, "print {ready, missing, waited_ms}")
+	flags.BoolVar(&c.json, "json", false, "print {ready, missing, waited_ms}")
 	return command
 }
 
-func (a *app) wait(ctx context.Context, o waitOptions, argv []string) error {
-	servers, required, err := a.gatedServers(o.selection, o.need, o.defaults)
+func (c *waitCmd) run(ctx context.Context, argv []string) error {
+	servers, required, err := c.gatedServers(c.selection, c.need, c.defaults)
 	switch {
 	case err != nil:
 		return err
 	case required != nil:
 		servers = slices.DeleteFunc(servers, func(s server.Spec) bool { return !slices.Contains(required, s.Name) })
-	case len(servers) == 0 && o.selection.configs == nil:
+	case len(servers) == 0 && c.selection.configs == nil:
 		return badInput(errors.New("found no configured servers to wait for; name a file with -c"))
 	}
-	g := gate{host: a.host(), deadline: o.defaults.Deadline, progress: a.progress(), out: a.stdout, json: o.json}
+	g := gate{host: c.host(), deadline: c.defaults.Deadline, progress: c.progress(), out: c.stdout, json: c.json}
 	g.host.Stderr = nil
 	g.host.Checking = true
 	if len(argv) == 0 {
 		return g.pass(ctx, servers, func([]server.Status) {})
 	}
-	if !o.json { // The job's own output is the data, so the report goes beside it.
-		g.out = a.stderr
+	if !c.json { // The job's own output is the data, so the report goes beside it.
+		g.out = c.stderr
 	}
-	return jobRunner{gate: g, flags: jobFlags(o.defaults), warnf: a.warnf}.run(ctx, argv, servers)
+	return jobRunner{gate: g, flags: jobFlags(c.defaults), warnf: c.warnf}.run(ctx, argv, servers)
 }
 
 // A gate starts servers and finds out whether they answer.

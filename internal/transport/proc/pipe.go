@@ -61,7 +61,7 @@ type pipe struct {
 func (p *pipe) widen() {
 	if p.wide.CompareAndSwap(false, true) && resize(p.file, widePipe) {
 		time.AfterFunc(wideFor, func() {
-			resize(p.file, narrowPipe) // refused while it holds more, and then it is still in use
+			resize(p.file, narrowPipe) // This is refused while the pipe holds more, and then it is still in use.
 			p.wide.Store(false)
 		})
 	}
@@ -88,7 +88,7 @@ func (p *pipe) Write(b []byte) (int, error) {
 // An outputPipe reads a pipe that may never end by itself, since any descendant can hold it open.
 type outputPipe struct {
 	pipe
-	read    atomic.Int64 // when, as the time since launch
+	read    atomic.Int64 // when it was last read, as the time since launch
 	cutting atomic.Bool
 	rest    io.Reader // what the pipe held when it was cut
 	midLine bool
@@ -141,7 +141,7 @@ func eachLine(r io.Reader, secrets *secret.Set, use func(line []byte)) {
 			return used, line, err
 		}
 		// Break between words, and never in a secret: its halves would not be recognised.
-		// The second half of data is there to tell.
+		// The break lies in the first half of data, so a secret that crosses it is seen whole.
 		const half = maxLine / 2
 		used = secrets.Boundary(string(data), cmp.Or(bytes.LastIndexAny(data[:half], " \t\r\",")+1, half))
 		return used, data[:used], nil

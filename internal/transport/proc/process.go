@@ -49,15 +49,15 @@ type Process struct {
 
 	exit   *transport.ExitError // the leader's; read only after exited is closed
 	exited chan struct{}
-	over   atomic.Bool // the server has ended, so what is left of the tree is leftovers
+	over   atomic.Bool // The server has ended or was given up, so its tree gets no time to leave by itself.
 
 	hang atomic.Pointer[hang] // set once the server has been given up
 
-	claimed  atomic.Bool   // someone has taken on reading and closing stdout
+	claimed  atomic.Bool   // Someone has taken on reading and closing stdout.
 	received chan struct{} // closed once Receive has delivered its last message
-	released atomic.Bool   // the pipes belong to a Handover
+	released atomic.Bool   // The pipes belong to a Handover.
 
-	secrets    *secret.Set // where a long line of stderr must not be broken
+	secrets    *secret.Set // A long line of stderr is never broken within one of these.
 	stderrMu   sync.Mutex
 	stderrDone chan struct{} // nil once stderr is no longer read
 
@@ -266,7 +266,7 @@ func (p *Process) Vitals() transport.Vitals {
 func (p *Process) CloseInput() {
 	p.closeInput.Do(func() {
 		go func() {
-			_ = p.Finish() // a server that has stopped reading has no use for the rest
+			_ = p.Finish() // A server that has stopped reading has no use for the rest.
 			closeAll(p.stdin.file)
 		}()
 	})
@@ -281,7 +281,7 @@ func (p *Process) Close() {
 			p.tree.terminate()
 			if !p.awaitGone() {
 				p.tree.kill()
-				p.awaitGone() // bounded too: a process stuck in the kernel cannot be helped
+				p.awaitGone() // This is bounded too, since a process that is stuck in the kernel cannot be helped.
 			}
 		}
 		p.tree.dismiss()

@@ -143,7 +143,7 @@ func (t *tree) alive() bool {
 		members := readProcessTable().groups[t.pid]
 		running = len(members) == 0 || slices.ContainsFunc(members, isRunning)
 	}
-	// Where we are that container's first process, they are ours.
+	// If this program is that container's first process, reaping them falls to it.
 	for reaped := 1; reaped > 0; {
 		reaped, _ = syscall.Wait4(-t.pid, nil, syscall.WNOHANG, nil)
 	}
@@ -155,7 +155,7 @@ func (t *tree) alive() bool {
 
 func (t *tree) terminate() {
 	t.signal(syscall.SIGTERM)
-	t.signal(syscall.SIGCONT) // or a stopped process could not act on it
+	t.signal(syscall.SIGCONT) // A stopped process could not act on it otherwise.
 }
 
 func (t *tree) kill() { t.signal(syscall.SIGKILL) }
