@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +17,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-type warmOptions struct {
+// A warmCmd is `preheat warm` with its flags.
+type warmCmd struct {
+	*app
 	server    server.Spec
 	selection selection
 	anywhere  bool
@@ -24,7 +27,7 @@ type warmOptions struct {
 }
 
 func (a *app) warmCommand() *cobra.Command {
-	var o warmOptions
+	c := &warmCmd{app: a}
 	command := &cobra.Command{
 		Use:   "warm [flags] [-- COMMAND [ARG...]]",
 		Short: "Boot servers once to learn their catalogues",
@@ -37,32 +40,32 @@ If both give the same answer, every project may use it.`,
 		Example: `  preheat warm
   preheat warm -c .mcp.json
   preheat warm --name memory --anywhere -- npx -y @modelcontextprotocol/server-memory`,
-		RunE: func(cmd *cobra.Command, args []string) error { return a.warm(cmd.Context(), o, args) },
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
-	o.selection.bind(flags)
-	o.server.Bind(flags)
-	o.server.Options.Bind(flags)
-	flags.BoolVar(&o.anywhere, "anywhere", false, "boot in an empty folder only, and take its answer to hold in every project")
-	flags.BoolVar(&o.json, "json", false, "print the outcome as JSON")
+	c.selection.bind(flags)
+	c.server.Bind(flags)
+	c.server.Options.Bind(flags)
+	flags.BoolVar(&c.anywhere, "anywhere", false, "boot in an empty folder only, and take its answer to hold in every project")
+	flags.BoolVar(&c.json, "json", false, "print the outcome as JSON")
 	return command
 }
 
-func (a *app) warm(ctx context.Context, o warmOptions, command []string) error {
-	jobs, err := a.warmJobs(o, command)
+func (c *warmCmd) run(ctx context.Context, command []string) error {
+	jobs, err := c.jobs(command)
 	if err != nil {
 		return err
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	outcomes := a.runWarmJobs(ctx, jobs)
-	if o.json {
-		err = printJSON(a.stdout, struct {
+	outcomes := runWarmJobs(ctx, c.app, jobs)
+	if c.json {
+		err = printJSON(c.stdout, struct {
 			Servers []warmOutcome `json:"servers"`
 		}{outcomes})
 	} else {
-		a.printWarmed(outcomes)
+		printWarmed(c.stdout, outcomes)
 	}
 	if err == nil && slices.ContainsFunc(outcomes, warmOutcome.failed) {
 		return errUnwell
@@ -86,8 +89,8 @@ func (o warmOutcome) failed() bool { return !o.Warm }
 
 // warmAll warms servers side by side and prints a line for each.
 func (a *app) warmAll(ctx context.Context, jobs []warmJob) (failed int) {
-	outcomes := a.runWarmJobs(ctx, jobs)
-	a.printWarmed(outcomes)
+	outcomes := runWarmJobs(ctx, a, jobs)
+	printWarmed(a.stdout, outcomes)
 	for _, outcome := range outcomes {
 		if outcome.failed() {
 			failed++
@@ -99,7 +102,7 @@ func (a *app) warmAll(ctx context.Context, jobs []warmJob) (failed int) {
 // maxWarming is how many servers are booted at once.
 const maxWarming = 16
 
-func (a *app) runWarmJobs(ctx context.Context, jobs []warmJob) []warmOutcome {
+func runWarmJobs(ctx context.Context, a *app, jobs []warmJob) []warmOutcome {
 	host := a.host()
 	host.Stderr = nil // What a server prints is in its log, and in the cause of a failure.
 	progress := newWarmProgress(jobs, a.progress())
@@ -193,7 +196,7 @@ func (p *warmProgress) update() {
 	p.show(fmt.Sprintf("warming, %d of %d done: %s", p.total-len(p.left), p.total, strings.Join(p.left, ", ")))
 }
 
-func (a *app) printWarmed(outcomes []warmOutcome) {
+func printWarmed(w io.Writer, outcomes []warmOutcome) {
 	var rows []row
 	for _, o := range outcomes {
 		if o.failed() {
@@ -205,5 +208,5 @@ func (a *app) printWarmed(outcomes []warmOutcome) {
 			rows = append(rows, row{"", "", note})
 		}
 	}
-	printRows(a.stdout, rows)
+	printRows(w, rows)
 }

@@ -40,18 +40,18 @@ func (j warmJob) places() string {
 	return "in an empty folder"
 }
 
-func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
-	if len(command) > 0 || o.server.URL != "" {
-		job, err := commandJob(o, command)
+func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
+	if len(command) > 0 || c.server.URL != "" {
+		job, err := c.commandJob(command)
 		return []warmJob{job}, err
 	}
-	files, err := o.selection.filesAndPlugins()
+	files, err := c.selection.filesAndPlugins()
 	if err != nil {
 		return nil, err
 	}
 	var jobs []warmJob
-	for _, entry := range config.Effective(a.entriesOf(files)) {
-		isNamed := o.server.Name == "" || o.server.Name == entry.Name
+	for _, entry := range config.Effective(c.entriesOf(files)) {
+		isNamed := c.server.Name == "" || c.server.Name == entry.Name
 		// Only a client's shell prefix puts preheat before a plugin's server, and only before a local one.
 		isOutOfReach := entry.Scope == config.Plugin && (entry.Client.ShellPrefix == "" || entry.Transport != config.Stdio)
 		if !isNamed || isOutOfReach || entry.ServesItself() {
@@ -59,28 +59,28 @@ func (a *app) warmJobs(o warmOptions, command []string) ([]warmJob, error) {
 		}
 		// Whoever runs warm in a project means it, unless the client is known to distrust that project.
 		job := newWarmJob(entry, !distrustsHere(entry))
-		if o.anywhere {
+		if c.anywhere {
 			job.moveAnywhere()
 		}
-		job.server.Options = job.server.Over(o.server.Options)
+		job.server.Options = job.server.Over(c.server.Options)
 		jobs = append(jobs, job)
 	}
-	if jobs == nil && (o.selection.configs == nil || o.server.Name != "") {
+	if jobs == nil && (c.selection.configs == nil || c.server.Name != "") {
 		return nil, badInput(errors.New("found no server to warm; name a file with -c, or give a command after --"))
 	}
 	return jobs, nil
 }
 
 // commandJob warms a server that is given on the command line.
-func commandJob(o warmOptions, command []string) (warmJob, error) {
-	if o.selection.configs != nil {
+func (c *warmCmd) commandJob(command []string) (warmJob, error) {
+	if c.selection.configs != nil {
 		return warmJob{}, badInput(errors.New("give -c or a server of its own, not both"))
 	}
-	if err := finishHere(&o.server, command); err != nil {
+	if err := finishHere(&c.server, command); err != nil {
 		return warmJob{}, err
 	}
-	job := warmJob{server: o.server, options: proxy.WarmOptions{Client: o.selection.client}}
-	if o.anywhere {
+	job := warmJob{server: c.server, options: proxy.WarmOptions{Client: c.selection.client}}
+	if c.anywhere {
 		job.moveAnywhere()
 	}
 	// A client may give the server other variables than this terminal does, and its entry says which.
