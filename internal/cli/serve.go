@@ -15,7 +15,9 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-type serveOptions struct {
+// A serveCmd is `preheat serve` with its flags.
+type serveCmd struct {
+	*app
 	selection selection
 	need      need
 	defaults  server.Options
@@ -24,7 +26,7 @@ type serveOptions struct {
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	var o serveOptions
+	c := &serveCmd{app: a}
 	command := &cobra.Command{
 		Use:   "serve [-c FILE]",
 		Short: "Be one MCP server for all the servers in a config",
@@ -35,35 +37,35 @@ The per-server flags set the default for entries that do not give their own.`,
   preheat serve -c servers.json --need files,db --deny '*delete*'
   preheat serve -c servers.json --http 8931`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.serve(cmd.Context()) },
 	}
 	flags := command.Flags()
-	o.selection.bind(flags)
-	o.need.bind(flags)
-	flags.BoolVar(&o.bare, "bare", false, "keep names as the servers give them; only those that collide get a prefix")
-	o.http.bind(flags)
-	o.defaults.Bind(flags)
+	c.selection.bind(flags)
+	c.need.bind(flags)
+	flags.BoolVar(&c.bare, "bare", false, "keep names as the servers give them; only those that collide get a prefix")
+	c.http.bind(flags)
+	c.defaults.Bind(flags)
 	return command
 }
 
-func (a *app) serve(ctx context.Context, o serveOptions) error {
-	servers, required, err := a.gatedServers(o.selection, o.need, o.defaults)
+func (c *serveCmd) serve(ctx context.Context) error {
+	servers, required, err := c.gatedServers(c.selection, c.need, c.defaults)
 	if err != nil {
 		return err
 	}
-	if err := markServing(servers, o.selection); err != nil {
+	if err := markServing(servers, c.selection); err != nil {
 		return err
 	}
 	for _, spec := range servers {
 		if spec.Broken != nil {
-			a.warnf("%v", spec.Broken)
+			c.warnf("%v", spec.Broken)
 		}
 	}
-	options := session.Options{Bare: o.bare, Need: required, Warn: func(line string) { a.warnf("%s", line) }}
-	if o.http.enabled() {
-		return a.serveHTTP(ctx, o.http, servers, options)
+	options := session.Options{Bare: c.bare, Need: required, Warn: func(line string) { c.warnf("%s", line) }}
+	if c.http.enabled() {
+		return c.serveHTTP(ctx, servers, options)
 	}
-	return serveStdio(ctx, func(out jsonrpc.Sink) *session.Session { return a.host().Gateway(servers, options, out) })
+	return serveStdio(ctx, func(out jsonrpc.Sink) *session.Session { return c.host().Gateway(servers, options, out) })
 }
 
 // markServing tells the servers which gateways they run under. An entry can lead back to its own

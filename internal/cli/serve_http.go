@@ -57,12 +57,12 @@ func (o *httpOptions) check() (httpfront.Address, error) {
 	return address, err
 }
 
-func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spec, options session.Options) error {
-	address, err := o.check()
+func (c *serveCmd) serveHTTP(ctx context.Context, servers []server.Spec, options session.Options) error {
+	address, err := c.http.check()
 	if err != nil {
 		return badInput(err)
 	}
-	token, tokenHint, err := a.bearerToken(o)
+	token, tokenHint, err := c.bearerToken()
 	if err != nil {
 		return badInput(fmt.Errorf("no bearer token: %w", err))
 	}
@@ -75,32 +75,32 @@ func (a *app) serveHTTP(ctx context.Context, o httpOptions, servers []server.Spe
 	}
 	survivePipeErrors() // A log reader that goes must not take the service along.
 
-	servers = a.servableAt(listener.Addr(), servers)
+	servers = c.servableAt(listener.Addr(), servers)
 	meter := httpfront.NewMeter(server.Names(servers))
-	host := a.host()
+	host := c.host()
 	host.Meter = meter
 	host.Overlapping = true
-	a.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
+	c.warnf("serving http://%s/mcp %s", listener.Addr(), tokenHint)
 	front := httpfront.New(httpfront.Config{
 		Open:        sessionOpener(host, servers, options),
 		Meter:       meter,
 		Token:       token,
-		Hosts:       append(o.hosts, address.Host),
-		MaxSessions: o.maxSessions,
-		SessionIdle: o.sessionIdle,
-		Drain:       o.drain,
-		Errors:      a.stderr,
+		Hosts:       append(c.http.hosts, address.Host),
+		MaxSessions: c.http.maxSessions,
+		SessionIdle: c.http.sessionIdle,
+		Drain:       c.http.drain,
+		Errors:      c.stderr,
 	})
-	a.prepareSpares(ctx, host, servers)
+	c.prepareSpares(ctx, host, servers)
 	return front.Serve(ctx, listener)
 }
 
 // servableAt returns the servers as a gateway at this address is to run them.
-func (a *app) servableAt(listener net.Addr, servers []server.Spec) []server.Spec {
+func (c *serveCmd) servableAt(listener net.Addr, servers []server.Spec) []server.Spec {
 	var servable []server.Spec
 	for _, spec := range servers {
 		if isOwnAddress(spec.URL, listener) {
-			a.warnf("skipping %q, which is this gateway's own address", spec.Name)
+			c.warnf("skipping %q, which is this gateway's own address", spec.Name)
 			continue
 		}
 		spec.Env = withoutOwnToken(spec.Env)
@@ -136,7 +136,7 @@ func withoutSpares(host proxy.Host, servers []server.Spec) []server.Spec {
 
 // prepareSpares boots the spares for the first legacy session, in the background. It leaves out a
 // server that has never run, since two first starts at once can damage a launcher's cache.
-func (a *app) prepareSpares(ctx context.Context, host proxy.Host, servers []server.Spec) {
+func (c *serveCmd) prepareSpares(ctx context.Context, host proxy.Host, servers []server.Spec) {
 	for _, spec := range servers {
 		spec, _ = spec.WithOverrides(host.Home)
 		if spec.Start != server.Spare || !host.IsWarm(spec) {
@@ -145,7 +145,7 @@ func (a *app) prepareSpares(ctx context.Context, host proxy.Host, servers []serv
 		go func() {
 			err := host.PrepareSpare(ctx, spec)
 			if err != nil && ctx.Err() == nil {
-				a.warnf("the first session will start %q afresh, because its spare %v", spec.Name, err)
+				c.warnf("the first session will start %q afresh, because its spare %v", spec.Name, err)
 			}
 		}()
 	}
@@ -162,16 +162,16 @@ func isOwnAddress(address string, listener net.Addr) bool {
 }
 
 // bearerToken returns the token that clients must send, and words that say where to find it.
-func (a *app) bearerToken(o httpOptions) (token, hint string, err error) {
-	if o.noAuth {
+func (c *serveCmd) bearerToken() (token, hint string, err error) {
+	if c.http.noAuth {
 		return "", "to anyone on this machine", nil
 	}
 	token = strings.TrimSpace(os.Getenv(httpfront.TokenVariable))
 	if token != "" {
 		return token, "with the bearer token in $" + httpfront.TokenVariable, nil
 	}
-	token, err = httpfront.StoredToken(a.home())
-	return token, "with the bearer token in " + httpfront.TokenPath(a.home()), err
+	token, err = httpfront.StoredToken(c.home())
+	return token, "with the bearer token in " + httpfront.TokenPath(c.home()), err
 }
 
 // withoutOwnToken keeps a server from inheriting the key to all the others.
