@@ -3,7 +3,7 @@ package proxy
 import (
 	"context"
 
-"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
