@@ -80,7 +80,7 @@ func (c *loginCmd) run(ctx context.Context, target string) error {
 	if err != nil {
 		return err
 	}
-	h := server.StateDir(c.home())
+	h := c.home().For(server)
 	name := text.Line(server.Name)
 	ctx, stop := interruptible(ctx)
 	defer stop()

@@ -15,7 +15,7 @@ func release(ctx context.Context, usual keeper.Client, servers []server.Spec, wh
 	var releasing sync.WaitGroup
 	for _, spec := range servers {
 		own := usual
-		own.Home = spec.StateDir(usual.Home)
+		own.Home = usual.Home.For(spec)
 		releasing.Go(func() { own.Clear(ctx, spec, why) })
 	}
 	releasing.Wait()
@@ -25,8 +25,8 @@ func release(ctx context.Context, usual keeper.Client, servers []server.Spec, wh
 func homesOf(usual state.Dir, servers []server.Spec) []state.Dir {
 	homes := []state.Dir{usual}
 	for _, spec := range servers {
-		if !slices.Contains(homes, spec.StateDir(usual)) {
-			homes = append(homes, spec.StateDir(usual))
+		if !slices.Contains(homes, usual.For(spec)) {
+			homes = append(homes, usual.For(spec))
 		}
 	}
 	return homes

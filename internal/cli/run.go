@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/config"
@@ -71,7 +73,7 @@ func finishHere(spec *server.Spec, command []string) error {
 
 // run is the shim for one server.
 func (a *app) run(ctx context.Context, spec server.Spec) error {
-	spec, off := spec.WithOverrides(a.home())
+	spec, off := overrides.Apply(spec, a.home())
 	if off && spec.URL == "" {
 		return runDirect(spec.Command)
 	}

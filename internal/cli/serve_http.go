@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/spf13/pflag"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -126,7 +128,7 @@ func sessionOpener(host proxy.Host, servers []server.Spec, options session.Optio
 func withoutSpares(host proxy.Host, servers []server.Spec) []server.Spec {
 	servers = slices.Clone(servers)
 	for i, spec := range servers {
-		servers[i], _ = spec.WithOverrides(host.Home)
+		servers[i], _ = overrides.Apply(spec, host.Home)
 		if servers[i].Start == server.Spare {
 			servers[i].Start = server.Fresh
 		}
@@ -138,7 +140,7 @@ func withoutSpares(host proxy.Host, servers []server.Spec) []server.Spec {
 // server that has never run, since two first starts at once can damage a launcher's cache.
 func (c *serveCmd) prepareSpares(ctx context.Context, host proxy.Host, servers []server.Spec) {
 	for _, spec := range servers {
-		spec, _ = spec.WithOverrides(host.Home)
+		spec, _ = overrides.Apply(spec, host.Home)
 		if spec.Start != server.Spare || !host.IsWarm(spec) {
 			continue
 		}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/config"
@@ -76,9 +78,9 @@ func (s *setter) set(ctx context.Context, name string) error {
 	}
 	servers := serversNamed(name)
 	for _, home := range homesOf(s.home(), servers) {
-		err = changeOverrides(home, func(all server.Overrides) server.Overrides {
+		err = changeOverrides(home, func(all overrides.List) overrides.List {
 			if s.reset {
-				all = slices.DeleteFunc(all, func(stored server.Override) bool { return within(stored, target) })
+				all = slices.DeleteFunc(all, func(stored overrides.Override) bool { return within(stored, target) })
 			}
 			if stores {
 				all = s.storeIn(all, target)
@@ -93,12 +95,12 @@ func (s *setter) set(ctx context.Context, name string) error {
 	if stores && len(servers) == 0 {
 		s.warnf("no server named %q was found here; the flags hold for any that has or gets this name", name)
 	}
-	return s.show(server.Override{Name: name})
+	return s.show(overrides.Override{Name: name})
 }
 
 // target returns an override with no flags, for the servers that the command is about.
-func (s *setter) target(name string) (server.Override, error) {
-	target := server.Override{Name: name, Client: s.client}
+func (s *setter) target(name string) (overrides.Override, error) {
+	target := overrides.Override{Name: name, Client: s.client}
 	if s.client != "" {
 		_, err := config.ByID(s.client)
 		if err != nil {
@@ -116,13 +118,13 @@ func (s *setter) target(name string) (server.Override, error) {
 }
 
 // within reports whether an override is for no other servers than target is. An empty field of target matches any.
-func within(o, target server.Override) bool {
+func within(o, target overrides.Override) bool {
 	return cmp.Or(target.Name, o.Name) == o.Name && cmp.Or(target.Client, o.Client) == o.Client && cmp.Or(target.Project, o.Project) == o.Project
 }
 
 // storeIn lays the given flags over those that are stored for target.
-func (s *setter) storeIn(all server.Overrides, target server.Override) server.Overrides {
-	index := slices.IndexFunc(all, func(stored server.Override) bool { return within(stored, target) && within(target, stored) })
+func (s *setter) storeIn(all overrides.List, target overrides.Override) overrides.List {
+	index := slices.IndexFunc(all, func(stored overrides.Override) bool { return within(stored, target) && within(target, stored) })
 	if index < 0 {
 		index = len(all)
 		all = append(all, target)
@@ -147,29 +149,29 @@ func serversNamed(name string) []server.Spec {
 	return servers
 }
 
-func changeOverrides(home state.Dir, change func(server.Overrides) server.Overrides) error {
+func changeOverrides(home state.Dir, change func(overrides.List) overrides.List) error {
 	_, err := home.Make()
 	if err != nil {
 		return err
 	}
-	unlock := state.LockIfPossible(home.Path(server.OverridesFile+".lock"), time.Second)
+	unlock := state.LockIfPossible(home.Path(overrides.File+".lock"), time.Second)
 	defer unlock()
-	all, err := server.LoadOverrides(home)
+	all, err := overrides.Load(home)
 	if err != nil {
 		return badInput(err)
 	}
 	return change(all).Save(home)
 }
 
-func (s *setter) show(target server.Override) error {
-	all, err := server.LoadOverrides(s.home())
+func (s *setter) show(target overrides.Override) error {
+	all, err := overrides.Load(s.home())
 	if err != nil {
 		return badInput(err)
 	}
-	shown := slices.DeleteFunc(append(server.Overrides{}, all...), func(o server.Override) bool { return !within(o, target) })
+	shown := slices.DeleteFunc(append(overrides.List{}, all...), func(o overrides.Override) bool { return !within(o, target) })
 	if s.json {
 		return printJSON(s.stdout, struct {
-			Servers server.Overrides `json:"servers"`
+			Servers overrides.List `json:"servers"`
 		}{shown})
 	}
 	for _, o := range shown {
@@ -181,7 +183,7 @@ func (s *setter) show(target server.Override) error {
 	return nil
 }
 
-func describeOverride(o server.Override) string {
+func describeOverride(o overrides.Override) string {
 	var where []string
 	if o.Client != "" {
 		where = append(where, o.Client)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/config/job"
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -111,7 +113,7 @@ func (r jobRunner) startServers(ctx context.Context, j job.Job, holder *keeper.J
 		}
 		for _, s := range j.Servers() {
 			// A server that is set to --off is started past preheat.
-			if _, off := s.WithOverrides(g.host.Home); !off {
+			if _, off := overrides.Apply(s, g.host.Home); !off {
 				holder.Hold(s.Name, slices.Contains(plan.Sure, s.Name))
 			}
 		}

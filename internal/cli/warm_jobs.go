@@ -120,7 +120,7 @@ func newWarmJob(entry config.Entry, trustHere bool) warmJob {
 	if job.skipped == "" && entry.Anywhere() {
 		job.chooseFolders(entry, trustHere)
 	}
-	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, job.server.StateDir(state.Find(""))) {
+	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, state.Find("").For(job.server)) {
 		job.skipped = fmt.Sprintf("npx would download %s, though its entry may mean a project's own copy; its first session learns it",
 			launcher.Read(job.server.Command).Package)
 	}

@@ -12,7 +12,7 @@ import (
 // openJournal opens the journal of a server in a session. Until that is closed, `preheat restart`
 // and --watch can restart the server through it.
 func (h Host) openJournal(s server.Spec, secrets *secret.Set) *journal.Journal {
-	record := journal.Open(s.StateDir(h.Home), s, secrets, h.Stderr)
+	record := journal.Open(h.Home.For(s), s, secrets, h.Stderr)
 	record.MeasureMemory(proc.Memory)
 	record.SetClientSession(h.clientSession())
 	record.AcceptRestarts()

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
@@ -73,7 +75,7 @@ func (h Host) Direct(s server.Spec, out transport.Output) transport.Dialer {
 
 func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.Set, out transport.Output) transport.Dialer {
 	if s.URL != "" && s.Broken == nil {
-		return remote.Host{Home: s.StateDir(h.Home), Executable: h.Executable}.Dialer(s, secrets, out)
+		return remote.Host{Home: h.Home.For(s), Executable: h.Executable}.Dialer(s, secrets, out)
 	}
 	return func(context.Context, handshake.Request) (transport.Link, error) {
 		if s.Broken != nil {
@@ -89,12 +91,12 @@ func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.S
 
 // config returns what it takes to run a server in a client's session.
 func (h Host) config(s server.Spec) upstream.Config {
-	s, _ = s.WithOverrides(h.Home)
+	s, _ = overrides.Apply(s, h.Home)
 	config := h.assemble(s)
 	if h.Checking {
 		return config
 	}
-	home := s.StateDir(h.Home)
+	home := h.Home.For(s)
 	config.Auto = auto.New(s, home, config.Journal)
 	// A server that is remote, or is running already for a keeper or a job, takes nothing from the processors.
 	if s.URL == "" && !s.Start.Kept() && os.Getenv(server.JobSocket) == "" {
@@ -126,11 +128,11 @@ func (h Host) assemble(s server.Spec) upstream.Config {
 }
 
 func (h Host) keeper(s server.Spec) keeper.Client {
-	return keeper.Client{Home: s.StateDir(h.Home), Executable: h.Executable, Overlapping: h.Overlapping}
+	return keeper.Client{Home: h.Home.For(s), Executable: h.Executable, Overlapping: h.Overlapping}
 }
 
 func (h Host) store(s server.Spec, program *launcher.Program) *catalog.Store {
-	location := catalog.Location{Home: s.StateDir(h.Home), Server: s}
+	location := catalog.Location{Home: h.Home.For(s), Server: s}
 	if s.URL != "" {
 		location.Identify = func() string { return remote.Identity(s, location.Home) }
 	} else {

@@ -68,7 +68,7 @@ func (h Host) watchFiles(s server.Spec, record *journal.Journal) {
 func (h Host) restartAfter(change watch.Change, s server.Spec, record *journal.Journal) {
 	ctx := record.Context()
 	reason := change.Path + " changed"
-	home := s.StateDir(h.Home)
+	home := h.Home.For(s)
 	rows, _ := journal.Rows(home) // without a state folder nothing is kept
 	for _, row := range rows {
 		// Each session that watches these files gets here, and only the first finds a process from before the change.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
@@ -22,7 +24,7 @@ func (h Host) program(s server.Spec) *launcher.Program {
 	if h.onTrial != nil {
 		return h.onTrial
 	}
-	return launcher.Find(s, s.StateDir(h.Home))
+	return launcher.Find(s, h.Home.For(s))
 }
 
 // Update asks the registry for the package of a server that runs through npx, if npx would.
@@ -41,12 +43,12 @@ func (h Host) update(ctx context.Context, s server.Spec, client handshake.Reques
 	if h.onTrial != nil {
 		return nil
 	}
-	s, _ = s.WithOverrides(h.Home)
+	s, _ = overrides.Apply(s, h.Home)
 	learn := func(ctx context.Context, program *launcher.Program) error {
 		trial := Host{Home: h.Home, Clients: h.Clients, onTrial: program}
 		return trial.learn(ctx, s, client)
 	}
-	home := s.StateDir(h.Home)
+	home := h.Home.For(s)
 	identity, err := launcher.Update{Server: s, Home: home, Background: background, Learn: learn}.Run(ctx)
 	if identity == "" && err == nil {
 		return nil
@@ -97,7 +99,7 @@ func (h Host) startUpdate(ctx context.Context, s server.Spec, client handshake.R
 		_ = h.UpdateIfDue(ctx, s, client) // the log has the error
 		return
 	}
-	argv := []string{h.Executable, "update", "--home", string(s.StateDir(h.Home)), "--name", s.Name, "--handshake", string(request)}
+	argv := []string{h.Executable, "update", "--home", string(h.Home.For(s)), "--name", s.Name, "--handshake", string(request)}
 	argv = slices.Concat(argv, server.Options{StartTimeout: s.StartTimeout}.Args(), []string{"--"}, s.Command)
 	_ = proc.StartDetached(argv, s.Env, s.Dir, nil, nil) // the next start tries again
 }

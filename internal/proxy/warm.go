@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
@@ -62,7 +64,7 @@ type Warmed struct {
 // One that is spare or shared, and is warmed for its own folder, is then left ready with the keeper.
 // The error is worded to follow the server's name.
 func (h Host) Warm(ctx context.Context, s server.Spec, options WarmOptions) (Warmed, error) {
-	s, _ = s.WithOverrides(h.Home)
+	s, _ = overrides.Apply(s, h.Home)
 	warmed := Warmed{Status: server.Status{Server: s.Name}}
 	w := warming{Host: h, WarmOptions: options, client: h.Clients.ByID(options.Client)}
 	probe, fallback := handshakesOf(w.client)
@@ -193,7 +195,7 @@ func (h Host) learningConfig(s server.Spec) upstream.Config {
 
 // IsWarm reports whether a session in the server's folder would find its tools on disk.
 func (h Host) IsWarm(s server.Spec) bool {
-	s, _ = s.WithOverrides(h.Home)
+	s, _ = overrides.Apply(s, h.Home)
 	store := h.store(s, h.program(s))
 	for _, client := range append(mcp.Clients{{}}, h.Clients...) {
 		probe, fallback := handshakesOf(client)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/secret"
-	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // A Spec is all that is needed to start or reach one MCP server. It has a Command or a URL.
@@ -52,25 +51,6 @@ type Header struct{ Name, Value string }
 // ID identifies the entry by its name and its command line or URL, wherever it runs.
 // It is safe as a file name and gives away no secret.
 func (s Spec) ID() string { return Digest(append([]string{s.Name, s.URL}, s.Command...)...) }
-
-// StateDir returns the state folder that the server's own shim would use: the one that its entry
-// names by --home or in its environment, or else usual.
-func (s Spec) StateDir(usual state.Dir) state.Dir {
-	if s.Home == "" {
-		return usual
-	}
-	return state.Find(s.Home)
-}
-
-// WithOverrides returns the server with the flags that `preheat set` has stored for it, and
-// whether it is to be left alone.
-func (s Spec) WithOverrides(usual state.Dir) (_ Spec, off bool) {
-	overrides, _ := LoadOverrides(s.StateDir(usual)) // `set` reports a damaged file, which must not stop a server
-	stored := overrides.For(s.Name, s.Wrapping.Client, s.Dir)
-	s.Options = stored.Apply(s.Options, s.Wrapping)
-	s.Wrapping.Chosen = nil
-	return s, stored.Off
-}
 
 // Secrets returns the secrets in the server's environment, headers and command line.
 func (s Spec) Secrets() *secret.Set {

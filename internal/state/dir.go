@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"time"
+
+	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // Variable names the state folder in the environment.
@@ -36,6 +38,15 @@ func Find(flag string) Dir {
 	}
 	path, _ = filepath.Abs(path) // "" when the working folder is gone
 	return Dir(path)
+}
+
+// For returns the state folder that a server's own shim would use: the one that its entry names,
+// by --home or in its environment, or else d.
+func (d Dir) For(s server.Spec) Dir {
+	if s.Home == "" {
+		return d
+	}
+	return Find(s.Home)
 }
 
 // Path returns a path inside the folder, or "" in the zero Dir.

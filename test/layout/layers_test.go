@@ -20,7 +20,8 @@ var layers = [][]string{
 	{"config"},
 	{"proxy"},
 	{"transport"},
-	{"server", "state"}, // a server's description finds its state folder, and its journal lies there
+	{"state"},
+	{"server"},
 	{"mock"},
 	{"mcp"},
 	{"jsonrpc"},

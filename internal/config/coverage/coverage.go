@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install"
 	"github.com/preheat-mcp/preheat/internal/secret"
@@ -107,7 +109,7 @@ func (c *Checker) judge(e config.Entry) Server {
 // judgeFronting says whether preheat stands in front of the entry's server.
 func (c *Checker) judgeFronting(e config.Entry) Server {
 	spec, _ := e.Server() // its name and folder are known even if a variable is not
-	_, off := spec.WithOverrides(c.home)
+	_, off := overrides.Apply(spec, c.home)
 	usesPrefix := e.Client.ShellPrefix != "" && e.Transport == config.Stdio && e.Scope != config.Elsewhere
 	switch {
 	case off:

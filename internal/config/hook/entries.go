@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install"
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
@@ -46,7 +48,7 @@ func (g *Gate) Configure(home state.Dir, agent string) error {
 // expect adds one of the session's entries to what the gate waits for, if it runs through preheat.
 func (g *Gate) expect(entry config.Entry, home state.Dir) error {
 	spec, err := entry.Server()
-	_, off := spec.WithOverrides(home)
+	_, off := overrides.Apply(spec, home)
 	prefixed := entry.Transport == config.Stdio && script.IsPrefix(os.Getenv(script.PrefixVariable))
 	needed := slices.Index(g.Need, entry.Name)
 	switch {
@@ -65,8 +67,8 @@ func (g *Gate) expect(entry config.Entry, home state.Dir) error {
 		g.Remote = g.Remote || entry.Transport != config.Stdio
 		return nil
 	}
-	if !slices.Contains(g.Homes, spec.StateDir(home)) {
-		g.Homes = append(g.Homes, spec.StateDir(home))
+	if !slices.Contains(g.Homes, home.For(spec)) {
+		g.Homes = append(g.Homes, home.For(spec))
 	}
 	return nil
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/document"
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
@@ -380,7 +382,7 @@ func TestOnlyWhatItsClientWouldStartIsStarted(t *testing.T) {
 	put(t, ".claude.json", `{"mcpServers": {"mine": {"command": "x"}, "banned": {"command": "y"}, "off": {"command": "z"}},
 		"projects": {`+local("shop", true)+", "+local("cloned", false)+`}}`)
 	put(t, ".claude/settings.json", `{"deniedMcpServers": [{"serverCommand": ["y"]}]}`)
-	check(t, server.Overrides{{Name: "off", Off: new(true)}}.Save(s.Home))
+	check(t, overrides.List{{Name: "off", Off: new(true)}}.Save(s.Home))
 	var started []string
 	for _, start := range planInstall(t, s).Starts {
 		if start.Refusal == "" {

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
-	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 const (
@@ -99,8 +100,8 @@ func inheritsArgs(e config.Entry) bool {
 
 // isOff reports whether `preheat set --off` holds for an entry wherever it runs.
 func (s Setup) isOff(e config.Entry) bool {
-	overrides, _ := server.LoadOverrides(s.Home) // the shim passes over a damaged file too
-	return overrides.For(e.Name, clientID(e.File), e.Project).Off
+	stored, _ := overrides.Load(s.Home) // the shim passes over a damaged file too
+	return stored.For(e.Name, clientID(e.File), e.Project).Off
 }
 
 // whyItTravels returns how a file reaches other machines, or "" if it stays on this one.

@@ -6,7 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
@@ -34,7 +35,7 @@ var storages = []storage{
 
 // Files at the top of the state folder, and trees that are preheat's as a whole.
 var (
-	topFiles   = []string{server.OverridesFile, server.OverridesFile + ".lock", "catalog.lock", "boot.lock"}
+	topFiles   = []string{overrides.File, overrides.File + ".lock", "catalog.lock", "boot.lock"}
 	wholeTrees = []string{"npx/1"}
 )
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/config/install"
@@ -38,7 +40,7 @@ func Examine(ctx context.Context, files []*config.File, o Options) Report {
 		spec, err := entry.Server()
 		t := &target{name: entry.ClientName(), entry: &entry, client: entry.Client, spec: spec, secrets: spec.Secrets(), coverage: checker.Check(entry)}
 		if t.fronted() {
-			t.spec, _ = spec.WithOverrides(o.Home)
+			t.spec, _ = overrides.Apply(spec, o.Home)
 		}
 		t.checkDuplicates(entries)
 		t.startable = t.checkEntry(err) && t.checkCommand()

@@ -110,7 +110,7 @@ func (t *target) recordStart(home state.Dir) {
 	if t.fronted() || t.client.TurnWait.Key == "" {
 		return
 	}
-	record := journal.Open(t.spec.StateDir(home), t.spec, t.secrets, nil)
+	record := journal.Open(home.For(t.spec), t.spec, t.secrets, nil)
 	record.RecordStart(t.start.took)
 	record.Close()
 }

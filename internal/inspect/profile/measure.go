@@ -43,7 +43,7 @@ func newSubject(direct inspect.Direct, entry server.Spec, o Options) *subject {
 	s := &subject{entry: entry, direct: direct, options: o, measured: map[string]bool{}}
 	line := launcher.Read(entry.Command)
 	s.Server = Server{Name: text.Line(entry.Name), Connect: new(Boundary), List: new(Boundary), Launcher: line.Name}
-	s.Recorded = readRecord(entry.StateDir(o.Home), entry)
+	s.Recorded = readRecord(o.Home.For(entry), entry)
 	if len(o.Tools) > 0 {
 		s.Call = new(Boundary)
 	}

@@ -1,4 +1,4 @@
-package server
+package overrides
 
 import (
 	"os"
@@ -6,12 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/preheat-mcp/preheat/internal/server"
+
 	"github.com/preheat-mcp/preheat/internal/state"
 )
 
-func parsed(t *testing.T, line string) Options {
+func parsed(t *testing.T, line string) server.Options {
 	t.Helper()
-	o, err := ParseOptions(strings.Fields(line))
+	o, err := server.ParseOptions(strings.Fields(line))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,8 +30,8 @@ func TestStoredFlagsLieBetweenTheUsersAndInstalls(t *testing.T) {
 		{"--call-timeout 0", "", "--call-timeout 5s", ""},
 		{"--deny a", "", "--deny b", "--deny a,b"},
 	} {
-		stored := Stored{Options: parsed(t, c.stored)}
-		applied := stored.Apply(parsed(t, c.entry), Wrapping{Chosen: strings.Fields(c.chosen)})
+		stored := Stored{server.Options: parsed(t, c.stored)}
+		applied := stored.Apply(parsed(t, c.entry), server.Wrapping{Chosen: strings.Fields(c.chosen)})
 		got := strings.Join(applied.Args(), " ")
 		if got != c.want {
 			t.Errorf("%+v: got %q", c, got)
@@ -54,7 +56,7 @@ func TestTheNarrowestOverrideWins(t *testing.T) {
 	writeFile(t, filepath.Join(shop, ".git", "worktrees", "fix", "commondir"), "../..\n")
 	writeFile(t, filepath.Join(root, "fix", ".git"), "gitdir: "+filepath.Join(shop, ".git", "worktrees", "fix")+"\n")
 	home := state.Dir(t.TempDir())
-	err := Overrides{
+	err := List{
 		{Name: "db", Project: shop, Off: new(false), Flags: []string{"--start", "spare"}},
 		{Name: "db", Client: "codex", Flags: []string{"--start", "shared"}},
 		{Name: "db", Off: new(true), Flags: []string{"--start", "lazy"}},
@@ -62,7 +64,7 @@ func TestTheNarrowestOverrideWins(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	overrides, err := LoadOverrides(home)
+	overrides, err := Load(home)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,10 +74,10 @@ func TestTheNarrowestOverrideWins(t *testing.T) {
 		off               bool
 	}{
 		{"other", "codex", "shop", "", false},
-		{"db", "cursor", "shopping", Lazy, true},
-		{"db", "codex", "blog", Shared, true},
-		{"db", "codex", "shop/docs", Spare, false},
-		{"db", "", "fix", Spare, false},
+		{"db", "cursor", "shopping", server.Lazy, true},
+		{"db", "codex", "blog", server.Shared, true},
+		{"db", "codex", "shop/docs", server.Spare, false},
+		{"db", "", "fix", server.Spare, false},
 	} {
 		got := overrides.For(c.name, c.client, filepath.Join(root, c.dir))
 		if got.Options.Start != c.start || got.Off != c.off {
