@@ -30,7 +30,7 @@ func TestStoredFlagsLieBetweenTheUsersAndInstalls(t *testing.T) {
 		{"--call-timeout 0", "", "--call-timeout 5s", ""},
 		{"--deny a", "", "--deny b", "--deny a,b"},
 	} {
-		stored := Stored{server.Options: parsed(t, c.stored)}
+		stored := Stored{Options: parsed(t, c.stored)}
 		applied := stored.Apply(parsed(t, c.entry), server.Wrapping{Chosen: strings.Fields(c.chosen)})
 		got := strings.Join(applied.Args(), " ")
 		if got != c.want {
@@ -70,7 +70,7 @@ func TestTheNarrowestOverrideWins(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name, client, dir string
-		start             StartMode
+		start             server.StartMode
 		off               bool
 	}{
 		{"other", "codex", "shop", "", false},
