@@ -168,6 +168,19 @@ func TestSessionWaitsForABootThatItCannotTake(t *testing.T) {
 	equal(t, "the first still runs", testkit.Alive(booting), false)
 }
 
+func TestLegacySessionTakesOverABootThatWasOnlyProbed(t *testing.T) {
+	i := newEntry(t, "fresh").behindInstaller()
+	i.begin()
+	booting := i.interrupt(probe, settle)
+	s := i.start()
+	initialize(s)
+	testkit.Eventually(t, "the boot is taken over", func() bool { return strings.Contains(i.log(), "took over the boot") })
+	i.finish()
+	s.Next()
+	s.Notify(mcp.Initialized, "")
+	equal(t, "the session's process", s.pid(), booting)
+}
+
 func TestStopEndsABootThatIsCarriedOn(t *testing.T) {
 	i := newEntry(t, "fresh").behindInstaller()
 	i.begin()

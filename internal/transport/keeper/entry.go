@@ -24,6 +24,7 @@ type entry struct {
 
 	sessions int            // that run a process of their own, and are to be followed by a spare
 	spareDue bool           // One of them has ended well.
+	overlaps bool           // The spare that is due need not wait for the sessions to end.
 	runsOnce bool           // A spare has been seen to displace a session's process, so none is booted beside one.
 	history  sessionHistory // tells whom that spare is for
 

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
@@ -148,7 +149,7 @@ func (e *entry) afterBoot(b *boot, accepted handshake.Request) {
 		e.history = e.history.with(next)
 		e.spareDue = true
 	}
-	if e.sessions == 0 {
+	if e.sessions == 0 || e.overlaps {
 		e.bootDueSpare()
 	}
 }
@@ -160,12 +161,22 @@ func (e *entry) resume(c *conn, wanted snapshot) { handOver(c, e.claim(c, wanted
 // are over: two installs of one package would damage each other.
 func (e *entry) claimBoot(ctx context.Context, wanted snapshot) *keptProcess {
 	for _, b := range e.boots() {
-		if b.life.Err() == nil && b.misfit(wanted) == "" && !b.claimed.Swap(true) {
+		if b.life.Err() == nil && b.fits(wanted) && !b.claimed.Swap(true) {
 			return b.keptProcess
 		}
 	}
 	e.awaitBoots(ctx)
 	return nil
+}
+
+// fits reports whether a session can go on with the boot. Until the server has been sent initialize,
+// it suits any legacy client, which will send its own.
+func (b *boot) fits(wanted snapshot) bool {
+	from := b.snapshot
+	if wanted.Handshake.Era == mcp.Legacy && !b.waiting.wasSent(mcp.Initialize) {
+		from.Handshake = wanted.Handshake
+	}
+	return from.misfit(wanted) == ""
 }
 
 func (e *entry) boots() []*boot {

@@ -139,6 +139,7 @@ func (a *attendance) bootSpareNow() {
 	defer a.entry.mu.Unlock()
 	if !a.entry.runsOnce {
 		a.hasSpareBeside = true
+		a.entry.overlaps = true
 		a.planSpare()
 		a.entry.bootDueSpare()
 	}
@@ -178,6 +179,7 @@ func (a *attendance) planSpare() {
 func (e *entry) bootDueSpare() {
 	if e.spareDue && len(e.finishing) == 0 && !e.daemon.listener.isRetired() {
 		e.spareDue = false
+		e.overlaps = false
 		_, _ = e.ensure(takeSnapshot(e.history.next(), e.daemon.home)) // The log tells of a failure.
 	}
 }

@@ -94,6 +94,13 @@ func (w *waitingServer) Flush() {
 
 func (w *waitingServer) Failed(f jsonrpc.Failure) { w.Send(errorReply(f)) }
 
+// wasSent reports whether the server has been sent a handshake of this method.
+func (w *waitingServer) wasSent(method string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.conversation.unclaimed(method) != nil
+}
+
 // hasAccepted reports whether the server has accepted a handshake.
 func (w *waitingServer) hasAccepted() bool {
 	w.mu.Lock()
