@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -45,25 +46,36 @@ func (a *app) commands(args []string) []*cobra.Command {
 	}
 }
 
+func (a *app) rootCommand(args []string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "preheat",
+		Short: "Put every MCP server's tools in an agent's first turn",
+		Long: `preheat sits between an agent, such as Claude Code or Codex, and its MCP servers. It lists their tools
+from disk at once and starts the servers meanwhile, so the agent has every tool on your first prompt.
+It also restarts a server that dies, and tells you what is missing and why.`,
+		Example: `  preheat demo       # measure the difference
+  preheat install    # put preheat in front of your servers
+  preheat status     # see what is running`,
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVar(&a.homeFlag, "home", "", "keep what preheat stores in this `folder` (default $PREHEAT_HOME, or ~/.preheat if that is not set)")
+	root.Flags().BoolP("version", "v", false, "print the version")
+	root.SetHelpFunc(func(command *cobra.Command, _ []string) { printHelp(a.stdout, command) })
+	root.AddCommand(a.commands(args)...)
+	return root
+}
+
 // Main runs the command line and returns the exit status.
 func Main() int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	var started bool
-	root := &cobra.Command{
-		Use:   "preheat",
-		Short: "Put every MCP server's tools in an agent's first turn",
-		Example: `  preheat demo       # see the difference, measured
-  preheat install    # put it in front of your servers`,
-		Version:          version.String(),
-		SilenceUsage:     true,
-		SilenceErrors:    true,
-		PersistentPreRun: func(*cobra.Command, []string) { started = true },
-	}
-	root.PersistentFlags().StringVar(&a.homeFlag, "home", "", "the state `folder` (default $PREHEAT_HOME, else ~/.preheat)")
-	root.AddCommand(a.commands(os.Args[1:])...)
+	root := a.rootCommand(os.Args[1:])
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	command, err := root.ExecuteContextC(context.Background())
 	if err != nil && !started {
-		err = badInput(fmt.Errorf("%w\nRun '%s --help' for usage", err, command.CommandPath()))
+		err = badInput(fmt.Errorf("%s\nFor help, run: %s --help", strings.TrimSpace(err.Error()), command.CommandPath()))
 	}
 	return a.report(err)
 }

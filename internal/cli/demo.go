@@ -27,11 +27,11 @@ func (a *app) demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Measure servers with and without preheat",
-		Long: `Demo starts five mock servers in the ways that an agent can, and shows where the wait goes.
-It needs no other program, touches none of your files, and leaves nothing running.
+		Long: `Demo starts five mock servers with and without preheat, and shows how long an agent waits for their tools.
+It needs no other program, changes none of your files, and leaves nothing running.
 
-With --real it measures four much used servers instead, which also shows the gain in the first
-call and in memory. npx downloads them into a temporary folder, which is removed afterwards.`,
+With --real it measures four popular servers instead, and also shows the memory that preheat saves.
+npx downloads them into a temporary folder, which is removed afterwards.`,
 		Example: `  preheat demo
   preheat demo --real
   preheat demo --rounds 1 --json
@@ -43,13 +43,13 @@ call and in memory. npx downloads them into a temporary folder, which is removed
 	command.Flags().IntVar(&c.rounds, "rounds", 3, "take the median of this many runs")
 	command.Flags().BoolVar(&c.json, "json", false, "print the figures as JSON")
 	command.Flags().StringVar(&c.html, "html", "", "also write a self-contained page to this `file`")
-	command.Flags().StringVar(&c.svg, "svg", "", "also write a picture to this `file`: the timeline, or with --real the gains")
+	command.Flags().StringVar(&c.svg, "svg", "", "also write a picture of the results to this `file`")
 	return command
 }
 
 func (c *demoCmd) run(ctx context.Context) error {
 	if c.rounds < 1 || c.rounds > 100 {
-		return badInput(errors.New("--rounds takes a number from 1 to 100"))
+		return badInput(errors.New("--rounds must be a number from 1 to 100"))
 	}
 	if err := errors.Join(checkTarget("--html", c.html), checkTarget("--svg", c.svg)); err != nil {
 		return badInput(err)

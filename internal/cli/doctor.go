@@ -30,11 +30,11 @@ func (t *target) bind(flags *pflag.FlagSet) {
 func (t *target) single(command []string) (bool, error) {
 	switch {
 	case len(command) == 0 && t.server.URL == "" && t.server.Name != "":
-		return false, badInput(errors.New("--name goes with a command or --url"))
+		return false, badInput(errors.New("--name can only be used with a command after -- or with --url"))
 	case len(command) == 0 && t.server.URL == "":
 		return false, nil
 	case len(t.configs) > 0 || t.client != "" || t.project:
-		return false, badInput(errors.New("give config files or one server, not both"))
+		return false, badInput(errors.New("give either config files or one server's command or URL, not both"))
 	}
 	shim, err := config.ParseShim(command) // it may have been pasted from a wrapped entry
 	if err != nil {
@@ -73,17 +73,19 @@ func (a *app) doctorCommand() *cobra.Command {
 	c := checkup{app: a, timeout: 20 * time.Second}
 	command := &cobra.Command{
 		Use:   "doctor [flags] [-- COMMAND [ARG...]]",
-		Short: "Check that your MCP configuration is what you think it is",
-		Long: `Doctor starts the real servers side by side and lists their tools. It names what a client would trip over,
-with the evidence and the next step, and ends with how many servers are covered. It calls no tool and changes no config.
-It exits with 1 if it finds an error.`,
+		Short: "Start your servers once, and report what is wrong with them",
+		Long: `Doctor starts your configured servers side by side and lists their tools. For each problem it shows the
+evidence and how to fix it. It ends with how many servers are covered, which means that an agent has
+their tools on the first prompt. To check a single server, give its command after --.
+
+Doctor calls no tool and changes no config. It exits with 1 if it finds an error.`,
 		Example: `  preheat doctor
   preheat doctor -c .mcp.json --json
   preheat doctor -- npx -y @modelcontextprotocol/server-memory`,
 		RunE: func(cmd *cobra.Command, args []string) error { return c.doctor(cmd.Context(), args) },
 	}
 	c.bind(command.Flags())
-	command.Flags().Var((*server.Duration)(&c.timeout), "timeout", "how long the whole check may take")
+	command.Flags().Var((*server.Duration)(&c.timeout), "timeout", "end the whole check after this long")
 	command.Flags().BoolVar(&c.json, "json", false, "print the findings as JSON")
 	return command
 }

@@ -16,7 +16,7 @@ func (a *app) frontCommand() *cobra.Command {
 		Use:   "front [flags] -- LINE COMMAND [ARG...]",
 		Short: "Stand in front of a server that Claude Code starts through its shell prefix",
 		Long: `Front is what the shell prefix calls for a command line that may be a server's.
-If LINE is one, front runs it as preheat run would. Otherwise it gives way to COMMAND.`,
+If LINE is one, front runs it as preheat run would. Otherwise it runs COMMAND directly.`,
 		Hidden: true,
 		Args:   cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fatih/color"
 	"github.com/spf13/cobra"
@@ -30,10 +31,12 @@ func (a *app) installCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "install",
 		Short: "Put preheat in front of your clients' MCP servers",
-		Long: `Install wraps each stdio entry in your own configs, and sets up Claude Code and Codex so that servers
-from plugins and projects, remote ones and those added later are there on the first turn too.
-It then starts each server once to learn its tools. It shows all of this and asks first.
-The per-server flags apply to every server; preheat set gives flags to one.`,
+		Long: `Install changes your own client configs so that each local server starts through preheat. It also sets up
+Claude Code and Codex to cover remote servers, those of plugins and projects, and those that you add later.
+It then starts each server once to learn its tools.
+
+Install shows all of this and asks before it changes anything, and preheat uninstall undoes it.
+The flags for each server apply to all of them; use preheat set to give flags to just one.`,
 		Example: `  preheat install
   preheat install --dry-run
   preheat install --client codex --start spare --yes
@@ -45,9 +48,11 @@ The per-server flags apply to every server; preheat set gives flags to one.`,
 	flags.SortFlags = false
 	in.selection.bind(flags)
 	in.consent.bind(flags)
-	flags.BoolVar(&in.noWarm, "no-warm", false, "start no server; each learns its tools in its first session")
-	flags.BoolVar(&in.noShell, "no-shell", false, "leave the shell's start-up file alone, and only show the line for it")
+	flags.BoolVar(&in.noWarm, "no-warm", false, "start no server now; preheat then learns each one's tools in its first session")
+	flags.BoolVar(&in.noShell, "no-shell", false, "do not change your shell's start-up file, and print the line to add instead")
 	in.options.Bind(flags)
+	start := flags.Lookup("start")
+	start.Usage = strings.Replace(start.Usage, "(default fresh)", "(default auto)", 1)
 	return command
 }
 
@@ -75,7 +80,7 @@ func (in *installation) install(ctx context.Context) error {
 	}
 	hasEntries := slices.ContainsFunc(files, func(f *config.File) bool { return len(f.Entries) > 0 })
 	if !hasEntries && !in.plan.Failed() && len(in.plan.Changing())+len(in.plan.Starts) == 0 && in.plan.Scripts == nil {
-		fmt.Fprintln(in.stdout, "No MCP servers were found. Name a config file with -c, or include the project's with --project.")
+		in.say("No MCP servers were found. Name a config file with -c, or include the project's with --project.")
 		return nil
 	}
 
@@ -113,9 +118,9 @@ func (in *installation) showScripts() (steps []string) {
 	}
 	in.line(color.Bold, "preheat's scripts  %s", config.Abbreviate(string(scripts.Folder)))
 	if scripts.Binary.Copy {
-		in.line(color.Reset, "  This preheat may move, so they get a copy of it. Install again after an upgrade.")
+		in.line(color.Reset, "  The scripts get a copy of this preheat, since it may be moved or removed. Run preheat install again after an upgrade.")
 	} else {
-		in.line(color.Reset, "  They run %s, or each server by itself if that is gone.", config.Abbreviate(scripts.Binary.Path))
+		in.line(color.Reset, "  The scripts run %s. If that is removed, they start each server directly.", config.Abbreviate(scripts.Binary.Path))
 	}
 	fmt.Fprintln(in.stdout)
 	if len(in.plan.Changing()) > 0 {
@@ -129,7 +134,7 @@ func (in *installation) showStarts() []warmJob {
 	var jobs []warmJob
 	var rows []row
 	for _, start := range in.plan.Starts {
-		job := warmJobFor(start.Entry)
+		job := warmJobFor(start.Entry, in.home())
 		job.server = start.Planned(job.server)
 		switch {
 		case start.Refusal == "" && !start.Changed && in.host().IsWarm(job.server):
@@ -157,7 +162,8 @@ func (in *installation) warmInstalled(ctx context.Context, jobs []warmJob) {
 	fmt.Fprintln(in.stdout)
 	failed := in.warmAll(ctx, jobs)
 	if failed > 0 {
-		fmt.Fprintf(in.stdout, "\n%s could not be warmed, and will be tried again in each session. For more, run: preheat doctor\n",
+		fmt.Fprintln(in.stdout)
+		in.say("%s could not be started, and will be tried again in each session. To see why, run: preheat doctor",
 			text.Count(failed, "server"))
 	}
 }

@@ -39,12 +39,12 @@ func (a *app) loginCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "login [flags] NAME|URL",
 		Short: "Sign in to a remote server",
-		Long: `Login signs in to a remote server with OAuth, for every session that uses its URL.
-Running sessions pick the login up on their next call. If the server's config entry names
+		Long: `Login signs in to a remote server with OAuth, for every session that reaches its URL through preheat.
+Running sessions use the new login on their next call. If the server's config entry names
 scopes, a client or a redirect address, the login uses those.
 
-Without a browser, open the address that it prints on any machine, and paste back the
-address at which that browser ends up.`,
+If this machine has no browser, open the printed address on another one, sign in, and paste
+the address of the last page back here.`,
 		Example: `  preheat login https://mcp.example.com/mcp
   preheat login --no-browser tickets
   preheat login --logout tickets`,
@@ -66,9 +66,9 @@ address at which that browser ends up.`,
 	flags.BoolVar(&c.logout, "logout", false, "forget the login")
 	flags.BoolVar(&c.noBrowser, "no-browser", false, "print the address to sign in at, and open nothing")
 	flags.BoolVar(&c.oauth.NoKeyring, "no-keyring", false, "keep the tokens in a private file even if there is a keyring")
-	flags.StringVar(&c.oauth.Client.ID, "client-id", "", "a registered client's `id`, or the URL of its metadata document; a secret goes in $"+clientSecretVariable)
-	flags.StringVar(&c.oauth.Client.Redirect, "redirect-url", "", "the `address` that the browser comes back to, such as http://localhost:8080/callback (default http://127.0.0.1/callback)")
-	flags.Uint16Var(&c.port, "port", 0, "the `port` of the redirect address (default its own, or any free one)")
+	flags.StringVar(&c.oauth.Client.ID, "client-id", "", "sign in as the registered client with this `id` or metadata URL; put its secret in $"+clientSecretVariable)
+	flags.StringVar(&c.oauth.Client.Redirect, "redirect-url", "", "send the browser back to this `address`, such as http://localhost:8080/callback (default http://127.0.0.1/callback)")
+	flags.Uint16Var(&c.port, "port", 0, "wait for the browser on this `port` (default: that of the redirect address, or any free one)")
 	flags.StringSliceVar(&c.oauth.Scopes, "scope", nil, "ask for this `scope` besides those that the server names; may be repeated")
 	flags.BoolVar(&c.renew, remote.RenewFlag, false, "")
 	flags.Lookup(remote.RenewFlag).Hidden = true
@@ -96,7 +96,7 @@ func (c *loginCmd) run(ctx context.Context, target string) error {
 	c.oauth.Mistake = func(err error) { c.warnf("%v", err) }
 	c.oauth.Visit = func(address string) {
 		fmt.Fprintf(c.stderr, "Sign in to %s at:\n\n  %s\n\n", name, text.Line(address))
-		fmt.Fprintln(c.stderr, "A browser on another machine ends at a page that does not load. Paste that page's address here.")
+		fmt.Fprintln(c.stderr, "If the browser is on another machine, its last page will not load.\nPaste the address of that page here.")
 		go c.readPasted(ctx, pasted)
 		if !c.noBrowser {
 			openBrowser(address)
@@ -113,7 +113,7 @@ func (c *loginCmd) run(ctx context.Context, target string) error {
 	if len(receipt.Scopes) > 0 {
 		name += " (" + text.Line(strings.Join(receipt.Scopes, ", ")) + ")"
 	}
-	fmt.Fprintf(c.stdout, "Signed in to %s. The tokens are in %s.\n", name, where)
+	c.say("Signed in to %s. The tokens are in %s.", name, where)
 	return nil
 }
 

@@ -27,16 +27,16 @@ func (a *app) logsCommand() *cobra.Command {
 	c := &logsCmd{app: a}
 	command := &cobra.Command{
 		Use:   "logs NAME",
-		Short: "Show a server's stderr, its stray stdout and what preheat did",
-		Long: `Show what a server printed besides messages, and what preheat did about it, with secrets redacted.
-Sessions share one log for each name; the number in brackets is the process id of each one's preheat.`,
+		Short: "Show what a server printed, and what preheat did about it",
+		Long: `Logs shows what a server printed besides its MCP messages, and what preheat did, with secrets masked.
+All sessions of a server share one log. The number in brackets is the process id of each session's preheat.`,
 		Example: `  preheat logs github
   preheat logs github -f -n 20`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return badInput(fmt.Errorf("give a server's name; %s", knownLogs(a.home())))
+				return badInput(fmt.Errorf("logs needs the name of a server; %s", knownLogs(a.home())))
 			}
 			return c.run(command.Context(), args[0])
 		},

@@ -12,7 +12,8 @@ func (a *app) mockCommand() *cobra.Command {
 	var o mock.Options
 	command := &cobra.Command{
 		Use:   "mock NAME",
-		Short: "Be an MCP server with chosen delays and faults",
+		Short: "Run a fake MCP server with delays and faults, for tests",
+		Long:  `Mock is a fake MCP server for trying out preheat, or a client, against slow starts and failures. Its tool is called NAME_query.`,
 		Example: `  preheat mock search --boot 140ms --init 890ms --tool 45ms
   preheat mock db --stderr 'DATABASE_URL is not set' --exit 1
   preheat mock files --weight heavy --root .`,
@@ -26,9 +27,10 @@ func (a *app) mockCommand() *cobra.Command {
 		},
 	}
 	o.Bind(command.Flags())
-	// Every launch builds this command, so the long text waits until it is asked for.
+	// The table of faults is put together only when it is asked for.
 	command.SetHelpFunc(func(command *cobra.Command, _ []string) {
-		fmt.Fprintf(a.stdout, "%s. Its tool is NAME_query.\n\n%s\n%s\n", command.Short, command.UsageString(), mock.Help())
+		printHelp(a.stdout, command)
+		fmt.Fprintf(a.stdout, "\n%s\n", mock.Help())
 	})
 	return command
 }

@@ -18,8 +18,8 @@ type need struct {
 }
 
 func (n *need) bind(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&n.names, "need", nil, "the `names` of the servers that are required, separated by commas")
-	flags.StringVar(&n.agent, "agent", "", "take the required servers from this agent's or skill's definition `file`")
+	flags.StringSliceVar(&n.names, "need", nil, "require only the servers with these `names`, separated by commas")
+	flags.StringVar(&n.agent, "agent", "", "require the servers that the agent or skill in this `file` uses")
 }
 
 // resolve returns the required names, which are nil if none was given, and servers with those
@@ -55,7 +55,7 @@ func (a *app) gatedServers(sel selection, n need, defaults server.Options) ([]se
 	entries = slices.DeleteFunc(config.Effective(entries), func(e config.Entry) bool {
 		skip := e.ServesItself()
 		if skip {
-			a.warnf("skipping %q, which is the gateway over this file", e.Name)
+			a.warnf("skipping %q, since that entry runs preheat serve on this same file", e.Name)
 		}
 		return skip
 	})

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"text/tabwriter"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 
@@ -19,11 +19,22 @@ import (
 
 // warnf tells the user something on stderr.
 func (a *app) warnf(format string, args ...any) {
-	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
-	for i, line := range lines {
-		lines[i] = text.Line(line)
+	printSentences(a.stderr, "preheat: "+fmt.Sprintf(format, args...))
+}
+
+// say tells the user something on stdout.
+func (a *app) say(format string, args ...any) {
+	printSentences(a.stdout, fmt.Sprintf(format, args...))
+}
+
+// printSentences wraps its lines in a terminal. A pipe or a log gets each one whole, so that it can be searched.
+func printSentences(w io.Writer, sentences string) {
+	width := columns(w)
+	var lines []string
+	for line := range strings.SplitSeq(sentences, "\n") {
+		lines = append(lines, wrap(text.Line(line), width)...)
 	}
-	fmt.Fprintln(a.stderr, "preheat:", strings.Join(lines, "\n"))
+	fmt.Fprintln(w, strings.Join(lines, "\n"))
 }
 
 // printJSON writes a command's --json output.
@@ -37,12 +48,50 @@ func printJSON[T any](w io.Writer, report T) error {
 // A row is the outcome for one server.
 type row struct{ verdict, server, detail string }
 
+// printRows lines the rows up. In a terminal, a long detail is wrapped within its column.
 func printRows(w io.Writer, rows []row) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var verdicts, names int
 	for _, r := range rows {
-		fmt.Fprintf(table, "  %s\t%s\t%s\n", r.verdict, text.Line(r.server), text.Line(r.detail))
+		verdicts = max(verdicts, len(r.verdict))
+		names = max(names, utf8.RuneCountInString(text.Line(r.server)))
 	}
-	_ = table.Flush() // as with any line printed, there is nobody to tell
+	width := columns(w)
+	for _, r := range rows {
+		lead := fmt.Sprintf("  %-*s  %-*s  ", verdicts, r.verdict, names, text.Line(r.server))
+		indent := utf8.RuneCountInString(lead)
+		for _, line := range wrap(text.Line(r.detail), width-indent) {
+			fmt.Fprintln(w, lead+line)
+			lead = strings.Repeat(" ", indent)
+		}
+	}
+}
+
+const (
+	// narrowest is the least width that text is wrapped to. Anything narrower reads better in one line.
+	narrowest = 20
+	// continued stands before the later lines of a wrapped sentence.
+	continued = "  "
+)
+
+// wrap breaks s into lines at its spaces. A word that is longer than width stays whole, so that a path can be copied.
+func wrap(s string, width int) []string {
+	if width < narrowest {
+		return []string{s}
+	}
+	var lines []string
+	var line string
+	for word := range strings.SplitSeq(strings.ReplaceAll(s, "\n", " "), " ") {
+		switch {
+		case line == "":
+			line = word
+		case utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > width:
+			lines = append(lines, line)
+			line = word
+		default:
+			line += " " + word
+		}
+	}
+	return append(lines, line)
 }
 
 // columns returns the width of the terminal that w is, or 0 if it is none.

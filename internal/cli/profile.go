@@ -37,12 +37,14 @@ func (a *app) profileCommand() *cobra.Command {
 	c := &profileCmd{app: a, measure: profile.Options{Timeout: time.Minute}}
 	command := &cobra.Command{
 		Use:   "profile [flags] [-- COMMAND [ARG...]]",
-		Short: "Time connect, list and call, and derive timeouts from them",
-		Long: `Profile starts each real server again and again, one at a time, and times connect, list and call apart.
-It recommends three times the worst that it saw or that your sessions have recorded, and at least 5 s.
-It calls only the tools named with --call.`,
+		Short: "Measure your servers, and recommend timeouts for them",
+		Long: `Profile starts each server several times, one at a time, and measures how long it takes to connect, to list
+its tools and to answer a call. It recommends timeouts of three times the slowest time that it
+saw or that your sessions have recorded, and of at least 5 s.
+
+It calls only the tools that you name with --call, and changes a config only with --write.`,
 		Example: `  preheat profile
-  preheat profile -c .mcp.json --call 'files/read_text_file={"path":"README.md"}' --html profile.html
+  preheat profile -c .mcp.json --call 'files/read_text_file={"path":"a.txt"}'
   preheat profile --client codex --write
   preheat profile --sessions 30 -- npx -y @modelcontextprotocol/server-memory`,
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
@@ -50,10 +52,10 @@ It calls only the tools named with --call.`,
 	flags := command.Flags()
 	c.bind(flags)
 	flags.IntVar(&c.measure.Sessions, "sessions", 10, "start each server this many times")
-	flags.IntVar(&c.measure.Calls, "calls", 100, "make this many calls in each session, taking the named tools in turn")
-	flags.StringArrayVar(&c.calls, "call", nil, "call this `SERVER/TOOL=JSON`, which must be safe to repeat; may be repeated")
-	flags.Var((*server.Duration)(&c.measure.Timeout), "timeout", "count a step that takes longer as a hang")
-	flags.BoolVar(&c.startup, "startup", false, "also compare the ways of starting these servers, as demo does")
+	flags.IntVar(&c.measure.Calls, "calls", 100, "make this many calls after each start, taking the named tools in turn")
+	flags.StringArrayVar(&c.calls, "call", nil, "time a tool that is safe to call many times, given as `SERVER/TOOL=JSON`; may be repeated")
+	flags.Var((*server.Duration)(&c.measure.Timeout), "timeout", "count a start or a call that takes longer than this as a hang")
+	flags.BoolVar(&c.startup, "startup", false, "also compare starting these servers with and without preheat, as demo does")
 	flags.BoolVar(&c.json, "json", false, "print the figures and samples as JSON")
 	flags.StringVar(&c.html, "html", "", "also write a self-contained page to this `file`")
 	flags.BoolVar(&c.write, "write", false, "put the recommended timeouts into the config files, after showing the changes")
@@ -70,7 +72,7 @@ func (c *profileCmd) check() error {
 	case m.Sessions > mostCalls || len(c.calls) > 0 && m.Calls > mostCalls/m.Sessions:
 		return fmt.Errorf("--sessions times --calls is over the limit of %d", mostCalls)
 	case !c.write && c.consent != consent{}:
-		return errors.New("--yes and --dry-run go with --write")
+		return errors.New("--yes and --dry-run can only be used with --write")
 	}
 	return checkTarget("--html", c.html)
 }
@@ -122,14 +124,14 @@ func isBroken(e config.Entry) bool {
 	return err != nil
 }
 
-// profileTargets returns the servers to measure, and the entries that they come from.
+// targets returns the servers to measure, and the entries that they come from.
 func (c *profileCmd) targets(command []string) (servers []server.Spec, entries []config.Entry, err error) {
 	single, err := c.single(command)
 	switch {
 	case err != nil:
 		return nil, nil, err
 	case single && c.write:
-		return nil, nil, badInput(errors.New("--write needs a config file to write to"))
+		return nil, nil, badInput(errors.New("--write needs a config file to write to; name one with -c instead of a command"))
 	case single:
 		servers = []server.Spec{c.server}
 	default:
@@ -141,12 +143,12 @@ func (c *profileCmd) targets(command []string) (servers []server.Spec, entries [
 		servers = c.resolve(entries)
 	}
 	if i := slices.IndexFunc(entries, func(e config.Entry) bool { return e.File.Guessed }); i >= 0 && c.write {
-		return nil, nil, badInput(fmt.Errorf("%s: clients whose files look alike count timeouts in different units; name this one with --client", entries[i].File.Path))
+		return nil, nil, badInput(fmt.Errorf("preheat cannot tell which client %s is for, and clients count timeouts in different units; name it with --client", entries[i].File.Path))
 	}
 	servers = slices.DeleteFunc(servers, func(s server.Spec) bool {
 		cached := inspect.IsCached(s)
 		if cached {
-			c.warnf("%s is left out: it runs preheat, whose answers may come from its cache; profile what is behind it", s.Name)
+			c.warnf("%s is left out: it runs preheat, which may answer from its cache; profile the server behind it instead", s.Name)
 		}
 		return cached
 	})
@@ -156,7 +158,7 @@ func (c *profileCmd) targets(command []string) (servers []server.Spec, entries [
 	return servers, entries, err
 }
 
-// measure takes the profile and, if asked, the comparison. The error is the comparison's.
+// takeProfile takes the profile and, if asked, the comparison. The error is the comparison's.
 func (c *profileCmd) takeProfile(ctx context.Context, servers []server.Spec) (result profileResult, err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()

@@ -26,7 +26,7 @@ func (c *profileCmd) writeTimeouts(measured profile.Report, servers []server.Spe
 			continue // the profile has said why
 		}
 		var start, call time.Duration
-		kept := []string{"its timeouts stay: it was not measured as this file starts it; profile it with --client"}
+		kept := []string{"its timeouts stay: this file starts it differently from the entry that was measured; profile it with --client"}
 		if i := measuredAs(own, e.Name, servers); i >= 0 {
 			start, call, kept = measured.Servers[i].Timeouts(e)
 		} else if inspect.IsCached(own) {

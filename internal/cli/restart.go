@@ -31,10 +31,11 @@ func (a *app) restartCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restart [NAME]",
 		Short: "Restart a server in every running session",
-		Long: `Restart starts a new process for the server in every running session, or for all servers if you name none.
-Calls in flight finish first, and clients are told if the tools have changed. Use it after you have
-updated a server or mended what made it fail. It exits with 1 if a server does not come back.
-If a call never finishes, a second restart ends it.`,
+		Long: `Restart starts a new process for the server in every running session. Without a name it restarts all servers.
+Use it after you have updated a server, or fixed what made it fail.
+
+Running calls finish first, and clients are told if the tools have changed. If a call never finishes,
+run restart again to end it. Restart exits with 1 if a server does not come back.`,
 		Example: `  preheat restart github
   preheat restart`,
 		Args:              cobra.MaximumNArgs(1),
@@ -44,7 +45,7 @@ If a call never finishes, a second restart ends it.`,
 			return c.run(command.Context())
 		},
 	}
-	command.Flags().Var((*server.Duration)(&c.timeout), "timeout", "stop waiting after this long; the restarts go on")
+	command.Flags().Var((*server.Duration)(&c.timeout), "timeout", "stop waiting after this long, and let the restarts finish in the background")
 	command.Flags().BoolVar(&c.json, "json", false, "print the outcome as JSON")
 	return command
 }

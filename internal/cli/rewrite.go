@@ -61,7 +61,7 @@ func (v *review) approve(besides ...string) (approved bool, err error) {
 	case v.consent.yes:
 		return true, nil
 	case !v.canAsk():
-		return false, badInput(errors.New("nothing was changed, since there is no terminal to ask on; pass --yes or --dry-run"))
+		return false, badInput(errors.New("nothing was changed, since there is no terminal to ask you in; add --yes to make the changes, or --dry-run to only show them"))
 	}
 	fmt.Fprintf(v.stderr, "%s%s? [y/N] ", strings.ToUpper(summary[:1]), summary[1:])
 	answer, _ := bufio.NewReader(v.stdin).ReadString('\n') // the end of input is a no
@@ -94,11 +94,11 @@ func (v *review) write() error {
 	}
 	v.plan.SaveRecords(v.home())
 	if written > 0 {
-		fmt.Fprintf(v.stdout, "Changed %s, with backups in %s. Clients that are running need a restart.\n",
+		v.say("Changed %s, with backups in %s. Restart any client that is running.",
 			text.Count(written, "file"), shownPath(v.home().Path(install.BackupFolder)))
 	}
 	if newTerminal {
-		fmt.Fprintln(v.stdout, "Open a new terminal before you start Claude Code, so that it gets the shell prefix.")
+		v.say("Open a new terminal before you start Claude Code, so that the new line in your shell's start-up file takes effect.")
 	}
 	return v.outcome()
 }
@@ -116,7 +116,16 @@ func shownPath(path string) string { return text.Line(config.Abbreviate(path)) }
 func (v *review) line(style color.Attribute, format string, args ...any) {
 	indent := format[:len(format)-len(strings.TrimLeft(format, " "))]
 	line := text.Line(fmt.Sprintf(format[len(indent):], args...))
-	fmt.Fprintln(v.stdout, indent+color.New(style).Sprint(line))
+	width := columns(v.stdout)
+	if style == color.FgRed || style == color.FgGreen {
+		width = 0 // a changed line is shown exactly as it stands in the file
+	}
+	for i, part := range wrap(line, width-len(indent)-len(continued)) {
+		if i > 0 {
+			part = continued + part
+		}
+		fmt.Fprintln(v.stdout, indent+color.New(style).Sprint(part))
+	}
 }
 
 func (v *review) showRewrites() {

@@ -33,10 +33,11 @@ func (a *app) runCommand() *cobra.Command {
 	var spec server.Spec
 	command := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
-		Short: "Stand in front of one MCP server, on stdio",
-		Long: `Run is the shim that a client starts in place of a server. It lists the tools from disk at once,
-boots the server meanwhile, holds calls until it is ready, and restarts it if it dies.`,
-		Example: `  preheat run --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+		Short: "Run one MCP server through preheat",
+		Long: `A client starts this command in place of a server, and preheat install sets that up for you. It lists the
+server's tools from disk at once and starts the server meanwhile. It holds calls until the server is
+ready, and restarts the server if it dies.`,
+		Example: `  preheat run --name memory -- npx -y @modelcontextprotocol/server-memory
   preheat run --name docs --url https://docs.example.com/mcp`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := finishHere(&spec, args); err != nil {

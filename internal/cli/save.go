@@ -12,7 +12,7 @@ func checkTarget(flag, path string) error {
 	case path == "":
 		return nil
 	case isFolder(path):
-		return fmt.Errorf("%s takes a file, and %s is a folder", flag, path)
+		return fmt.Errorf("%s needs the name of a file, but %s is a folder", flag, path)
 	case !isFolder(filepath.Dir(path)):
 		return fmt.Errorf("%s %s: there is no folder %s", flag, path, filepath.Dir(path))
 	}

@@ -17,9 +17,9 @@ type selection struct {
 }
 
 func (s *selection) bind(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&s.configs, "config", "c", nil, "use this config `file` of any client instead of the user's own; may be repeated")
-	flags.StringVar(&s.client, "client", "", "only this client's files, such as claude-code or codex; with -c, the `name` of the client it is for")
-	flags.BoolVar(&s.project, "project", false, "include the config files of the project in the working folder")
+	flags.StringArrayVarP(&s.configs, "config", "c", nil, "use this config `file` instead of your clients' own; may be repeated")
+	flags.StringVar(&s.client, "client", "", "use only the client with this `name`, such as claude-code or codex; with -c, say which client the file is for")
+	flags.BoolVar(&s.project, "project", false, "also use the config files of the project in the working folder")
 }
 
 // only returns the client that --client names, or nil.

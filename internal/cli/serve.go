@@ -29,10 +29,12 @@ func (a *app) serveCommand() *cobra.Command {
 	c := &serveCmd{app: a}
 	command := &cobra.Command{
 		Use:   "serve [-c FILE]",
-		Short: "Be one MCP server for all the servers in a config",
-		Long: `Serve is the gateway: one server, on stdio or HTTP, that offers every configured server's tools as
-server__tool. The first list waits only for required servers (default: all) that have no catalogue yet.
-The per-server flags set the default for entries that do not give their own.`,
+		Short: "Offer all the servers in a config as one MCP server",
+		Long: `Serve is a gateway: one MCP server, on stdio or HTTP, that offers the tools of every configured server under
+names such as server__tool. The first tool list waits only for required servers whose tools preheat has not
+learned yet. All servers are required, unless you give --need or --agent.
+
+The flags for each server apply to the entries that do not give their own.`,
 		Example: `  preheat serve -c servers.json
   preheat serve -c servers.json --need files,db --deny '*delete*'
   preheat serve -c servers.json --http 8931`,

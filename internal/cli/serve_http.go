@@ -35,12 +35,12 @@ type httpOptions struct {
 func (o *httpOptions) bind(flags *pflag.FlagSet) {
 	o.sessionIdle = 30 * time.Minute
 	o.drain = 25 * time.Second
-	flags.StringVar(&o.address, "http", "", "serve over HTTP at this `address`; a port alone means loopback")
-	flags.BoolVar(&o.noAuth, "no-auth", false, "with --http on loopback, ask for no bearer token")
-	flags.StringSliceVar(&o.hosts, "allow-host", nil, "with --http, a `name` that clients may reach preheat by, besides localhost and IP addresses")
-	flags.IntVar(&o.maxSessions, "max-sessions", 128, "with --http, how many legacy clients may have their own servers at a time")
-	flags.Var((*server.Duration)(&o.sessionIdle), "session-idle", "with --http, end a legacy session that goes unused this long")
-	flags.Var((*server.Duration)(&o.drain), "drain", "with --http, how long open requests may take after SIGTERM")
+	flags.StringVar(&o.address, "http", "", "serve over HTTP at this `address`; with only a port, accept connections from this machine alone")
+	flags.BoolVar(&o.noAuth, "no-auth", false, "with --http on a loopback address, ask for no bearer token")
+	flags.StringSliceVar(&o.hosts, "allow-host", nil, "with --http, let clients reach preheat by this host `name`, besides localhost and IP addresses")
+	flags.IntVar(&o.maxSessions, "max-sessions", 128, "with --http, allow this many sessions at a time; a client older than MCP 2026-07-28 gets a session with servers of its own")
+	flags.Var((*server.Duration)(&o.sessionIdle), "session-idle", "with --http, end a session that goes unused this long")
+	flags.Var((*server.Duration)(&o.drain), "drain", "with --http, give open requests this long to finish after SIGTERM")
 }
 
 func (o *httpOptions) enabled() bool { return o.address != "" }
@@ -66,7 +66,7 @@ func (c *serveCmd) serveHTTP(ctx context.Context, servers []server.Spec, options
 	}
 	token, tokenHint, err := c.bearerToken()
 	if err != nil {
-		return badInput(fmt.Errorf("no bearer token: %w", err))
+		return badInput(fmt.Errorf("the bearer token cannot be read or created: %w", err))
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()

@@ -36,11 +36,11 @@ func (a *app) setCommand() *cobra.Command {
 	var off bool
 	command := &cobra.Command{
 		Use:   "set [NAME] [flags]",
-		Short: "Store flags for the servers of one name, wherever they are configured",
-		Long: `Set stores the flags of preheat run for every server with this name, including those of plugins
-and of a team's files, which have no entry that you could edit. They apply from the next session on.
-A flag that you gave an entry wins over them; what install chose by itself does not.
-With no flags, set shows what is stored.`,
+		Short: "Store flags for one server, wherever it is configured",
+		Long: `Set stores flags for every server with this name. That includes the servers of plugins and of a team's files,
+which have no entry of yours to edit. The flags apply from the next session on. Without flags, set shows what is stored.
+
+A flag that you wrote into an entry, or gave to install, wins over a stored one.`,
 		Example: `  preheat set search --start spare
   preheat set db --project --deny 'drop_*'
   preheat set ide --client claude-code --off
@@ -55,9 +55,9 @@ With no flags, set shows what is stored.`,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&s.client, "client", "", "only in the client with this `name`, such as claude-code or codex")
-	flags.BoolVar(&s.project, "project", false, "only in the project of the working folder, and in its worktrees")
-	flags.BoolVar(&off, "off", false, "leave the server entirely alone: preheat gives way to its command")
+	flags.StringVar(&s.client, "client", "", "apply the flags only in the client with this `name`, such as claude-code or codex")
+	flags.BoolVar(&s.project, "project", false, "apply the flags only in this folder's project and its worktrees")
+	flags.BoolVar(&off, "off", false, "run the server directly, without preheat; --off=false undoes this")
 	flags.BoolVar(&s.reset, "reset", false, "clear what is stored, before any other flag is applied")
 	flags.BoolVar(&s.json, "json", false, "print what is stored as JSON")
 	s.options.Bind(flags)
@@ -74,7 +74,7 @@ func (s *setter) set(ctx context.Context, name string) error {
 		return s.show(target)
 	}
 	if name == "" {
-		return badInput(errors.New("name the server: preheat set NAME [flags]"))
+		return badInput(errors.New("name the server, as in: preheat set search --start spare"))
 	}
 	servers := serversNamed(name)
 	for _, home := range homesOf(s.home(), servers) {
@@ -93,7 +93,7 @@ func (s *setter) set(ctx context.Context, name string) error {
 	}
 	release(ctx, s.keeper(), servers, "its flags were changed")
 	if stores && len(servers) == 0 {
-		s.warnf("no server named %q was found here; the flags hold for any that has or gets this name", name)
+		s.warnf("no server named %q was found here; the flags are stored, and will apply to any server with this name", name)
 	}
 	return s.show(overrides.Override{Name: name})
 }

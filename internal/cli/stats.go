@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -29,10 +28,10 @@ func (a *app) statsCommand() *cobra.Command {
 	c := &statsCmd{app: a, since: period(30 * day)}
 	command := &cobra.Command{
 		Use:   "stats [NAME]",
-		Short: "Show which servers and tools you use, how slow they are and what fails",
-		Long: `Stats reads what your sessions have recorded, and starts no server. It shows how much each server and tool
-is used, how long starts and calls take, what fails, what the tools cost in context and how they have changed.
-With a server's name it shows all of its tools. No argument or result of a call is ever recorded.`,
+		Short: "Show which tools you use, how slow they are and what fails",
+		Long: `Stats reads what your sessions have recorded, and starts no server. It shows how much you use each server and
+tool, how long starts and calls take, what fails, how much of the model's context the tools take up, and how they have changed.
+Give a server's name to see all of its tools. The arguments and results of calls are never recorded.`,
 		Example: `  preheat stats
   preheat stats github --since 7d
   preheat stats --html stats.html`,
@@ -67,7 +66,7 @@ func (c *statsCmd) run() error {
 	case c.json:
 		err = printJSON(c.stdout, recorded)
 	case len(recorded.Servers) == 0:
-		fmt.Fprintf(c.stdout, "Nothing was recorded in the last %s.\nSessions are recorded once their servers run through preheat: see preheat install.\n", &c.since)
+		c.say("Nothing was recorded in the last %s. Only servers that run through preheat are recorded, which preheat install sets up.", &c.since)
 	default:
 		report.Stats(c.stdout, recorded, c.name != "", columns(c.stdout), now)
 	}

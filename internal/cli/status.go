@@ -31,10 +31,13 @@ func (a *app) statusCommand() *cobra.Command {
 	c := &statusCmd{app: a}
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the running servers, and what failed in ended sessions",
-		Long: `Status shows each running server with its calls in flight, and then the last week's failures in sessions that have ended.
-It ends with how many of your configured servers preheat covers.
-It exits with 1 if a running server is stuck, restarting, failed or waiting for a login, or if a call is overdue.`,
+		Short: "Show the running servers, and recent failures",
+		Long: `Status shows each running server with the calls that it is working on, and then the last week's failures in sessions that have ended.
+It ends with how many servers are covered, which means that an agent has their tools on the first prompt.
+
+It exits with 1 if a running server is stuck, restarting, failed or waiting for a login, or if a call is overdue.
+A call is overdue when it has been silent for three times as long as its tool has ever taken, and for at least 30 s. Until
+20 calls of that tool have been recorded, the limit is 10 minutes.`,
 		Example: `  preheat status
   preheat status --watch
   preheat status --json | jq '.servers[] | select(.state != "ready")'`,
@@ -47,7 +50,7 @@ It exits with 1 if a running server is stuck, restarting, failed or waiting for 
 		},
 	}
 	command.Flags().BoolVarP(&c.all, "all", "a", false, "give each session a row of its own")
-	command.Flags().BoolVar(&c.json, "json", false, "print JSON; with --watch, one line for each change")
+	command.Flags().BoolVar(&c.json, "json", false, "print JSON; with --watch, print one line for each change")
 	command.Flags().BoolVarP(&c.watch, "watch", "w", false, "keep showing changes until interrupted")
 	return command
 }
@@ -102,7 +105,7 @@ func (c *statusCmd) page(status report.Status) string {
 	return page.String()
 }
 
-// watchStatus redraws a terminal. Anything else gets a new report when something other than memory or time has changed.
+// keepShowing redraws a terminal. Anything else gets a new report when something other than memory or time has changed.
 func (c *statusCmd) keepShowing(ctx context.Context) error {
 	covered := c.coverage(selection{}) // once, since it reads every client's files
 	var last *report.Status

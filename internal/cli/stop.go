@@ -24,13 +24,12 @@ func (a *app) stopCommand() *cobra.Command {
 	c := &stopCmd{app: a}
 	command := &cobra.Command{
 		Use:   "stop [NAME]",
-		Short: "End the servers that run on between sessions",
-		Long: `Stop ends the processes that --start spare and --start shared have left running, and the boots that
-are being finished for a session that has ended. It returns once they are gone. Without a name it
-also ends the updates of npx packages that are under way.
+		Short: "Stop the servers that keep running between sessions",
+		Long: `Stop ends the servers that --start spare and --start shared have left running, and any that are still
+starting for a session that has ended. Without a name it also ends running updates of npx packages. It returns once they are all gone.
 
-A spare that a session has taken runs on. A session that is using a shared server is told of the
-lost state, and starts a new one.`,
+A spare server that a session has already taken keeps running. A session that is using a shared server
+starts a new one, and its model is told that the server's state was lost.`,
 		Example: `  preheat stop
   preheat stop search`,
 		Args: cobra.MaximumNArgs(1),

@@ -28,8 +28,8 @@ func (a *app) uninstallCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Take preheat out of your clients' configs again",
-		Long: `Uninstall undoes install in every file that it has changed, and ends the servers that preheat keeps.
-Whatever else has changed in those files since is kept. Terminals that are open go on working.`,
+		Long: `Uninstall undoes preheat install in every file that it changed, and stops the servers that keep running between sessions.
+Any other changes made to those files since then are kept. Terminals that are open go on working.`,
 		Example: `  preheat uninstall
   preheat uninstall --client codex
   preheat uninstall --purge --yes`,
@@ -40,7 +40,7 @@ Whatever else has changed in those files since is kept. Terminals that are open 
 	flags.SortFlags = false
 	r.selection.bind(flags)
 	r.consent.bind(flags)
-	flags.BoolVar(&r.purges, "purge", false, "also remove all that preheat has stored: catalogues, logs, backups, logins and tokens")
+	flags.BoolVar(&r.purges, "purge", false, "also remove all that preheat has stored: tool lists, logs, records, backups and logins")
 	return command
 }
 
@@ -50,14 +50,15 @@ func (r *removal) uninstall(ctx context.Context) error {
 		return err
 	}
 	if r.purges && !setup.SelectsAll() {
-		return badInput(errors.New("--purge removes what is stored for every client, so it cannot go with -c or --client"))
+		return badInput(errors.New("--purge removes what is stored for every client, so it cannot be used with -c or --client"))
 	}
 	r.plan = setup.Uninstall(files)
 	r.showRewrites()
 	var besides []string
 	if r.purges {
 		r.line(color.Bold, "preheat's state  %s", config.Abbreviate(r.home().Path()))
-		r.line(color.FgRed, "  - catalogues, logs, records, backups, installed packages, and tokens, those in the keyring included")
+		r.line(color.FgRed, "  - tool lists, logs, records, backups and installed packages")
+		r.line(color.FgRed, "  - logins and tokens, including those in the keyring")
 		fmt.Fprintln(r.stdout)
 		besides = append(besides, "remove what preheat has stored")
 	}
@@ -100,7 +101,7 @@ func (r *removal) purge(ctx context.Context, setup install.Setup) error {
 	loginsErr := oauth.ForgetAll(ctx, r.home())
 	kept, err := setup.Purge(r.plan)
 	if len(kept) > 0 {
-		fmt.Fprintf(r.stdout, "Kept %s in %s, of what could not be restored.\n",
+		r.say("Kept %s in %s, since not every file could be restored.",
 			text.Count(len(kept), "backup"), shownPath(r.home().Path(install.BackupFolder)))
 	}
 	err = errors.Join(loginsErr, err)
@@ -109,7 +110,7 @@ func (r *removal) purge(ctx context.Context, setup install.Setup) error {
 	}
 	left := install.FindFolder().Leftover()
 	if left != "" {
-		fmt.Fprintf(r.stdout, "Terminals that are open still need %s. Delete it once they are closed.\n", shownPath(left))
+		r.say("Terminals that are open still need %s. Delete it once they are closed.", shownPath(left))
 	}
 	return err
 }

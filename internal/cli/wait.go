@@ -30,19 +30,19 @@ func (a *app) waitCommand() *cobra.Command {
 	c := &waitCmd{app: a}
 	command := &cobra.Command{
 		Use:   "wait [-c FILE] [flags] [-- JOB [ARG...]]",
-		Short: "Check that the required servers start, then run a job with them",
-		Long: `Wait starts the required servers (default: all) side by side and reports which ones answered.
-It exits with 1 if any is missing.
+		Short: "Check that servers start, and then run a job with them",
+		Long: `Wait starts the required servers side by side and reports which ones answered. It exits with 1 if any is missing.
+All servers are required, unless you give --need or --agent.
 
-Otherwise it runs the job, if one is given. Claude Code, a script that uses the Agent SDK, and Codex
-get the servers that are already running, with nothing installed and no file edited. The exit status
-is the job's, or 1 if the job succeeds although a required server was lost for good.`,
+If all are ready, it runs the job that you give after --. Claude Code, Codex and scripts that use the Agent SDK
+get the servers that are already running, with nothing installed and no file edited. Wait then exits with the job's
+status, or with 1 if the job succeeded but a required server died and did not come back.`,
 		Example: `  preheat wait -c .mcp.json --need db,search --deadline 10s
-  preheat wait -c .mcp.json --agent .claude/agents/nightly.md -- claude -p 'Close the books'
+  preheat wait -c .mcp.json --agent nightly.md -- claude -p 'Close the books'
   preheat wait -c .codex/config.toml --need db -- codex exec 'Close the books'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return fmt.Errorf("unexpected %q: name servers with --need, and put a job after --", args[0])
+				return fmt.Errorf("%q is not expected here; name servers with --need, and put a job after --", args[0])
 			}
 			return nil
 		},
@@ -52,8 +52,8 @@ is the job's, or 1 if the job succeeds although a required server was lost for g
 	c.selection.bind(flags)
 	c.need.bind(flags)
 	c.defaults.Bind(flags)
-	flags.Lookup("deadline").Usage = "how long to wait (default: for each server, three times its slowest start)"
-	flags.BoolVar(&c.json, "json", false, "print {ready, missing, waited_ms}")
+	flags.Lookup("deadline").Usage = "wait no longer than this for the servers (default: three times each one's slowest start)"
+	flags.BoolVar(&c.json, "json", false, "print the ready and the missing servers as JSON")
 	return command
 }
 
@@ -65,7 +65,7 @@ func (c *waitCmd) run(ctx context.Context, argv []string) error {
 	case required != nil:
 		servers = slices.DeleteFunc(servers, func(s server.Spec) bool { return !slices.Contains(required, s.Name) })
 	case len(servers) == 0 && c.selection.configs == nil:
-		return badInput(errors.New("found no configured servers to wait for; name a file with -c"))
+		return badInput(errors.New("there are no configured servers to wait for; name a config file with -c"))
 	}
 	g := gate{host: c.host(), deadline: c.defaults.Deadline, progress: c.progress(), out: c.stdout, json: c.json}
 	g.host.Stderr = nil

@@ -30,16 +30,16 @@ func (a *app) warmCommand() *cobra.Command {
 	c := &warmCmd{app: a}
 	command := &cobra.Command{
 		Use:   "warm [flags] [-- COMMAND [ARG...]]",
-		Short: "Boot servers once to learn their catalogues",
-		Long: `Warm learns what a server offers, so that even its first session lists the tools at once.
-Give the name and the command that run will get. Without a command it warms the configured servers.
-What it learns takes the place of every older catalogue of the server.
+		Short: "Start servers once, so that preheat learns their tools",
+		Long: `Warm starts servers and stores their tool lists, so that even their first session has the tools at once.
+The new lists replace all older ones. Without a command it warms your configured servers.
+For a single server, give the same name and command that preheat run will get.
 
-A server in a user's config is booted in one project that its client trusts and in an empty folder.
-If both give the same answer, every project may use it.`,
+A server from your own config is started twice: in a project that its client trusts, and in an empty folder.
+If it offers the same tools in both, preheat uses that list in every project.`,
 		Example: `  preheat warm
   preheat warm -c .mcp.json
-  preheat warm --name memory --anywhere -- npx -y @modelcontextprotocol/server-memory`,
+  preheat warm --name memory -- npx -y @modelcontextprotocol/server-memory`,
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	flags := command.Flags()
@@ -47,7 +47,7 @@ If both give the same answer, every project may use it.`,
 	c.selection.bind(flags)
 	c.server.Bind(flags)
 	c.server.Options.Bind(flags)
-	flags.BoolVar(&c.anywhere, "anywhere", false, "boot in an empty folder only, and take its answer to hold in every project")
+	flags.BoolVar(&c.anywhere, "anywhere", false, "start the server only in an empty folder, and use that tool list in every project")
 	flags.BoolVar(&c.json, "json", false, "print the outcome as JSON")
 	return command
 }
@@ -156,9 +156,9 @@ func (j warmJob) run(ctx context.Context, host proxy.Host, began time.Time) warm
 	outcome.Warm = true
 	switch {
 	case warmed.FollowsFolder:
-		outcome.Notes = append(outcome.Notes, "It offers each project something else, so the first session in a new one waits for it.")
+		outcome.Notes = append(outcome.Notes, "What it offers depends on the project, so the first session in a new project waits for it.")
 	case warmed.Unconfirmed:
-		outcome.Notes = append(outcome.Notes, "It may offer each project something else, so the next session in a new one waits for it.")
+		outcome.Notes = append(outcome.Notes, "What it offers may depend on the project, so the next session in a new project waits for it.")
 	}
 	if warmed.UpdateErr != nil {
 		outcome.Notes = append(outcome.Notes, "It was not updated: "+warmed.UpdateErr.Error())

@@ -58,7 +58,7 @@ func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
 			continue
 		}
 		// Whoever runs warm in a project means it, unless the client is known to distrust that project.
-		job := newWarmJob(entry, !distrustsHere(entry))
+		job := newWarmJob(entry, c.home(), !distrustsHere(entry))
 		if c.anywhere {
 			job.moveAnywhere()
 		}
@@ -66,7 +66,7 @@ func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
 		jobs = append(jobs, job)
 	}
 	if jobs == nil && (c.selection.configs == nil || c.server.Name != "") {
-		return nil, badInput(errors.New("found no server to warm; name a file with -c, or give a command after --"))
+		return nil, badInput(errors.New("there is no server to warm; name a config file with -c, or give a command after --"))
 	}
 	return jobs, nil
 }
@@ -74,7 +74,7 @@ func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
 // commandJob warms a server that is given on the command line.
 func (c *warmCmd) commandJob(command []string) (warmJob, error) {
 	if c.selection.configs != nil {
-		return warmJob{}, badInput(errors.New("give -c or a server of its own, not both"))
+		return warmJob{}, badInput(errors.New("give either config files or one server's command or URL, not both"))
 	}
 	if err := finishHere(&c.server, command); err != nil {
 		return warmJob{}, err
@@ -104,14 +104,14 @@ func (j *warmJob) moveAnywhere() {
 
 // warmJobFor warms an entry with its client's handshake, for wherever that client would run it.
 // It uses no project but those that the client is known to trust.
-func warmJobFor(entry config.Entry) warmJob { return newWarmJob(entry, false) }
+func warmJobFor(entry config.Entry, home state.Dir) warmJob { return newWarmJob(entry, home, false) }
 
 func distrustsHere(entry config.Entry) bool {
 	entry.Project, _ = os.Getwd() // Without a working folder there is no project to start in.
 	return !entry.Trusted()
 }
 
-func newWarmJob(entry config.Entry, trustHere bool) warmJob {
+func newWarmJob(entry config.Entry, home state.Dir, trustHere bool) warmJob {
 	job := warmJob{server: specOf(entry)}
 	if !entry.File.Guessed {
 		job.options.Client = entry.Client.ID
@@ -120,8 +120,8 @@ func newWarmJob(entry config.Entry, trustHere bool) warmJob {
 	if job.skipped == "" && entry.Anywhere() {
 		job.chooseFolders(entry, trustHere)
 	}
-	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, state.Find("").For(job.server)) {
-		job.skipped = fmt.Sprintf("npx would download %s, though its entry may mean a project's own copy; its first session learns it",
+	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, home.For(job.server)) {
+		job.skipped = fmt.Sprintf("npx would download %s, but the entry may mean a project's own copy; preheat will learn its tools in its first session",
 			launcher.Read(job.server.Command).Package)
 	}
 	return job

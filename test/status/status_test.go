@@ -162,7 +162,7 @@ func TestTheSuggestedCommandCanBePasted(t *testing.T) {
 	h := testkit.Home(t)
 	testkit.Start(t, testkit.Command(t, h, "run", "--name", "$(db)", "--", "no-such-server")).Initialize()
 	awaitStatus(t, h, "the failure", func(r report) bool { return r.exit == 1 })
-	mustMatch(t, testkit.Run(t, h, "status").Stdout, `^For more: preheat logs '\$\(db\)'$`)
+	mustMatch(t, testkit.Run(t, h, "status").Stdout, `^For more, run: preheat logs '\$\(db\)'$`)
 }
 
 func TestLogsFollow(t *testing.T) {

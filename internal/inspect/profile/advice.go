@@ -61,7 +61,7 @@ func (s *Server) adviseOnStart() {
 	first := Duration(s.FirstStartMS)
 	later := Duration(s.LaterStartMS)
 	if later > 0 && first > 2*later && first-later > 100*time.Millisecond {
-		s.advise("The first start took %s and later ones %s, as after an install or with a cold disk cache. The ceiling allows for it.",
+		s.advise("The first start took %s and later ones %s, as after an install or with a cold disk cache. The start timeout allows for that.",
 			text.Duration(first), text.Duration(later))
 	}
 	const remedy = "Install the package and run its program directly to save that."
@@ -83,7 +83,7 @@ func (s *Server) adviseOnCeilings() {
 		}
 	}
 	if s.ToolsMeasured > 0 && s.ToolsMeasured < s.Tools {
-		s.advise("The call ceiling rests on %d of %s; the others may take longer.", s.ToolsMeasured, text.Count(s.Tools, "tool"))
+		s.advise("The call timeout is based on %d of %s; the others may take longer.", s.ToolsMeasured, text.Count(s.Tools, "tool"))
 	}
 }
 

@@ -34,7 +34,7 @@ const (
 // Comparison prints a comparison of start-up strategies. It ends with the landmarks, since
 // the end is what stays on the screen.
 func Comparison(w io.Writer, r demo.Report) {
-	fmt.Fprintf(w, "%s, started in %s. Medians of %s, in ms.\n",
+	fmt.Fprintf(w, "%s, started in %s. Times are in ms, and are medians of %s.\n",
 		text.Count(len(r.Servers), "MCP server"), text.Count(len(r.Strategies), "way"), text.Count(r.Rounds, "run"))
 	for _, skip := range r.Skipped {
 		fmt.Fprintf(w, "Left out: %s: %s\n", text.Line(skip.Server), text.Line(skip.Cause))
@@ -63,11 +63,11 @@ func explain(s demo.Strategy) string {
 	case demo.Blocking:
 		return "one after another, before the prompt appears"
 	case demo.NonBlocking:
-		return "side by side behind the prompt, as most agents do"
+		return "side by side while you type, as most agents do"
 	case demo.Preheat:
-		return "the same, each through `preheat run`"
+		return "side by side, each through `preheat run`"
 	}
-	return "through `preheat run --start spare`, booted ahead of time"
+	return "through `preheat run --start spare`, started ahead of time"
 }
 
 func printTimelines(w io.Writer, r demo.Report) {
@@ -106,7 +106,7 @@ func printCoverage(w io.Writer, r demo.Report) {
 	for _, c := range r.Strategies[demo.Preheat].Coverage {
 		moments += fmt.Sprintf("%8s", milliseconds(c.AtMS))
 	}
-	printHeading(w, "Servers seen by a turn sent at", 79, moments)
+	printHeading(w, "Servers in a prompt sent at", 79, moments)
 	for _, strategy := range demo.Strategies() {
 		fmt.Fprintf(w, "  %-*s", 77-len(moments), strategy.Title())
 		for _, c := range r.Strategies[strategy].Coverage {
@@ -132,7 +132,7 @@ func printGate(w io.Writer, gates []demo.Gate) {
 	if len(gates) == 0 {
 		return
 	}
-	printHeading(w, "`preheat wait`, for only", 61, fmt.Sprintf("%9s%9s  %s", "deadline", "waited", "missing"))
+	printHeading(w, "`preheat wait --need`", 61, fmt.Sprintf("%9s%9s  %s", "deadline", "waited", "missing"))
 	for _, gate := range gates {
 		deadline := "-"
 		var missing []string
@@ -155,19 +155,19 @@ func printLandmarks(w io.Writer, r demo.Report) {
 		titles += fmt.Sprintf("%*s", width(strategy), strategy.Title())
 	}
 	printHeading(w, "Time until", label+len(titles), titles)
-	row := func(meaning, landmark string, figure func(demo.Result) float64, style ...color.Attribute) {
-		fmt.Fprintf(w, "  %-*s%s", label-2-len(landmark), meaning, paint(landmark, color.Faint))
+	row := func(meaning string, figure func(demo.Result) float64, style ...color.Attribute) {
+		fmt.Fprintf(w, "  %-*s", label-2, meaning)
 		for _, strategy := range demo.Strategies() {
 			fmt.Fprint(w, paint(fmt.Sprintf("%*s", width(strategy), milliseconds(figure(r.Strategies[strategy]))), style...))
 		}
 		fmt.Fprintln(w)
 	}
-	row("a turn can be sent", "t_prompt", func(r demo.Result) float64 { return r.PromptMS }, color.Reset)
-	row("every tool is listed", "t_tools", func(r demo.Result) float64 { return r.ToolsMS }, color.Bold)
-	row("every server is up", "t_ready", func(r demo.Result) float64 { return r.ReadyMS }, color.Reset)
+	row("you can send a prompt", func(r demo.Result) float64 { return r.PromptMS }, color.Reset)
+	row("every tool is listed", func(r demo.Result) float64 { return r.ToolsMS }, color.Bold)
+	row("every server is up", func(r demo.Result) float64 { return r.ReadyMS }, color.Reset)
 	if r.Call != "" {
-		row("an instant call returns", "t_first", func(r demo.Result) float64 { return r.FirstMS }, color.Reset)
-		row(fmt.Sprintf("a call after %g s of thought returns", r.ThinkMS/1000), "", func(r demo.Result) float64 { return r.ThoughtMS }, color.Reset)
+		row("a call sent at once returns", func(r demo.Result) float64 { return r.FirstMS }, color.Reset)
+		row(fmt.Sprintf("a call sent after %g s returns", r.ThinkMS/1000), func(r demo.Result) float64 { return r.ThoughtMS }, color.Reset)
 	}
 }
 
@@ -175,10 +175,10 @@ func printLandmarks(w io.Writer, r demo.Report) {
 func printVerdict(w io.Writer, r demo.Report) {
 	usual := r.Strategies[demo.NonBlocking]
 	ours := r.Strategies[demo.Preheat]
-	fmt.Fprintf(w, "\nThrough preheat, every tool is listed %s non-blocking.\n", sooner(ours.ToolsMS, usual.ToolsMS))
+	fmt.Fprintf(w, "\nThrough preheat, every tool is listed %s without it.\n", sooner(ours.ToolsMS, usual.ToolsMS))
 	if r.Call != "" {
-		fmt.Fprintf(w, "An instant call returns %s non-blocking.\n", sooner(ours.FirstMS, usual.FirstMS))
-		fmt.Fprintf(w, "With a spare, an instant call returns %s non-blocking.\n", sooner(r.Strategies[demo.Spare].FirstMS, usual.FirstMS))
+		fmt.Fprintf(w, "A call sent at once returns %s without it.\n", sooner(ours.FirstMS, usual.FirstMS))
+		fmt.Fprintf(w, "With --start spare, that call returns %s without preheat.\n", sooner(r.Strategies[demo.Spare].FirstMS, usual.FirstMS))
 	}
 	if ours.MemoryBytes > 0 && usual.MemoryBytes > 0 {
 		fmt.Fprintf(w, "The session holds %s of memory through preheat, and %.0f MiB without it.\n",

@@ -45,11 +45,11 @@ func TestComparisonInATerminal(t *testing.T) {
 		"  search         ░░░░░░░░░░····································     8.0   1,000",
 		"  non-blocking                        ○       ○       ○       ○       ●       ●",
 		"  search                                400      401  search",
-		"  every tool is listed        t_tools     4,600         1,000      8.0      8.0",
-		"Through preheat, every tool is listed 125 times sooner than non-blocking.",
-		"An instant call returns no sooner than non-blocking.",
+		"  every tool is listed                    4,600         1,000      8.0      8.0",
+		"Through preheat, every tool is listed 125 times sooner than without it.",
+		"A call sent at once returns no sooner than without it.",
 		"The session holds 8 MiB of memory through preheat, and 1000 MiB without it.",
-		"With a spare, an instant call returns 19 times sooner than non-blocking.",
+		"With --start spare, that call returns 19 times sooner than without preheat.",
 	} {
 		if !slices.Contains(lines, want) {
 			t.Errorf("no line\n%s\nin\n%s", want, strings.Join(lines, "\n"))

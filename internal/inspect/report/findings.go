@@ -28,7 +28,7 @@ func Findings(w io.Writer, r doctor.Report, width int) {
 		fmt.Fprintln(w)
 	}
 	if len(r.Servers) == 0 {
-		fmt.Fprintln(w, "No servers were found. Name a config file with -c, or add --project for this folder's.")
+		hang(w, width, "", 0, "No servers were found. Name a config file with -c, or include the project's with --project.")
 		return
 	}
 	var names int

@@ -30,7 +30,7 @@ func Page(measured *profile.Report, compared *demo.Report, now time.Time) []byte
 		m.startup(waysOf(*compared), fmt.Sprintf("Medians of %s, from the launch of a session.", text.Count(compared.Rounds, "run")))
 		m.landmarks(*compared)
 	} else if ways := laidOut(*measured); ways != nil {
-		m.startup(ways, "Laid out from each server's median, measured alone. profile --startup measures them together, and through preheat.")
+		m.startup(ways, "This is worked out from each server's median, measured alone. Add --startup to measure them together, and through preheat.")
 	}
 	if measured != nil {
 		var all []distribution
@@ -112,8 +112,8 @@ func (m *markup) comparisonTiles(r demo.Report) {
 	m.tile(milliseconds(usual.ToolsMS)+" ms", "until every tool is listed, non-blocking")
 	m.tile(milliseconds(r.Strategies[demo.Preheat].ToolsMS)+" ms", "until every tool is listed, through preheat")
 	if r.Call != "" {
-		m.tile(milliseconds(usual.FirstMS)+" ms", "until an instant call returns, non-blocking")
-		m.tile(milliseconds(r.Strategies[demo.Spare].FirstMS)+" ms", "until an instant call returns, with a spare")
+		m.tile(milliseconds(usual.FirstMS)+" ms", "until a call sent at once returns, non-blocking")
+		m.tile(milliseconds(r.Strategies[demo.Spare].FirstMS)+" ms", "until a call sent at once returns, with a spare")
 	}
 	m.add(`</div>`)
 }
@@ -138,7 +138,7 @@ func (m *markup) overview(r profile.Report) {
 		m.tile(text.Bytes(memory), "of memory a session")
 	}
 	m.add(`</div><section><h2>Recommended timeouts</h2>`)
-	m.add(`<p class="soft small">Three times the worst time seen, and at least 5 s. One from an average would fail the heaviest server every time.</p>`)
+	m.add(`<p class="soft small">Each timeout is three times the slowest time seen, and at least 5 s. The charts call it the ceiling.</p>`)
 	if r.Interrupted {
 		m.add(`<p class="trouble">Interrupted: these are the samples taken so far.</p>`)
 	}
@@ -158,31 +158,31 @@ func (m *markup) startup(ways []way, source string) {
 	m.add(`<section><h2>Where the wait goes</h2><p class="soft small">%s</p>`, source)
 	m.chart("When each server's tools are listed, and when it is ready", timelineHeight(ways), func() { drawTimeline(m, ways) })
 	m.add(`</section><section><h2>What the first turn sees</h2>`)
-	m.add(`<p class="soft small">The servers whose tools a turn has, against the time at which it is sent. A model answers as though the others did not exist.</p>`)
+	m.add(`<p class="soft small">The servers whose tools a turn has, against the time at which it is sent.</p>`)
 	m.chart("Servers seen by a turn, against the time at which it is sent", coverageHeight(ways), func() { drawCoverage(m, ways) })
 	m.add(`</section>`)
 }
 
 func (m *markup) landmarks(r demo.Report) {
 	ways := waysOf(r)
-	m.add(`<section><h2>Landmarks</h2><div class="wide"><table><thead><tr><th>ms until<th>`)
+	m.add(`<section><h2>How long each step takes</h2><div class="wide"><table><thead><tr><th>ms until`)
 	for _, w := range ways {
 		m.add(`<th>%s`, w.Title())
 	}
 	m.add(`</thead><tbody>`)
-	row := func(meaning, landmark string, figure func(way) float64) {
-		m.add(`<tr><th>%s<td class="left soft"><code>%s</code>`, meaning, landmark)
+	row := func(meaning string, figure func(way) float64) {
+		m.add(`<tr><th>%s`, meaning)
 		for _, w := range ways {
 			m.add(`<td>%s`, milliseconds(figure(w)))
 		}
 	}
-	row("a turn can be sent", "t_prompt", func(w way) float64 { return w.PromptMS })
-	row("every tool is listed", "t_tools", func(w way) float64 { return w.ToolsMS })
-	row("every server is up", "t_ready", func(w way) float64 { return w.ReadyMS })
+	row("you can send a prompt", func(w way) float64 { return w.PromptMS })
+	row("every tool is listed", func(w way) float64 { return w.ToolsMS })
+	row("every server is up", func(w way) float64 { return w.ReadyMS })
 	var notes []string
 	if r.Call != "" {
-		row("an instant call returns", "t_first", func(w way) float64 { return w.FirstMS })
-		row("a call made "+wording(r.ThinkMS)+" later returns", "", func(w way) float64 { return w.ThoughtMS })
+		row("a call sent at once returns", func(w way) float64 { return w.FirstMS })
+		row("a call made "+wording(r.ThinkMS)+" later returns", func(w way) float64 { return w.ThoughtMS })
 		notes = append(notes, "The call is "+r.Call+".")
 	}
 	m.add(`</tbody></table></div>`)
@@ -211,7 +211,7 @@ func (m *markup) server(s *profile.Server, scale logScale) {
 		m.add(`</pre>`)
 	}
 	if rows := measuredDistributions(s); len(rows) > 0 {
-		m.chart("The samples of each boundary, and its ceiling", samplesHeight(rows), func() { drawSamples(m, scale, rows) })
+		m.chart("The times of each step, and its ceiling", samplesHeight(rows), func() { drawSamples(m, scale, rows) })
 		m.boundaries(measuredSteps(s))
 	}
 	m.list(s.Advice)

@@ -52,7 +52,7 @@ func TestInChromium(t *testing.T) {
 		says    []string
 	}{
 		"profile.html": {Page(sampleProfile(), nil, time.Now()), 4, []string{"2 of 3", "ceiling 96 s", "3 × 32000 ms", "3 exits", "every tool at 1,240 ms"}},
-		"demo.html":    {Page(nil, sampleComparison(), time.Now()), 2, []string{"every tool at 2,907 ms", "t_first", "What the first turn sees"}},
+		"demo.html":    {Page(nil, sampleComparison(), time.Now()), 2, []string{"every tool at 2,907 ms", "a call sent at once returns", "What the first turn sees"}},
 		"nothing.html": {Page(nothing, nil, time.Now()), 0, []string{"0 of 1", "Interrupted"}},
 		"stats.html":   {StatsPage(sampleStats(t), time.Now()), 2, []string{"1,029", "Not called", "gained search_code", "1 overdue call"}},
 		"picture.svg":  {Picture(*sampleComparison()), 1, []string{"every tool at 4.0 ms"}},

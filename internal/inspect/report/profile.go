@@ -13,7 +13,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
-const tooFewNote = "Too few samples for this percentile."
+const tooFewNote = "Too few samples were taken for this percentile."
 
 // Profile prints the recommended timeouts, and then each server's boundaries and advice. Sentences are wrapped at width, unless that is zero.
 func Profile(w io.Writer, r profile.Report, width int) {
@@ -22,7 +22,7 @@ func Profile(w io.Writer, r profile.Report, width int) {
 	for _, s := range r.Servers {
 		hang(w, width, paint(s.Name, color.Bold)+"  ", 2, strings.Join(facts(s), ", "))
 		if info := serverInfo(s); info != "" {
-			fmt.Fprintln(w, paint("  serverInfo "+info, color.Faint))
+			hang(w, width, "  ", 2, "serverInfo "+info, color.Faint)
 		}
 		measured := measuredSteps(s)
 		printSteps(w, measured)
@@ -45,7 +45,7 @@ func Profile(w io.Writer, r profile.Report, width int) {
 	if tooFew {
 		hang(w, width, "", 0, "* "+tooFewNote, color.Faint)
 	}
-	fmt.Fprintln(w, paint("A ceiling is three times the worst time seen, and at least 5 s.", color.Faint))
+	hang(w, width, "", 0, "A step's ceiling is the timeout that it needs: three times the slowest time seen, and at least 5 s.", color.Faint)
 	for _, line := range r.Advice {
 		hang(w, width, "", 0, line)
 	}

@@ -117,7 +117,7 @@ func printRunning(w io.Writer, servers []RunningServer, separate bool, width int
 	printWrapped(w, width, "", tally(servers))
 	i := slices.IndexFunc(servers, RunningServer.Unwell)
 	if i >= 0 {
-		fmt.Fprintln(w, "For more: preheat logs "+text.Word(text.Line(servers[i].Server))) // unbroken, so that it can be pasted
+		fmt.Fprintln(w, "For more, run: preheat logs "+text.Word(text.Line(servers[i].Server))) // unbroken, so that it can be pasted
 	}
 }
 
@@ -151,9 +151,9 @@ func usedBy(group []RunningServer) string {
 		sessions += s.Sessions
 	}
 	if sessions == 0 {
-		return fmt.Sprintf("kept, %s", first.Start)
+		return fmt.Sprintf("%s, not in use", first.Start)
 	}
-	return fmt.Sprintf("kept, %s, %s", first.Start, text.Count(sessions, "session"))
+	return fmt.Sprintf("%s, %s", first.Start, text.Count(sessions, "session"))
 }
 
 // place names a session briefly. The last part of its folder is what tells worktrees apart.
@@ -182,7 +182,7 @@ func causeNotes(group []RunningServer) (notes []string) {
 		notes = append(notes, note)
 	}
 	if len(notes) > foldersShown {
-		return append(notes[:foldersShown], "For the other causes: preheat status --all")
+		return append(notes[:foldersShown], "For the other causes, run: preheat status --all")
 	}
 	return notes
 }
@@ -281,7 +281,7 @@ func printFailures(w io.Writer, failures []journal.Failure, width int, now time.
 	}
 	t.print(w, width)
 	if len(groups) > failuresShown {
-		fmt.Fprintf(w, "and %d more: preheat status --json\n", len(groups)-failuresShown)
+		fmt.Fprintf(w, "For the other %d, run: preheat status --json\n", len(groups)-failuresShown)
 	}
 }
 
