@@ -75,13 +75,13 @@ func Help() string {
 
 // Bind adds the mock's flags to flags.
 func (o *Options) Bind(flags *pflag.FlagSet) {
-	flags.DurationVar(&o.Boot, "boot", 0, "time that passes before stdin is read")
-	flags.DurationVar(&o.Init, "init", 0, "time that passes before the handshake is answered")
-	flags.DurationVar(&o.Tool, "tool", 0, "time that passes before a call is answered")
+	flags.DurationVar(&o.Boot, "boot", 0, "wait this long before reading stdin")
+	flags.DurationVar(&o.Init, "init", 0, "wait this long before answering the handshake")
+	flags.DurationVar(&o.Tool, "tool", 0, "wait this long before answering a call")
 	flags.StringVar(&o.Weight, "weight", "", "offer file tools and index --root first: light (no files), medium (one folder deep) or heavy (three)")
-	flags.StringVar(&o.Root, "root", ".", "the `folder` for --weight")
-	flags.StringVar(&o.Era, "era", "legacy", "the protocol: legacy, modern or both")
-	flags.IntVar(&o.Tools, "tools", 1, "how many tools to offer")
+	flags.StringVar(&o.Root, "root", ".", "use this `folder` for --weight")
+	flags.StringVar(&o.Era, "era", "legacy", "speak this MCP version: legacy (before 2026-07-28), modern (2026-07-28) or both")
+	flags.IntVar(&o.Tools, "tools", 1, "offer this many tools")
 	flags.StringVar(&o.ToolsFile, "tools-file", "", "offer the JSON array of tools in this `file`, read anew for each request")
 	flags.IntVar(&o.PageSize, "page-size", 0, "list this many items a page; the first cursor is the empty string")
 	flags.BoolVar(&o.Full, "full", false, "also offer a prompt, a resource, a template, completions, subscriptions and logging")

@@ -67,19 +67,22 @@ type flag struct {
 // flags is the table of per-server flags, in the order in which they are written into configs.
 func (o *Options) flags() []flag {
 	return []flag{
-		{"deadline", (*Duration)(&o.Deadline), "how long a call waits for its server to be ready (default 50s)"},
-		{"start-timeout", (*limit)(&o.StartTimeout), "how long a start may take before the server is stopped (default 5m)"},
-		{"call-timeout", (*limit)(&o.CallTimeout), "how long a call may go without a reply or progress (default none)"},
-		{"stand-in", (*Duration)(&o.StandIn), "how long a first start may take before preheat_status stands in (default 20s)"},
-		{"start", &o.Start, "when the server boots: fresh, auto, lazy, spare or shared (default fresh)"},
-		{"idle", (*limit)(&o.Idle), "stop a lazy or kept server that goes unused this long (default 30m if kept)"},
-		{"launcher", &o.Launcher, "skip npx and run the installed program, or keep the command as written (default skip)"},
-		{"watch", (*paths)(&o.Watch), "restart the server when this file or folder changes; repeat it for several"},
-		{"allow", (*globs)(&o.Allow), "offer only the tools that match; repeat it, or separate by commas"},
-		{"deny", (*globs)(&o.Deny), "hide and refuse the tools that match; repeat it, or separate by commas"},
-		{"on-failure", (*command)(&o.OnFailure), "run this shell command once per incident, with the event as JSON on stdin"},
-		{"required", (*toggle)(&o.Required), "let only the live server answer the handshake, and fail if it cannot start"},
-		{"modern", (*toggle)(&o.Modern), "answer server/discover for a legacy server too, for a client that cannot fall back"},
+		{"deadline", (*Duration)(&o.Deadline), "hold a call this long while its server starts, and then answer with an error (default 50s)"},
+		{"start-timeout", (*limit)(&o.StartTimeout), "stop a server whose start takes longer than this (default 5m)"},
+		{"call-timeout", (*limit)(&o.CallTimeout), "fail a call that gets no reply and no progress for this long (default: no limit)"},
+		{"stand-in", (*Duration)(&o.StandIn), "wait this long for a server whose tools are not known yet, " +
+			"and then list one tool, preheat_status, that tells the model why (default 20s)"},
+		{"start", &o.Start, "choose when the server starts: fresh (with each session), lazy (on the first call), " +
+			"auto (lazy if recent sessions did not use it), spare (ahead of the next session) " +
+			"or shared (one process for all sessions) (default fresh)"},
+		{"idle", (*limit)(&o.Idle), "stop a lazy, spare or shared server that goes unused this long (default 30m for spare and shared)"},
+		{"launcher", &o.Launcher, "give skip to run an npx package's installed program directly, or keep to run npx as written (default skip)"},
+		{"watch", (*paths)(&o.Watch), "restart the server when this file or folder changes; may be repeated"},
+		{"allow", (*globs)(&o.Allow), "offer only the tools whose names match; may be repeated, or separated by commas"},
+		{"deny", (*globs)(&o.Deny), "hide and refuse the tools whose names match; may be repeated, or separated by commas"},
+		{"on-failure", (*command)(&o.OnFailure), "run this shell command once when the server fails or a call is overdue, with the event as JSON on stdin"},
+		{"required", (*toggle)(&o.Required), "make the client wait for the real server instead of the stored tool list, and fail if it cannot start"},
+		{"modern", (*toggle)(&o.Modern), "let a client that speaks only MCP 2026-07-28 use a server that speaks an older version"},
 	}
 }
 

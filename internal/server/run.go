@@ -15,7 +15,7 @@ import (
 
 // Bind adds the flags that name and locate one server. Its options have their own [Options.Bind].
 func (s *Spec) Bind(flags *pflag.FlagSet) {
-	flags.StringVar(&s.Name, "name", "", "the server's `name` in messages, logs and the catalogue (default: from its command)")
+	flags.StringVar(&s.Name, "name", "", "call the server by this `name` in messages and logs (default: taken from its command)")
 	flags.StringVar(&s.URL, "url", "", "reach a remote server at this `URL` instead of running a command")
 	flags.StringArrayVar(&s.headerLines, "header", nil, "send this `'Name: value'` with every request to --url; ${VAR} in the value is taken from the environment")
 }

@@ -16,8 +16,8 @@ type Wrapping struct {
 
 // Bind adds the flags that carry a wrapping.
 func (w *Wrapping) Bind(flags *pflag.FlagSet) {
-	flags.StringVar(&w.Client, "client", "", "the `name` of the client that this entry is for, as preheat set --client takes it")
-	flags.StringSliceVar(&w.Chosen, "chosen", nil, "the `flags` of this entry that install chose by itself, which preheat set overrides")
+	flags.StringVar(&w.Client, "client", "", "say that this entry belongs to the client with this `name`, for preheat set --client")
+	flags.StringSliceVar(&w.Chosen, "chosen", nil, "mark these `flags` as chosen by install, so that preheat set can override them")
 }
 
 // Args returns the flags that set this wrapping.
