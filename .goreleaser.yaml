@@ -22,7 +22,8 @@ archives:
       - { goos: windows, formats: [zip] }
     files:
       - LICENSE
-      - README*
+      - "*.md"
+      - docs/*
       - { src: packaging/completions/*, dst: completions }
 
 nfpms:
@@ -34,6 +35,9 @@ nfpms:
     section: utils
     contents:
       - { src: LICENSE, dst: /usr/share/doc/preheat/copyright }
+      - { src: LICENSE, dst: /usr/share/doc/preheat/LICENSE }
+      - { src: ./*.md, dst: /usr/share/doc/preheat/ }
+      - { src: docs/*, dst: /usr/share/doc/preheat/docs/ }
       - { src: packaging/completions/preheat.bash, dst: /usr/share/bash-completion/completions/preheat }
       - { src: packaging/completions/preheat.zsh, dst: /usr/share/zsh/vendor-completions/_preheat }
       - { src: packaging/completions/preheat.fish, dst: /usr/share/fish/vendor_completions.d/preheat.fish }

@@ -1,6 +1,5 @@
 //go:build unix
 
-// Package packaging checks the npm packages as a user gets them: packed, installed, and run through the launcher.
 package packaging
 
 import (
