@@ -10,11 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/config"
+	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/inspect/demo"
 	"github.com/preheat-mcp/preheat/internal/inspect/profile"
 	"github.com/preheat-mcp/preheat/internal/inspect/report"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state"
 )
 
 // mostCalls bounds the samples of one server, all of which are kept and printed.
@@ -98,6 +100,7 @@ func (c *profileCmd) run(ctx context.Context, command []string) error {
 		}
 		c.measure.Tools = append(c.measure.Tools, call)
 	}
+	c.measure.Fronted = frontedServers(entries, c.home())
 	c.dropSpares(ctx, entries)
 	result, compareErr := c.takeProfile(ctx, servers)
 	if c.json {
@@ -117,6 +120,22 @@ func (c *profileCmd) run(ctx context.Context, command []string) error {
 		return errUnwell
 	}
 	return err
+}
+
+// frontedServers returns the IDs of the servers that every one of their entries starts through preheat.
+func frontedServers(entries []config.Entry, home state.Dir) map[string]bool {
+	checker := coverage.NewChecker(home)
+	fronted := map[string]bool{}
+	for _, entry := range entries {
+		spec, err := entry.Server()
+		if err != nil {
+			continue
+		}
+		way := checker.Check(entry).Way
+		soFar, seen := fronted[spec.ID()]
+		fronted[spec.ID()] = (soFar || !seen) && (way == coverage.ByEntry || way == coverage.ByPrefix)
+	}
+	return fronted
 }
 
 func isBroken(e config.Entry) bool {

@@ -57,16 +57,26 @@ func (s *Server) advise(format string, args ...any) {
 	s.Advice = append(s.Advice, fmt.Sprintf(format, args...))
 }
 
-func (s *Server) adviseOnStart() {
+func (s *subject) adviseOnStart() {
 	first := Duration(s.FirstStartMS)
 	later := Duration(s.LaterStartMS)
 	if later > 0 && first > 2*later && first-later > 100*time.Millisecond {
 		s.advise("The first start took %s and later ones %s, as after an install or with a cold disk cache. The start timeout allows for that.",
 			text.Duration(first), text.Duration(later))
 	}
-	const remedy = "Install the package and run its program directly to save that."
+	if s.Launcher != "" && s.Connect.N > 0 {
+		s.adviseOnLauncher(s.program.Identity() != "")
+	}
+}
+
+// adviseOnLauncher says what a launcher such as npx adds to a start. Skippable tells whether preheat can do without it.
+func (s *subject) adviseOnLauncher(skippable bool) {
+	remedy := "Install the package and run its program directly to save that."
+	if skippable {
+		remedy = "A server that starts through preheat saves that."
+	}
 	switch {
-	case s.Launcher == "" || s.Connect.N == 0:
+	case skippable && s.options.Fronted[s.entry.ID()]: // the samples were taken without it
 	case s.LauncherMS >= s.Connect.P50/10:
 		s.advise("%s of the %s to connect go to %s, before the server starts. %s",
 			text.Duration(Duration(s.LauncherMS)), text.Duration(Duration(s.Connect.P50)), s.Launcher, remedy)

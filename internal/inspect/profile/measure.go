@@ -29,7 +29,8 @@ type subject struct {
 	Server
 	entry   server.Spec
 	direct  inspect.Direct
-	options Options // with only this server's tools
+	options Options           // with only this server's tools
+	program *launcher.Program // what preheat would run in place of npx
 
 	ready, preludes []float64
 	measured        map[string]bool // the tools that have a sample
@@ -41,6 +42,10 @@ type subject struct {
 func newSubject(direct inspect.Direct, entry server.Spec, o Options) *subject {
 	o.Tools = slices.DeleteFunc(slices.Clone(o.Tools), func(c Call) bool { return c.Server != entry.Name })
 	s := &subject{entry: entry, direct: direct, options: o, measured: map[string]bool{}}
+	s.program = launcher.Find(entry, o.Home.For(entry))
+	if !o.Fronted[entry.ID()] {
+		s.entry.Launcher = server.KeepLauncher
+	}
 	line := launcher.Read(entry.Command)
 	s.Server = Server{Name: text.Line(entry.Name), Connect: new(Boundary), List: new(Boundary), Launcher: line.Name}
 	s.Recorded = readRecord(o.Home.For(entry), entry)

@@ -22,6 +22,9 @@ type Options struct {
 	Timeout  time.Duration // a step that takes longer is a hang
 	Home     state.Dir     // has the record of real sessions; may be zero
 	Progress func(line string)
+
+	// Fronted has the IDs of the servers that their clients start through preheat. Only for those is npx skipped.
+	Fronted map[string]bool
 }
 
 // A Report is what was measured, and what follows from it.

@@ -165,7 +165,7 @@ func (m *markup) startup(ways []way, source string) {
 
 func (m *markup) landmarks(r demo.Report) {
 	ways := waysOf(r)
-	m.add(`<section><h2>How long each step takes</h2><div class="wide"><table><thead><tr><th>ms until`)
+	m.add(`<section><h2>Landmarks of a start</h2><div class="wide"><table><thead><tr><th>ms until`)
 	for _, w := range ways {
 		m.add(`<th>%s`, w.Title())
 	}
