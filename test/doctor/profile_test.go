@@ -132,7 +132,7 @@ func TestProfileComparesStartups(t *testing.T) {
 	f := u.profile(0, "--sessions", "1", "--startup", "--html", "page.html")
 	testkit.Equal(t, "strategies", len(f.Startup.Strategies), 4)
 	testkit.Equal(t, "calls", len(record.Received("tools/call")), 0)
-	testkit.Has(t, u.read("page.html"), "Landmarks", "<h2>a</h2>")
+	testkit.Has(t, u.read("page.html"), "How long each step takes", "<h2>a</h2>")
 	testkit.Gone(t, record.Starts()...)
 }
 
@@ -172,7 +172,7 @@ func TestProfileWritesOnlyWhereItMeasured(t *testing.T) {
 	u.configure(gemini, with(u.mock("db"), "env", `{"DATABASE":"the large one"}`))
 	before := u.read(gemini)
 	outcome := u.run("profile", "--sessions", "1", "--calls", "1", "--call", "db/db_query", "--write", "--yes")
-	testkit.Has(t, outcome.Stdout, "it was not measured")
+	testkit.Has(t, outcome.Stdout, "its timeouts stay: this file starts it differently")
 	testkit.Has(t, u.read(claude), `"timeout"`)
 	testkit.Equal(t, "the file with other variables", u.read(gemini), before)
 }
