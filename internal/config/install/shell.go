@@ -61,6 +61,14 @@ func bashStartup(home string) string {
 	return filepath.Join(home, ".bash_profile")
 }
 
+// hidesZshFolder reports whether zsh may read its .zshrc from a folder that this process has not been told of.
+func hidesZshFolder() bool {
+	home, _ := os.UserHomeDir()                               // Install has made sure of it
+	content, _ := os.ReadFile(filepath.Join(home, ".zshenv")) // most users have none
+	setsFolder := func(line []byte) bool { return bytes.Contains(code(line), []byte("ZDOTDIR=")) }
+	return os.Getenv("ZDOTDIR") == "" && slices.ContainsFunc(splitLines(content), setsFolder)
+}
+
 // startupFiles returns the start-up files that hold install's line.
 func startupFiles() []string {
 	var paths []string
@@ -74,12 +82,8 @@ func startupFiles() []string {
 	}
 	return slices.DeleteFunc(paths, func(path string) bool {
 		content, _ := config.ReadBytes(path) // one that cannot be read exports nothing
-		return !slices.ContainsFunc(splitLines(content), isOurLine)
+		return !slices.ContainsFunc(splitLines(content), exportsPrefix)
 	})
-}
-
-func isOurLine(line []byte) bool {
-	return bytes.HasSuffix(bytes.TrimSpace(line), []byte(shellMark))
 }
 
 // planShellLine plans to have the user's shell export the prefix. Where that cannot be done,
@@ -101,6 +105,8 @@ func (s Setup) planShellLine() (r *Rewrite, exported bool) {
 		why = errors.New("--no-shell was given")
 	case index < 0:
 		why = errors.New("SHELL names none of bash, zsh and fish")
+	case sh.name == "zsh" && hidesZshFolder():
+		why = errors.New("~/.zshenv sets ZDOTDIR without exporting it, so the place of .zshrc is not known")
 	default:
 		why = whyUnwritable(sh.startup)
 	}
@@ -124,38 +130,4 @@ func (s Setup) planShellFile(path string, change func(*Rewrite)) *Rewrite {
 	change(r)
 	r.checkWritable()
 	return r
-}
-
-// addLine puts the line last, so that it sees a prefix which the file exports itself.
-func addLine(r *Rewrite, line string) {
-	r.record = newRecord()
-	r.record.remember(r.Path, shellFile)
-	r.Changes = []Change{{Name: prefixName + ", for the servers that are not in your own config", After: line}}
-	r.NewTerminal = true
-	if r.before == nil {
-		r.record.noteNewFile(r.Path)
-	}
-	if len(r.before) > 0 && !bytes.HasSuffix(r.before, []byte("\n")) {
-		r.record.Made = append(r.record.Made, madeLineFeed)
-		line = "\n" + line
-	}
-	r.after = slices.Concat(r.before, []byte(line+"\n"))
-}
-
-func removeLine(r *Rewrite) {
-	lines := splitLines(r.before)
-	wasLast := isOurLine(lines[len(lines)-1])
-	for _, line := range lines {
-		if isOurLine(line) {
-			r.Changes = append(r.Changes, Change{Name: prefixName, Before: string(bytes.TrimSpace(line))})
-		} else {
-			r.after = append(r.after, line...)
-		}
-	}
-	if wasLast && r.record.made(madeLineFeed) {
-		r.after = bytes.TrimSuffix(r.after, []byte("\n"))
-	}
-	r.deletes = len(r.after) == 0 && r.record.made(madeFile)
-	r.dropFolder = r.record.made(madeFolder)
-	r.record = newRecord()
 }
