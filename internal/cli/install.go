@@ -79,20 +79,24 @@ func (in *installation) install(ctx context.Context) error {
 		return err
 	}
 	hasEntries := slices.ContainsFunc(files, func(f *config.File) bool { return len(f.Entries) > 0 })
-	if !hasEntries && !in.plan.Failed() && len(in.plan.Changing())+len(in.plan.Starts) == 0 && in.plan.Scripts == nil {
+	if !hasEntries && !in.plan.Failed() && len(in.plan.Changing())+len(in.plan.Starts)+len(in.plan.Timings) == 0 && in.plan.Scripts == nil {
 		in.say("No MCP servers were found. Name a config file with -c, or include the project's with --project.")
 		return nil
 	}
 
 	in.showRewrites()
 	besides := in.showScripts()
-	var jobs []warmJob
+	var jobs, timings []warmJob
 	if !in.noWarm {
-		jobs = in.showStarts()
+		isCold := func(s server.Spec) bool { return !in.host().IsWarm(s) }
+		always := func(server.Spec) bool { return true }
+		jobs = in.showStarts("Servers to start once, so that their first session has their tools", in.plan.Starts, isCold)
+		timings = in.showStarts("Servers to time, so that install can raise the first turn's wait to fit them, up to 15 s", in.plan.Timings, always)
 	}
+	count := len(jobs) + len(timings)
 	// A script may run install again just to warm what is cold, and then has nobody to ask.
-	if len(jobs) > 0 && (len(in.plan.Changing())+len(besides) > 0 || in.consent.dryRun || in.canAsk()) {
-		besides = append(besides, "start "+text.Count(len(jobs), "server"))
+	if count > 0 && (len(in.plan.Changing())+len(besides) > 0 || in.consent.dryRun || in.canAsk()) {
+		besides = append(besides, "start "+text.Count(count, "server"))
 	}
 	approved, err := in.approve(besides...)
 	if !approved {
@@ -105,7 +109,10 @@ func (in *installation) install(ctx context.Context) error {
 		}
 	}
 	err = in.write()
+	ctx, stop := interruptible(ctx)
+	defer stop()
 	in.warmInstalled(ctx, jobs)
+	err = cmp.Or(in.fitWaits(ctx, setup, timings), err)
 	in.printCoverage(in.selection)
 	return err
 }
@@ -129,15 +136,16 @@ func (in *installation) showScripts() (steps []string) {
 	return []string{"update preheat's scripts"}
 }
 
-// showStarts says which servers install will start and where, and returns them: those whose entries change, and all that are still cold.
-func (in *installation) showStarts() []warmJob {
+// showStarts says which servers install will start and where, and returns them. Of those whose entries
+// stay as they are, it takes only the ones that are due.
+func (in *installation) showStarts(title string, starts []install.Start, isDue func(server.Spec) bool) []warmJob {
 	var jobs []warmJob
 	var rows []row
-	for _, start := range in.plan.Starts {
+	for _, start := range starts {
 		job := warmJobFor(start.Entry, in.home())
 		job.server = start.Planned(job.server)
 		switch {
-		case start.Refusal == "" && !start.Changed && in.host().IsWarm(job.server):
+		case start.Refusal == "" && !start.Changed && !isDue(job.server):
 		case start.Refusal != "" || job.places() == "":
 			rows = append(rows, row{"skip", start.Label(), cmp.Or(start.Refusal, job.skipped)})
 		default:
@@ -146,7 +154,7 @@ func (in *installation) showStarts() []warmJob {
 		}
 	}
 	if len(rows) > 0 {
-		in.line(color.Bold, "Servers to start once, so that their first session has their tools")
+		in.line(color.Bold, "%s", title)
 		printRows(in.stdout, rows)
 		fmt.Fprintln(in.stdout)
 	}
@@ -157,8 +165,6 @@ func (in *installation) warmInstalled(ctx context.Context, jobs []warmJob) {
 	if len(jobs) == 0 {
 		return
 	}
-	ctx, stop := interruptible(ctx)
-	defer stop()
 	fmt.Fprintln(in.stdout)
 	failed := in.warmAll(ctx, jobs)
 	if failed > 0 {
@@ -166,4 +172,27 @@ func (in *installation) warmInstalled(ctx context.Context, jobs []warmJob) {
 		in.say("%s could not be started, and will be tried again in each session. To see why, run: preheat doctor",
 			text.Count(failed, "server"))
 	}
+}
+
+// fitWaits times the servers that a client's first turn waits for, and makes that wait long enough for them.
+func (in *installation) fitWaits(ctx context.Context, setup install.Setup, timings []warmJob) error {
+	if len(timings) == 0 {
+		return nil
+	}
+	var rows []row
+	for _, outcome := range runWarmJobs(ctx, in.app, timings) {
+		if outcome.failed() {
+			rows = append(rows, row{"not timed", outcome.Server, outcome.Cause})
+		} else {
+			rows = append(rows, row{"timed", outcome.Server, "ready in " + text.Duration(outcome.readyIn)})
+		}
+	}
+	fmt.Fprintln(in.stdout)
+	printRows(in.stdout, rows)
+	fitted := review{app: in.app, plan: setup.FitWaits(in.plan)}
+	if len(fitted.plan.Changing()) > 0 {
+		fmt.Fprintln(in.stdout)
+	}
+	fitted.showRewrites()
+	return fitted.write()
 }

@@ -109,7 +109,10 @@ func (r *removal) purge(ctx context.Context, setup install.Setup) error {
 		fmt.Fprintln(r.stdout, "Removed what preheat had stored.")
 	}
 	left := install.FindFolder().Leftover()
-	if left != "" {
+	switch {
+	case r.plan.Unrestored():
+		r.say("Keep %s until preheat uninstall has restored every file, since a server may still need its scripts.", shownPath(string(install.FindFolder())))
+	case left != "":
 		r.say("Terminals that are open still need %s. Delete it once they are closed.", shownPath(left))
 	}
 	return err

@@ -39,6 +39,7 @@ type Client struct {
 	ShellPrefix string // the variable that names a program through which it starts every stdio server
 	RemoteCache string // the variable that turns on its own cache of remote servers' catalogues
 	Merges      bool   // entries of one name in its files merge key by key
+	Splits      bool   // it splits an entry's command at its spaces
 
 	// Where its files are.
 	user        []string // the user's own, the strongest first; see [locate]

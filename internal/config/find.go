@@ -1,11 +1,15 @@
 package config
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/preheat-mcp/preheat/internal/config/document"
 )
 
 // Find reads the user's own config files, of one client or, if that is nil, of all.
@@ -17,6 +21,26 @@ func Find(only *Client, project bool) []*File {
 		dir, _ = os.Getwd()
 	}
 	return find(only, dir, newSettings())
+}
+
+// Unwritten returns an empty file for each client, or only for one, that has been run but has no config yet,
+// and whose wait for the first turn belongs in that config.
+func Unwritten(only *Client) []*File {
+	var files []*File
+	for _, client := range clients(only) {
+		if client.TurnWait.Key == "" {
+			continue
+		}
+		for _, file := range client.userFiles() {
+			_, err := os.Lstat(file.Path)
+			if errors.Is(err, fs.ErrNotExist) && exists(filepath.Dir(file.Path)) {
+				empty, _ := document.Parse(nil, client.syntax) // nothing always parses
+				file.settings = newSettings()
+				files = append(files, file.With(empty))
+			}
+		}
+	}
+	return files
 }
 
 // find reads the user's files and, unless dir is empty, those of the project around it.

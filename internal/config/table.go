@@ -90,7 +90,7 @@ var table = []Client{
 		marks: []string{"timeoutSeconds"}, urlWins: true, ignores: []string{"enabled"},
 	},
 	{
-		ID: "cursor", Name: "Cursor", Desktop: true,
+		ID: "cursor", Name: "Cursor", Desktop: true, Splits: true,
 		user: []string{"~/.cursor/mcp.json"}, project: []string{".cursor/mcp.json"}, variables: editor,
 	},
 	{

@@ -281,6 +281,8 @@ func TestPurgeRemovesWhatPreheatStoredAndNothingElse(t *testing.T) {
 	path := u.put(".cursor/mcp.json", configOf(testkit.Mock(t, "a"), []string{"no-such-program"}))
 	u.put(".preheat/notes.txt", "mine")
 	u.put(".preheat/logs/mine.log", "mine")
+	u.put(".preheat/logs/0123456789abcdef.txt", "mine")
+	u.put(".preheat/backups/0123456789abcdef.sql", "mine")
 	u.run(0, "install", "--yes", "--start", "spare")
 	u.run(0, "set", "a", "--idle", "1h")
 	u.run(0, "hook", "claude")
@@ -293,7 +295,8 @@ func TestPurgeRemovesWhatPreheatStoredAndNothingElse(t *testing.T) {
 	testkit.Has(t, u.run(2, "uninstall", "--yes", "--purge", "--client", "cursor"), "every client")
 	testkit.Has(t, u.run(0, "uninstall", "--dry-run", "--purge"), "Would change 1 file and remove what preheat has stored")
 	u.run(0, "uninstall", "--yes", "--purge")
-	testkit.Equal(t, "the files left", u.filesIn("."), ".cursor/mcp.json .preheat/logs/mine.log .preheat/notes.txt")
+	testkit.Equal(t, "the files left", u.filesIn("."),
+		".cursor/mcp.json .preheat/backups/0123456789abcdef.sql .preheat/logs/0123456789abcdef.txt .preheat/logs/mine.log .preheat/notes.txt")
 }
 
 func TestPurgeKeepsTheBackupsOfAFileThatCannotBeRestored(t *testing.T) {
@@ -304,7 +307,7 @@ func TestPurgeKeepsTheBackupsOfAFileThatCannotBeRestored(t *testing.T) {
 	u.run(0, "install", "--yes", "--no-warm")
 	shim := u.argv(broken)[0]
 	u.put(".cursor/mcp.json", u.read(broken)+",")
-	testkit.Has(t, u.run(1, "uninstall", "--yes", "--purge"), "Kept 1 backup")
+	testkit.Has(t, u.run(1, "uninstall", "--yes", "--purge"), "Kept 1 backup", "until preheat uninstall has restored every file")
 	testkit.Equal(t, "the backup", u.read(u.at(u.filesIn(".preheat"))), before)
 	testkit.Has(t, u.read(shim), "preheat")
 }
@@ -384,4 +387,25 @@ func TestAFileNamedTwiceIsChangedOnce(t *testing.T) {
 	path := u.put("a.json", `{"mcpServers": {"a": {"command": "x"}}}`)
 	u.check(os.Link(path, u.at("b.json")))
 	testkit.Has(t, u.run(0, "install", "-c", "a.json", "-c", "b.json", "--yes", "--no-warm"), "Changed 1 file")
+}
+
+func TestInstallFitsCodexsWaitToItsPlugins(t *testing.T) {
+	u := newUser(t)
+	record := testkit.NewRecord(t)
+	u.put(".codex/plugins/cache/team/kit/1.0.0/.codex-plugin/plugin.json", `{"name": "kit", "mcpServers": "./.mcp.json"}`)
+	u.put(".codex/plugins/cache/team/kit/1.0.0/.mcp.json", configOf(testkit.Mock(t, "a", "--boot", "2s", "--record", record.Path)))
+	const before = "[plugins.\"kit@team\"]\nenabled = true\n"
+	path := u.put(".codex/config.toml", before)
+	testkit.Has(t, u.run(0, "install", "--dry-run"), "Servers to time", "start  a", "start 1 server")
+	testkit.Equal(t, "starts in a dry run", len(record.Starts()), 0)
+
+	testkit.Has(t, u.run(0, "install", "--yes"), "timed  a")
+	var wait int
+	_, err := fmt.Sscanf(u.read(path), "mcp_optional_startup_grace_ms = %d", &wait)
+	if err != nil || wait < 6000 || wait > 15000 {
+		t.Errorf("the wait is not three times the start:\n%s", u.read(path))
+	}
+	testkit.Lacks(t, u.run(0, "install", "--yes"), "Servers to time")
+	u.run(0, "uninstall", "--yes")
+	testkit.Equal(t, "after uninstall", u.read(path), before)
 }

@@ -211,6 +211,23 @@ func TestEachServerIsFrontedOnceUnderItsName(t *testing.T) {
 	testkit.Eventually(t, "its arguments have reached the server", func() bool { return strings.Contains(u.run(0, "logs", "a"), "it's {a,b} $(x) * ~") })
 }
 
+func TestAServerWhoseScriptStartsPreheatIsNotFrontedAgain(t *testing.T) {
+	u := newClaudeUser(t, "bash")
+	script := func(name string) string {
+		return u.put("packages/"+name, "#!/bin/sh\nexec preheat \\\n\trun --name "+name+" -- "+text.ShellLine(testkit.Mock(t, name)...)+"\n")
+	}
+	mentions := u.put("mentions", "#!/bin/sh\n# Try preheat run.\nexec "+text.ShellLine(testkit.Mock(t, "c")...)+"\n")
+	path := u.put(".claude.json", configOf([]string{script("own")}))
+	testkit.Has(t, u.run(0, "install", "--yes", "--no-warm"), "already starts preheat")
+	open := u.openTerminal()
+	for _, argv := range [][]string{u.argv(path), {filepath.Base(script("on-path"))}, {"sh", "-e", script("by-shell")}, {mentions}} {
+		session := testkit.Start(t, open.server(argv...))
+		session.Initialize()
+		session.Tools()
+	}
+	testkit.Eventually(t, "status lists each once", func() bool { return u.running() == "by-shell mentions on-path own" })
+}
+
 func TestStoredFlagsReachAServerHoweverItIsCovered(t *testing.T) {
 	u := newClaudeUser(t, "bash")
 	mock := testkit.Mock(t, "a")

@@ -116,7 +116,7 @@ func (c *Checker) judgeFronting(e config.Entry) Server {
 		return Server{Reason: "it is switched off with preheat set", Fix: "preheat set " + text.Word(spec.Name) + " --reset"}
 	case e.Shim != nil && c.isGone(e.Shim.Binary):
 		return Server{Reason: BinaryGone, Fix: Command("install", e)}
-	case e.Transport == config.Stdio && install.StartsPreheat(e.Argv):
+	case e.Transport == config.Stdio && e.StartsPreheat():
 		return Server{Way: ByEntry}
 	case usesPrefix && c.prefixGap == "":
 		return Server{Way: ByPrefix}

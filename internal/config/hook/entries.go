@@ -11,7 +11,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state/overrides"
 
 	"github.com/preheat-mcp/preheat/internal/config"
-	"github.com/preheat-mcp/preheat/internal/config/install"
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/state"
 )
@@ -54,7 +53,7 @@ func (g *Gate) expect(entry config.Entry, home state.Dir) error {
 	switch {
 	case err == nil && config.IsGateway(spec.Command):
 		g.Gateways = append(g.Gateways, entry.Name)
-	case err == nil && !off && (entry.Shim != nil || prefixed && !install.StartsPreheat(spec.Command)):
+	case err == nil && !off && (entry.Shim != nil || prefixed && !config.StartsPreheat(spec)):
 		name := cmp.Or(spec.Name, entry.Name) // rows go by the shim's name, which need not be its key
 		g.Shims = append(g.Shims, name)
 		if needed >= 0 {

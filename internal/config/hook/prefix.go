@@ -52,7 +52,7 @@ func Recognize(line string, given server.Options) (_ Launch, isServer bool) {
 	if next != "" {
 		spec.Command = []string{next, line}
 	}
-	return Launch{Spec: spec, Fronted: install.StartsPreheat(words), Restored: alteredValues(entry)}, true
+	return Launch{Spec: spec, Fronted: config.StartsPreheat(server.Spec{Command: words, Env: os.Environ()}), Restored: alteredValues(entry)}, true
 }
 
 func alteredValues(entry config.Entry) map[string]string {

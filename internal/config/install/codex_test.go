@@ -34,19 +34,46 @@ func TestAMergedEntryGetsALauncherAndKeepsItsArguments(t *testing.T) {
 	expect(t, codexFile, before)
 }
 
-func TestAnEntryWhoseLauncherIsGoneIsRestoredFromItsRecord(t *testing.T) {
+func TestAnEntryWhoseLauncherIsGoneIsMendedOrRestored(t *testing.T) {
 	needScripts(t)
+	const before = "mcp_optional_startup_grace_ms = 1\n[mcp_servers.a]\ncommand = 'x'\nargs = ['y']\n"
+	for _, deleted := range []string{folderInHome + "/launchers", folderInHome} {
+		s := scratch(t)
+		install(t, s, put(t, codexFile, before))
+		check(t, os.RemoveAll(deleted))
+		plan := planInstall(t, s)
+		testkit.Equal(t, "the command to warm", strings.Join(plan.Starts[0].Entry.Argv, " "), "x y")
+		carryOut(t, s, plan)
+		testkit.Equal(t, "the mended command", strings.Join(open(t, codexFile)[0].Entries[0].Shim.Command, " "), "x y")
+
+		check(t, os.RemoveAll(deleted))
+		uninstall(t, s)
+		expect(t, codexFile, before)
+	}
+
 	s := scratch(t)
-	const before = "[mcp_servers.a]\ncommand = 'x'\nargs = ['y']\n"
 	install(t, s, put(t, codexFile, before))
-	check(t, os.RemoveAll(FindFolder().launchers()))
-	testkit.Has(t, install(t, s), "launcher is gone")
+	check(t, os.RemoveAll(folderInHome))
+	check(t, os.RemoveAll(string(s.Home)))
+	testkit.Has(t, uninstall(t, s), lostLauncher)
+}
+
+func TestTheWaitIsSetForACodexThatHasNoConfigYet(t *testing.T) {
+	s := scratch(t)
+	install(t, s)
+	testkit.Equal(t, "Codex's folder is there", exists(".codex"), false)
+
+	check(t, os.Mkdir(".codex", 0o700))
+	install(t, s)
+	install(t, s)
+	expect(t, codexFile, turnWaitLine("5000"))
 	uninstall(t, s)
-	expect(t, codexFile, before)
+	testkit.Equal(t, "the config is there", exists(codexFile), false)
 
 	install(t, s)
-	check(t, os.RemoveAll(string(FindFolder())))
-	testkit.Has(t, uninstall(t, s), "launcher is gone", "backups")
+	put(t, codexFile, content(t, codexFile)+"model = 'a'\n")
+	uninstall(t, s)
+	expect(t, codexFile, "model = 'a'\n")
 }
 
 func TestTheFirstTurnWaitsByTheSlowestStartOfAnUnfrontedServer(t *testing.T) {

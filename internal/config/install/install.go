@@ -23,10 +23,15 @@ func (s Setup) Install(files []*config.File) (Plan, error) {
 	}
 	var plan Plan
 	var needsHooks bool
+	var untimed []Start
+	if !s.Named {
+		files = slices.Concat(files, config.Unwritten(s.Only))
+	}
 	for _, file := range files {
 		r := s.planFile(file, s.installIn)
 		plan.Rewrites = append(plan.Rewrites, r)
 		plan.Starts = append(plan.Starts, r.wrapped...)
+		untimed = append(untimed, r.untimed...)
 		hasGateway := slices.ContainsFunc(file.Entries, func(e config.Entry) bool { return config.IsGateway(e.Argv) })
 		if readByClaude(file) && (len(r.wrapped) > 0 || hasGateway) {
 			needsHooks = true
@@ -45,12 +50,16 @@ func (s Setup) Install(files []*config.File) (Plan, error) {
 		plan.Scripts = s.planScripts(folder, prefix)
 	}
 	plan.Starts = s.screen(plan.Starts)
+	plan.Timings = s.screen(untimed)
 	return plan, nil
 }
 
 func (s Setup) installIn(d *draft) {
 	s.wrapAll(d)
 	s.setTurnWait(d)
+	if d.before == nil {
+		d.record.noteNewFile(d.Path)
+	}
 	if len(d.Changes) > 0 {
 		d.record.remember(d.Path, configFile)
 		d.record.Client = clientID(d.file)
@@ -70,6 +79,7 @@ func (s Setup) wrapAll(d *draft) {
 	travels := whyItTravels(d.file)
 	d.Shared = d.Shared || travels != ""
 	for _, e := range d.file.Entries {
+		e = s.recoverLauncher(d, e)
 		rule, ruleNamesIt := policy.Covers(e)
 		unfit := s.unfit(e, travels)
 		wrappedInPlace := e.Shim != nil && e.Shim.URL == "" && e.Err == nil && editable(e)
@@ -78,6 +88,8 @@ func (s Setup) wrapAll(d *draft) {
 			d.takeBack(e, rule)
 		case wrappedInPlace && e.Confined() != "":
 			d.takeBack(e, e.Confined())
+		case wrappedInPlace && wrapsAnotherShim(e):
+			d.takeBack(e, startsPreheat)
 		case wrappedInPlace && travels != "" && holdsLocalPath(e.Shim) && (unfit != "" || e.Shim.Launcher != ""):
 			d.takeBack(e, cmp.Or(unfit, travels+"; run install again to wrap it without a path"))
 		case cmp.Or(obstacle(e), rule, unfit) != "":
@@ -96,6 +108,13 @@ func (d *draft) takeBack(e config.Entry, reason string) {
 	d.note(label(e), "unwrapped: "+reason)
 }
 
+// wrapsAnotherShim reports whether the command inside a wrapped entry starts preheat too.
+func wrapsAnotherShim(e config.Entry) bool {
+	spec, _ := e.Server() // a variable that is not set still leaves the rest of the command
+	spec.Command = e.Shim.Command
+	return config.StartsPreheat(spec)
+}
+
 func holdsLocalPath(shim *config.Shim) bool {
 	return shim.Launcher != "" || filepath.IsAbs(shim.Binary) || filepath.IsAbs(shim.Home)
 }
@@ -104,8 +123,15 @@ func (s Setup) wrapEntry(d *draft, e config.Entry, portable bool) {
 	shim := s.shimFor(e, portable)
 	d.setShim(e, shim)
 	unchanged := slices.Equal(d.want[e.Node], e.Argv)
-	if unchanged {
+	lost := e.Shim != nil && e.Shim.Launcher != "" && !exists(e.Shim.Launcher)
+	switch {
+	case unchanged && lost:
+		d.Changes = append(d.Changes, describe(label(e), nil, &shim, nil))
+	case unchanged:
 		d.note(label(e), "already runs through preheat")
+	}
+	if lost { // nothing else says which server it is to start
+		e.Argv = shim.Command
 	}
 	d.wrapped = append(d.wrapped, Start{Entry: e, Changed: !unchanged, shim: shim.Spec})
 }

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	notEditable = "its command is written with a YAML anchor, a tag or a block of text"
-	switchedOff = "it is switched off with preheat set"
+	notEditable   = "its command is written with a YAML anchor, a tag or a block of text"
+	switchedOff   = "it is switched off with preheat set"
+	startsPreheat = "it already starts preheat, in a way of its own"
 )
 
 // Obstacle returns why a bare `preheat install` leaves an entry as it is, or "" if nothing in the entry
@@ -39,10 +40,10 @@ func obstacle(e config.Entry) string {
 		return "it is disabled"
 	case config.IsGateway(e.Argv):
 		return "it is preheat's own gateway"
-	case e.Shim == nil && isLauncher(e.Argv[0]):
+	case hasLostLauncher(e):
 		return lostLauncher
-	case e.Shim == nil && config.Runs(e.Argv, "run"):
-		return "it already starts preheat, in a way of its own"
+	case e.Shim == nil && e.StartsPreheat():
+		return startsPreheat
 	case !editable(e):
 		return notEditable
 	}
@@ -69,11 +70,13 @@ func AlteredVariables(e config.Entry) []string {
 // fault words a broken entry's error for a place that already names the file and the server.
 func fault(e config.Entry) string { return fmt.Sprintf("line %d: %v", e.Line(), e.Cause()) }
 
-// unfit returns why an entry cannot be wrapped in a file that travels to other machines, or "".
-// Such a file can only name preheat without a path, so its servers fail wherever preheat is missing.
+// unfit returns why an entry has no good way to name preheat, or "". A file that travels to other machines
+// can only name it without a path, so its servers fail wherever preheat is missing.
 func (s Setup) unfit(e config.Entry, travels string) string {
 	bare := travels + ", so it can only name preheat without a path"
 	switch {
+	case travels == "" && e.Shim == nil && e.Client.Splits && strings.Contains(FindFolder().shim(), " "):
+		return "the path of your home folder holds a space, where " + e.Client.Name + " would split the command"
 	case travels == "":
 		return ""
 	case e.Shim != nil && !holdsLocalPath(e.Shim) && s.Binary.OnPath:

@@ -39,6 +39,9 @@ type Plan struct {
 	Scripts  *Scripts // nil if the [Folder] needs no change
 	Rewrites []*Rewrite
 	Starts   []Start
+	// Timings are the servers that a client's first turn is to wait for, and whose start has not been timed.
+	// Once they have been started, [Setup.FitWaits] gives that wait its length.
+	Timings []Start
 }
 
 // Changing returns the rewrites that change their file.
@@ -82,6 +85,7 @@ type Rewrite struct {
 	deletes    bool // the file was made by install, and nothing is left in it
 	record     record
 	wrapped    []Start           // the entries that run through preheat once the file is written
+	untimed    []Start           // see [Plan.Timings]
 	commands   [][]string        // what each changed entry comes out with
 	launchers  map[string][]byte // the scripts that the new content names, by path
 	dropFolder bool              // the file was made with its folder, which goes with it if nothing else is there
@@ -103,6 +107,7 @@ func (r *Rewrite) note(name, text string) {
 func (r *Rewrite) refuse(err error) {
 	r.Changes = nil
 	r.wrapped = nil
+	r.untimed = nil
 	r.Err = fmt.Errorf("%s: %w", r.Path, err)
 }
 
@@ -129,8 +134,10 @@ func (s Setup) planFile(file *config.File, change func(*draft)) *Rewrite {
 	r.launchers = map[string][]byte{}
 	r.again = func() *Rewrite { return s.planFile(file.Reread(), change) }
 	d := &draft{Rewrite: r, file: file, doc: file.Document, want: map[*document.Node][]string{}}
+	wasMade := r.record.made(madeFile)
 	change(d)
 	err := d.finish()
+	r.deletes = wasMade && len(r.after) == 0
 	if err != nil {
 		r.refuse(fmt.Errorf("cannot be changed safely: %w", err))
 	}

@@ -100,7 +100,7 @@ func behindPrefix(files []*config.File, wrapped []Start, given server.Options) [
 	for _, file := range slices.Concat(files, config.Plugins(claude())) {
 		for _, e := range file.Entries {
 			isWrapped := slices.ContainsFunc(wrapped, func(start Start) bool { return start.Entry.Node == e.Node })
-			direct := e.Err == nil && e.Transport == config.Stdio && !isWrapped && !StartsPreheat(e.Argv)
+			direct := e.Err == nil && e.Transport == config.Stdio && !isWrapped && !e.StartsPreheat()
 			if direct && e.Client == claude() {
 				shim := server.Spec{Options: given, Wrapping: server.Wrapping{Client: config.ClaudeCode}}
 				starts = append(starts, Start{Entry: e, shim: shim})
@@ -108,12 +108,6 @@ func behindPrefix(files []*config.File, wrapped []Start, given server.Options) [
 		}
 	}
 	return starts
-}
-
-// StartsPreheat reports whether a command line runs a shim or a gateway already, so that the prefix must add none.
-func StartsPreheat(argv []string) bool {
-	_, isLauncher := config.ReadLauncher(argv[0])
-	return isLauncher || config.Runs(argv, "run") || config.IsGateway(argv)
 }
 
 // planPrefixRemoval plans to take preheat out of Claude Code's settings and out of the shell's start-up files.

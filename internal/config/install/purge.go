@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/state/overrides"
 
@@ -12,25 +13,34 @@ import (
 )
 
 // A storage is one place in the state folder where preheat keeps files. The folder may be one that the user
-// keeps other things in, so a file is preheat's only if its name holds a digest or is listed here.
+// keeps other things in, so a file is preheat's only if its name fits.
 type storage struct {
-	folder string
-	names  []string // patterns of the files that have no digest in their name
+	folder     string
+	withDigest []string // patterns of the files that also have a digest in their name
+	names      []string // patterns of those that have none
 }
 
 var storages = []storage{
-	{"bin", []string{"preheat.exe.old"}},
-	{BackupFolder, nil},
-	{recordFolder, nil},
-	{"catalog", nil},
-	{"keeper", []string{"keeper.sock", "[0-9]*.sock", "keeper.lock", "start.lock", "silent"}},
-	{"http", []string{"token.json", "token.json.lock"}},
-	{"logins", nil},
-	{"history", nil},
-	{"usage", nil},
-	{"prompts", nil},
-	{"status", []string{".tidied"}},
-	{"logs", []string{"failures.jsonl", "failures.jsonl.1", "changes.jsonl", "changes.jsonl.1"}},
+	{"bin", nil, []string{"preheat.exe.old"}},
+	{BackupFolder, []string{"*.[0-9]*" + backupSuffix + "*"}, nil},
+	{recordFolder, []string{"*.json*"}, nil},
+	{"catalog", []string{"*"}, nil},
+	{"keeper", []string{"*"}, []string{"keeper.sock", "[0-9]*.sock", "keeper.lock", "start.lock", "silent"}},
+	{"http", nil, []string{"token.json", "token.json.lock"}},
+	{"logins", []string{"*"}, nil},
+	{"history", []string{"*"}, nil},
+	{"usage", []string{"*"}, nil},
+	{"prompts", []string{"*.json*"}, nil},
+	{"status", []string{"*"}, []string{".tidied"}},
+	{"logs", []string{"*-" + strings.Repeat("[0-9a-f]", state.ShortDigest) + ".log*"}, []string{"failures.jsonl", "failures.jsonl.1", "changes.jsonl", "changes.jsonl.1"}},
+}
+
+func (s storage) holds(name string) bool {
+	matches := func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, name) // the patterns are sound
+		return matched
+	}
+	return name == ".lock" || slices.ContainsFunc(s.names, matches) || state.HasDigest(name) && slices.ContainsFunc(s.withDigest, matches)
 }
 
 // Files at the top of the state folder, and trees that are preheat's as a whole.
@@ -63,7 +73,7 @@ func (s Setup) Purge(plan Plan) (keptBackups []string, err error) {
 	}
 	removeIfEmpty(s.Home.Path())
 
-	if !plan.unrestored() { // otherwise some entry may still name a script
+	if !plan.Unrestored() { // otherwise some entry may still name a script
 		problems = append(problems, FindFolder().purge())
 	}
 	return keptBackups, errors.Join(problems...)
@@ -77,12 +87,7 @@ func ownFiles(home state.Dir) []string {
 	for _, place := range storages {
 		files, _ := os.ReadDir(home.Path(place.folder)) // most are made only when they are needed
 		for _, file := range files {
-			matches := func(pattern string) bool {
-				matched, _ := filepath.Match(pattern, file.Name())
-				return matched
-			}
-			own := state.HasDigest(file.Name()) || file.Name() == ".lock" || slices.ContainsFunc(place.names, matches)
-			if own && !file.IsDir() {
+			if place.holds(file.Name()) && !file.IsDir() {
 				paths = append(paths, home.Path(place.folder, file.Name()))
 			}
 		}

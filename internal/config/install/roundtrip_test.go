@@ -207,7 +207,7 @@ func TestInstallThenUninstallGivesTheSameBytes(t *testing.T) {
 			if forgotten {
 				clear(m.record.Entries)
 			}
-			after := step(unwrapAll, 0)
+			after := step(s.unwrapAll, 0)
 			if !forgotten && after != before {
 				t.Fatalf("%q\ncame back as\n%q", before, after)
 			}
@@ -231,7 +231,7 @@ func FuzzRoundTrip(f *testing.F) {
 			return
 		}
 		wrapped := m.text()
-		err = m.change(unwrapAll)
+		err = m.change(Setup{}.unwrapAll)
 		if err != nil || m.text() != before {
 			t.Fatalf("%q\nbecame\n%q\nand then\n%q, %v", before, wrapped, m.text(), err)
 		}

@@ -2,6 +2,7 @@ package install
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/preheat-mcp/preheat/internal/config"
@@ -47,10 +48,54 @@ func TestWhatWasAddedAfterTheLineStays(t *testing.T) {
 	expect(t, path, "before\nafter\n")
 }
 
+func TestTheShellsLineComesFirstWhereALastOneWouldNotRun(t *testing.T) {
+	for _, before := range []string{"exec fish\n", "if [ -t 1 ]; then exec /bin/zsh -l; fi", "export A=b \\\n"} {
+		s := withClaude(t)
+		path := put(t, bashStartup(s.system), before)
+		install(t, s)
+		expect(t, path, posixLine+"\n"+before)
+		uninstall(t, s)
+		expect(t, path, before)
+	}
+}
+
+func TestUninstallBreaksNothingThatTheUserPutAroundTheLine(t *testing.T) {
+	for edited, want := range map[string]string{
+		"if [ -z \"$CI\" ]; then # why\n\tLINE\nfi\n": "if [ -z \"$CI\" ]; then # why\n\ttrue\nfi\n",
+		"test -d ~/work &&\nLINE\nrm -f ~/a\n":        "test -d ~/work &&\ntrue\nrm -f ~/a\n",
+		"a\r\nLINE\r\nb\r\n":                          "a\r\nb\r\n",
+		"export A=b; LINE\n":                          "export A=b; LINE\n",
+		"# LINE\n":                                    "# LINE\n",
+	} {
+		s := withClaude(t)
+		install(t, s)
+		path := put(t, bashStartup(s.system), strings.Replace(edited, "LINE", posixLine, 1))
+		uninstall(t, s)
+		expect(t, path, strings.Replace(want, "LINE", posixLine, 1))
+	}
+}
+
+func TestALineThatIsACommentCoversNothing(t *testing.T) {
+	s := withClaude(t)
+	install(t, s)
+	put(t, bashStartup(s.system), "# "+posixLine+"\n")
+	testkit.Has(t, FindFolder().PrefixGap(), "no start-up file")
+}
+
+func TestNoEntryGetsACommandThatItsClientWouldSplit(t *testing.T) {
+	s := scratch(t)
+	t.Setenv("HOME", s.system+"/my home")
+	t.Setenv("USERPROFILE", s.system+"/my home")
+	path := put(t, "my home/.cursor/mcp.json", oneServer)
+	testkit.Has(t, install(t, s), "Cursor would split")
+	expect(t, path, oneServer)
+}
+
 func TestWhereNoLineIsAddedTheUserHearsWhatIsUncovered(t *testing.T) {
 	for want, arrange := range map[string]func(*Setup){
 		"--no-shell":         func(s *Setup) { s.NoShell = true },
 		"none of bash":       func(*Setup) { t.Setenv("SHELL", "/bin/tcsh") },
+		"ZDOTDIR":            func(*Setup) { t.Setenv("SHELL", "/bin/zsh"); put(t, ".zshenv", "ZDOTDIR=~/.config/zsh\n") },
 		"read-only":          func(s *Setup) { check(t, os.Chmod(bashStartup(s.system), 0o400)) },
 		"replaces":           func(*Setup) { put(t, settings, `{"env": {"CLAUDE_CODE_SHELL_PREFIX": "/bin/logged"}}`) },
 		"a space and a dash": func(s *Setup) { t.Setenv("HOME", s.system+"/my -home"); put(t, "my -home/.claude.json", "{}") },

@@ -8,8 +8,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
-// A Start is a server that runs through preheat once a plan is carried out, and that install may therefore
-// start once to learn its catalogue.
+// A Start is a server that install may start once: to learn its catalogue, if it is to run through preheat,
+// and otherwise to time it.
 type Start struct {
 	Entry   config.Entry // as it is before the plan is carried out
 	Changed bool         // the plan changes its entry

@@ -28,6 +28,7 @@ func (s Setup) setTurnWait(d *draft) {
 		d.record.TurnWait = ""
 		return
 	}
+	d.untimed = s.untimed(d.file)
 	wait := min(server.Ceiling(s.slowestUnfronted(d)), longestTurnWait)
 	value := inUnits(wait, time.Millisecond)
 	d.record.TurnWait = value
@@ -44,6 +45,38 @@ func (s Setup) setTurnWait(d *draft) {
 		}
 	}
 	d.Changes = append(d.Changes, change)
+}
+
+// untimed returns the plugins' and the user's remote servers of which no start is on record.
+// A project's servers are not among them, since install starts those only if their file is named.
+func (s Setup) untimed(file *config.File) []Start {
+	if s.Named {
+		return nil
+	}
+	var starts []Start
+	for _, e := range config.Effective(config.Entries(append(config.Plugins(file.Client), file))) {
+		spec, err := e.Server()
+		awaited := e.Scope == config.Plugin || e.Transport != config.Stdio
+		if err == nil && awaited && e.Confined() == "" && !e.StartsPreheat() && len(journal.Starts(s.Home, spec.ID())) == 0 {
+			// The client runs its command as it is written, so it must be timed that way.
+			options := server.Options{Start: server.Fresh, Launcher: server.KeepLauncher, StartTimeout: longestTurnWait}
+			starts = append(starts, Start{Entry: e, shim: server.Spec{Options: options, Wrapping: spec.Wrapping}})
+		}
+	}
+	return starts
+}
+
+// FitWaits follows a plan that was carried out, and whose timings have been taken. It plans to change
+// nothing but the length of the waits that those were taken for.
+func (s Setup) FitWaits(plan Plan) Plan {
+	var fitted Plan
+	for _, r := range plan.Rewrites {
+		if r.Err == nil && len(r.untimed) > 0 {
+			file, _ := config.Read(r.Path, r.untimed[0].Entry.Client) // the file carries its error into the plan
+			fitted.Rewrites = append(fitted.Rewrites, s.planFile(file, s.setTurnWait))
+		}
+	}
+	return fitted
 }
 
 // slowestUnfronted returns the longest start on record of a server that the client starts by itself,

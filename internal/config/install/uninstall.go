@@ -7,7 +7,6 @@ import (
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
-	"github.com/preheat-mcp/preheat/internal/server"
 )
 
 // Uninstall plans to take preheat out of the files. Unless the user named them, it also takes it out of
@@ -18,7 +17,7 @@ func (s Setup) Uninstall(files []*config.File) Plan {
 	}
 	var plan Plan
 	for _, file := range files {
-		plan.Rewrites = append(plan.Rewrites, s.planFile(file, uninstallIn))
+		plan.Rewrites = append(plan.Rewrites, s.planFile(file, s.uninstallIn))
 	}
 	switch {
 	case s.selectsClaude():
@@ -74,23 +73,19 @@ func othersNeedHooks(unwrapped []*config.File) bool {
 	return FindFolder().PrefixGap() == "" || slices.ContainsFunc(config.Find(claude(), false), remains)
 }
 
-func uninstallIn(d *draft) {
-	unwrapAll(d)
+func (s Setup) uninstallIn(d *draft) {
+	s.unwrapAll(d)
 	removeTurnWait(d)
 	if !d.Unfinished {
 		d.record = newRecord()
 	}
 }
 
-func unwrapAll(d *draft) {
+func (s Setup) unwrapAll(d *draft) {
 	for _, e := range d.file.Entries {
-		lost := e.Shim == nil && len(e.Argv) > 0 && isLauncher(e.Argv[0])
-		program := d.record.Entries[entryKey(e)].Command
+		e = s.recoverLauncher(d, e)
 		switch {
-		case lost && program != "":
-			e.Shim = &config.Shim{Launcher: e.Argv[0], Spec: server.Spec{Name: e.Name, Command: append([]string{program}, e.Argv[1:]...)}}
-			d.unwrap(e)
-		case lost:
+		case hasLostLauncher(e):
 			d.giveUp(e, lostLauncher)
 		case e.Shim == nil && !config.Runs(e.Argv, "run") && !config.IsGateway(e.Argv):
 		case e.Err != nil:
@@ -123,13 +118,14 @@ func (s Setup) Finish(plan Plan) {
 		}
 	}
 	// Where there are no scripts, an entry that could not be restored still needs the copy of the binary.
-	if s.SelectsAll() && (script.Supported || !plan.unrestored()) {
+	if s.SelectsAll() && (script.Supported || !plan.Unrestored()) {
 		binary := FindFolder().binary()
 		_ = os.Remove(binary) // Windows refuses while it runs
 		removeIfEmpty(filepath.Dir(binary))
 	}
 }
 
-func (p Plan) unrestored() bool {
+// Unrestored reports whether an uninstall leaves something of preheat in a file.
+func (p Plan) Unrestored() bool {
 	return slices.ContainsFunc(p.Rewrites, func(r *Rewrite) bool { return r.Err != nil || r.Unfinished })
 }

@@ -3,7 +3,6 @@ package install
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/config/document"
@@ -139,13 +138,6 @@ func (d *draft) setLauncher(e config.Entry, shim config.Shim) {
 	d.record.keep(e, original{Command: program, Source: source})
 	edit = append(edit, d.doc.Replace(e.Command, document.Quote(shim.Launcher))...)
 	d.setArgv(e, append([]string{shim.Launcher}, shim.Command[1:]...), &shim, edit)
-}
-
-const lostLauncher = "its launcher is gone; if preheat uninstall cannot restore it, the backups of this file hold its own command"
-
-// isLauncher reports whether a command is one of install's launchers, whether or not that is still there.
-func isLauncher(command string) bool {
-	return strings.HasPrefix(command, FindFolder().launchers()+string(filepath.Separator))
 }
 
 // unwrap gives an entry its own command back.

@@ -79,7 +79,8 @@ func codexOverrides(e config.Entry, f Front, launcher string) ([]string, error) 
 	if e.Shim != nil {
 		return settings, nil
 	}
-	head := slices.Concat([]string{f.Binary, "run", "--home", f.Home, "--name", e.Name}, f.Flags, []string{"--", e.Argv[0]})
+	run := []string{f.Binary, "run", "--home", f.Home, "--name", e.Name, "--client", codexID}
+	head := slices.Concat(run, f.Flags, []string{"--", e.Argv[0]})
 	err := writeScript(launcher, script.Launcher(head))
 	return append(settings, key+".command="+tomlString(launcher)), err
 }
