@@ -59,9 +59,9 @@ func (c *stopCmd) run(ctx context.Context) error {
 	switch {
 	case err != nil || len(stopped) > 0:
 	case c.name == "":
-		fmt.Fprintln(c.stdout, "No server is kept.")
+		fmt.Fprintln(c.stdout, "No server is running between sessions.")
 	default:
-		fmt.Fprintf(c.stdout, "No server named %q is kept.\n", c.name)
+		fmt.Fprintf(c.stdout, "No server named %q is running between sessions.\n", c.name)
 	}
 	return err
 }

@@ -266,7 +266,7 @@ func TestStatusShowsAndStopEnds(t *testing.T) {
 
 	equal(t, "stop db", testkit.Run(t, e.home, "stop", "db"), testkit.Outcome{Stdout: fmt.Sprintf("Stopped db (spare, pid %d).\n", spare.PID)})
 	equal(t, "what runs", fmt.Sprint(testkit.Alive(spare.PID), testkit.Alive(shared.PID)), "false true")
-	equal(t, "stop db again", testkit.Run(t, e.home, "stop", "db"), testkit.Outcome{Stdout: "No server named \"db\" is kept.\n"})
+	equal(t, "stop db again", testkit.Run(t, e.home, "stop", "db"), testkit.Outcome{Stdout: "No server named \"db\" is running between sessions.\n"})
 
 	s := e.open()
 	own := s.pid()
@@ -275,5 +275,5 @@ func TestStatusShowsAndStopEnds(t *testing.T) {
 	equal(t, "a session's own process", s.pid(), own)
 	s.Close()
 	testkit.Gone(t, shared.PID, shared.PreheatPID)
-	equal(t, "stop without a keeper", testkit.Run(t, e.home, "stop"), testkit.Outcome{Stdout: "No server is kept.\n"})
+	equal(t, "stop without a keeper", testkit.Run(t, e.home, "stop"), testkit.Outcome{Stdout: "No server is running between sessions.\n"})
 }
