@@ -93,11 +93,14 @@ func describesTerminal(name string) bool {
 		"SYSTEMD_EXEC_PID", "DESKTOP_STARTUP_ID", "XDG_ACTIVATION_TOKEN", "XDG_VTNR", "SESSION_MANAGER",
 		sshAgent, "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TMUX", "TMUX_PANE",
 		"WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP", "LaunchInstanceID", "XPC_SERVICE_NAME",
-		"PREHEAT_HOME", "PREHEAT_NEXT_PREFIX", Serving, JobSocket, "CLAUDECODE", "CLAUDE_PID":
+		"PREHEAT_HOME", "PREHEAT_NEXT_PREFIX", Serving, JobSocket, "CLAUDECODE", "CLAUDE_PID",
+		"KITTY_PUBLIC_KEY", "STARSHIP_SESSION_KEY", "VSCODE_GIT_IPC_AUTH_TOKEN":
 		return true
 	}
-	return hasPrefix(name, "TERM_", "ITERM_", "KITTY_", "WEZTERM_", "ALACRITTY_", "GHOSTTY_", "KONSOLE_",
+	isTerminals := hasPrefix(name, "TERM_", "ITERM_", "KITTY_", "WEZTERM_", "ALACRITTY_", "GHOSTTY_", "KONSOLE_",
 		"GNOME_TERMINAL_", "ZELLIJ", "XDG_SESSION_", "VSCODE_", "STARSHIP_", "ATUIN_")
+	// A user's own variable may begin in the same way, as VSCODE_MCP_TOKEN does.
+	return isTerminals && !namesSecret(name)
 }
 
 // describesClientSession reports whether a client has set a variable to describe its own session.
@@ -129,16 +132,21 @@ func mayChooseAccount(name, value string) bool {
 	for word := range strings.SplitSeq(name, "_") {
 		switch word {
 		case "HOME", "CONFIG", "SETTINGS", "PROFILE", "ACCOUNT", "USER", "USERNAME", "EMAIL", "LOGIN", "ORG", "ORGANIZATION",
-			"TENANT", "WORKSPACE", "PROJECT", "ROLE", "PROVIDER", "USE", "API", "HOST", "PROXY", "PASS", "PAT":
+			"TENANT", "WORKSPACE", "PROJECT", "ROLE", "PROVIDER", "USE", "API", "HOST", "PROXY":
 			return true
 		}
 	}
-	for _, part := range []string{"KEY", "TOKEN", "SECRET", "PASSW", "PASSPHRASE", "AUTH", "CRED", "CERT", "COOKIE", "BEARER", "JWT", "HEADER"} {
-		if strings.Contains(name, part) {
-			return true
-		}
+	return namesSecret(name) || strings.Contains(value, "://") || strings.Contains(value, "@")
+}
+
+// namesSecret reports whether a variable's name says that it holds a credential.
+func namesSecret(name string) bool {
+	words := strings.Split(name, "_")
+	if slices.Contains(words, "PASS") || slices.Contains(words, "PAT") {
+		return true
 	}
-	return strings.Contains(value, "://")
+	parts := []string{"KEY", "TOKEN", "SECRET", "PASSW", "PASSPHRASE", "AUTH", "CRED", "CERT", "COOKIE", "BEARER", "JWT", "HEADER"}
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }
 
 // lastingFolders returns a search path as it would be in any other session.
