@@ -238,3 +238,27 @@ func TestASpareRunsTheInstalledProgramAndFollowsUpdates(t *testing.T) {
 		t.Errorf("the spare of version %s was taken", got.Version)
 	}
 }
+
+// Some servers end whoever has their port, so a second copy would cost a session its server.
+func TestNoTrialRunsBesideAServerThatMustRunAlone(t *testing.T) {
+	for name, variable := range map[string]string{"it has a port": "LISTEN=1", "it serves a job": server.JobSocket + "=/ended/job.sock"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDesk(t)
+			line := npx("-y", pkg)
+			d.visit(line)
+			d.registry.publish(release{Name: pkg, Version: "2.0.0"})
+			starts := filepath.Join(d.root, "starts")
+			d.env = append(d.env, variable, "STARTS="+starts)
+			holder := d.open(d.wrap("run", line))
+			holder.about()
+			testkit.Eventually(t, "the update is done", func() bool { return strings.Contains(d.logs(), pkg+"@2.0.0 is installed") })
+			started, err := os.ReadFile(starts)
+			check(t, err)
+			holder.Close()
+			if next := d.visit(d.wrap("run", line)); string(started) != "1.0.0\n" || next.Version != "2.0.0" {
+				t.Errorf("%q started during the session, and the next one runs %s", started, next.Version)
+			}
+		})
+	}
+}

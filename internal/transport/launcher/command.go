@@ -50,6 +50,9 @@ func (v *invocation) environment(found installation, dir, nodeVersion string) va
 	if options := v.settings.get("node-options"); options != "" {
 		env.set("NODE_OPTIONS", options)
 	}
+	if v.settings.omitsDevelopment() {
+		env.set("NODE_ENV", "production")
+	}
 	if !windows && !sameFile(env.get("PWD"), dir) {
 		env.set("PWD", dir)
 	}

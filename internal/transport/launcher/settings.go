@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -131,10 +132,29 @@ func (s *settings) check() error {
 			return fmt.Errorf("npm's setting %s is on", key)
 		}
 	}
+	if s.omitsDevelopment() && s.includesDevelopment() {
+		return errors.New("npm's settings both omit and include development packages")
+	}
 	if s.get("package") != s.flags["package"] {
 		return fmt.Errorf("npm's setting package names %s", s.get("package"))
 	}
 	return nil
+}
+
+// omitsDevelopment reports whether any source leaves development packages out. npm then sets
+// NODE_ENV, even if a stronger source has another list.
+func (s *settings) omitsDevelopment() bool {
+	return slices.ContainsFunc(s.sources(), func(source map[string]string) bool {
+		omitted := strings.Fields(source["omit"])
+		return slices.Contains(omitted, "dev") || source["production"] == "true" || strings.HasPrefix(source["only"], "prod")
+	})
+}
+
+// includesDevelopment reports whether any source may take that back.
+func (s *settings) includesDevelopment() bool {
+	return slices.ContainsFunc(s.sources(), func(source map[string]string) bool {
+		return source["include"] != "" || source["also"] != "" || source["dev"] != "" || source["production"] == "false"
+	})
 }
 
 func (s *settings) sources() []map[string]string {

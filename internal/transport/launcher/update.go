@@ -171,7 +171,8 @@ func StopUpdates(home state.Dir) {
 	}
 }
 
-// adopt lets the newest copy serve the entry, if its catalogue can be learned.
+// adopt lets the newest copy serve the entry, if its catalogue can be learned. Where a trial could
+// harm a running server, the copy serves without one, as it would under npx.
 func (u Update) adopt(ctx context.Context, v *invocation, current *Program) (identity string, err error) {
 	candidate := v.choose(newest)
 	defer candidate.release()
@@ -179,6 +180,9 @@ func (u Update) adopt(ctx context.Context, v *invocation, current *Program) (ide
 	err = v.store.touch(triedPrefix + v.server.ID())
 	if err != nil {
 		return "", err
+	}
+	if u.mustRunAlone(ctx, v) {
+		return identity, v.serve(candidate.found)
 	}
 	err = u.Learn(ctx, &Program{server: u.Server, home: u.Home, choice: candidate, onlyInstalled: true})
 	// If the version in use cannot start either, as when a session holds its port, the new one is not to blame.

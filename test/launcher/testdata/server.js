@@ -4,7 +4,14 @@ const fs = require('fs');
 const { version, broken } = require('./package.json');
 const parent = () => require('child_process').execSync(`ps -o comm= -p ${process.ppid}`, { encoding: 'utf8' });
 if (broken || (process.env.NEEDS_NPM && parent().includes('preheat'))) process.exit(1);
-while (fs.existsSync(`${process.env.HOME}/hold`)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+if (process.env.STARTS) fs.appendFileSync(process.env.STARTS, `${version}\n`);
+if (process.env.LISTEN) require('net').createServer().listen(0, '127.0.0.1').unref();
+const pause = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+while (process.env.HANG) {
+  fs.writeSync(2, 'retrying\n');
+  pause(100);
+}
+while (fs.existsSync(`${process.env.HOME}/hold`)) pause(10);
 if (process.env.LOCK) {
   fs.writeFileSync(process.env.LOCK, '', { flag: 'wx' });
   process.on('exit', () => fs.rmSync(process.env.LOCK));
