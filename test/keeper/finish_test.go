@@ -196,3 +196,46 @@ func TestOrdinaryBootEndsWithItsSession(t *testing.T) {
 	equal(t, "it outlives its session", testkit.Alive(booting), false)
 	equal(t, "a keeper was started", i.hasKeeper(), false)
 }
+
+func TestBootOfAScriptThatHasChangedSinceIsNotHandedOn(t *testing.T) {
+	i := newEntry(t, "fresh").behindInstaller()
+	change := i.throughScript()
+	i.begin()
+	defer i.finish()
+	s := i.start()
+	initialize(s)
+	testkit.Eventually(t, "the boot has begun", func() bool { return len(i.launches()) > 0 })
+	time.Sleep(settle)
+	change()
+	signal(t, s.Cmd.Process.Pid, syscall.SIGTERM)
+	s.Wait()
+	equal(t, "the old script's boot goes on", testkit.Alive(i.launches()[0]), false)
+}
+
+// behindPort makes the entry a server that listens on a port and then, with HANG set, never finishes its boot.
+func (i installer) behindPort() {
+	const script = `
+		const [files, ...command] = process.argv.slice(1);
+		require('net').createServer().listen(0, '127.0.0.1', () => {
+			require('fs').appendFileSync(files + '/launches', process.pid + '\n');
+			if (process.env.HANG) return setInterval(() => console.error('retrying'), 100);
+			require('child_process').spawn(command[0], command.slice(1), { stdio: 'inherit' }).on('exit', process.exit);
+		});`
+	i.command = append([]string{testkit.Program(i.t, "node"), "-e", script, i.files}, i.command...)
+}
+
+func TestBootThatListensOnAPortGivesWayToTheMendedEntry(t *testing.T) {
+	for name, moreArguments := range map[string][]string{"another variable": nil, "another argument": {"--tool", "1ms"}} {
+		t.Run(name, func(t *testing.T) {
+			i := installer{newEntry(t, "fresh"), t.TempDir()}
+			i.behindPort()
+			i.env = []string{"HANG=1"}
+			hanging := i.interrupt(initialize, settle)
+			equal(t, "the boot goes on", testkit.Alive(hanging), true)
+			i.env = nil
+			i.command = append(i.command, moreArguments...)
+			i.visit()
+			equal(t, "it still has its port", testkit.Alive(hanging), false)
+		})
+	}
+}

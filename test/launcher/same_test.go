@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -188,4 +189,37 @@ func TestTheCompileCacheIsWrittenWhileTheServerRuns(t *testing.T) {
 	d.visit(npx("-y", pkg+"@1.0.0"))
 	d.open(d.wrap("run", npx("-y", pkg+"@1.0.0"))).about()
 	testkit.Eventually(t, "Node has written its compile cache", func() bool { return len(d.storedFiles("/compiled/")) > 0 })
+}
+
+func TestOmittingDevelopmentPackagesSetsNodeEnv(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.write("work/package.json", "{}")
+	d.run("npm", "install", pkg)
+	for _, npmrc := range []string{"omit=dev", "omit[]=peer\nomit[]=dev"} {
+		d.write("work/.npmrc", npmrc)
+		if got := d.expectSame("npx", pkg); got.Env["NODE_ENV"] != "production" {
+			t.Errorf("with %q, NODE_ENV is %q", npmrc, got.Env["NODE_ENV"])
+		}
+	}
+}
+
+func TestNoSessionWaitsForABootThatInstallsNothing(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	t.Cleanup(func() { d.run(testkit.Binary(t), "stop") })
+	line := npx("-y", pkg+"@1.0.0")
+	d.visit(line)
+	mended := d.env
+	d.env = append(slices.Clone(d.env), "HANG=1")
+	first := testkit.Start(t, d.command(d.wrap("run", line)...))
+	first.Post(mcp.Initialize, string(testkit.Handshake(mcp.LatestLegacy).Params))
+	testkit.Eventually(t, "the boot has begun", func() bool { return strings.Contains(first.Stderr(), "retrying") })
+	check(t, first.Cmd.Process.Signal(syscall.SIGTERM))
+	first.Wait()
+	d.env = mended
+	d.visit(d.wrap("run", line))
+	if logs := d.logs(); !strings.Contains(logs, "a new session needs its place") {
+		t.Errorf("the log is\n%s", logs)
+	}
 }

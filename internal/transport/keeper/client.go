@@ -98,6 +98,21 @@ func (c Client) Clear(ctx context.Context, s server.Spec, why string) {
 	_, _ = conn.await(ctx, stopTimeout) // The keeper hangs up once that is done.
 }
 
+// AwaitBoot returns once no boot of s is being finished, so that a process which is started past
+// the keeper does not run beside one.
+func (c Client) AwaitBoot(ctx context.Context, s server.Spec) {
+	if !c.canHold(s) || !mayMeetBoot(c.Home, s) {
+		return
+	}
+	// No boot fits a request without a handshake, so the keeper grants none.
+	conn, err := c.request(ctx, request{Op: opResume, Spec: newLaunchSpec(s, handshake.Request{})})
+	if err != nil {
+		return
+	}
+	defer conn.close()
+	_, _ = conn.await(ctx, busyTimeout) // Without an answer there is nothing more to wait for.
+}
+
 // Prepare has the keeper hold a process of s, and returns once that is ready. It gets the handshake
 // of the entry's last session or, if there has been none, the first of these that it accepts.
 // The error is worded to follow the server's name.

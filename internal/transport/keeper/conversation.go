@@ -22,6 +22,7 @@ type conversation struct {
 	Early       [][]byte  // What it has said unasked, and no session has heard.
 	Began       time.Time // This is when the process was started.
 	Deadline    time.Time // If it is set, an unfinished boot is not carried on past it.
+	Installed   bool      // The process is an npx package's installed program, so its boot installs nothing.
 
 	Renumbered int // So many requests have been given an id from the top of the range.
 

@@ -207,13 +207,16 @@ func (d *daemon) entry(spec launchSpec) *entry {
 	return d.entries[id]
 }
 
+func (d *daemon) allEntries() []*entry {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.entries))
+}
+
 // eachEntry runs f on all entries side by side, each under its lock.
 func (d *daemon) eachEntry(f func(*entry)) {
-	d.mu.Lock()
-	entries := slices.Collect(maps.Values(d.entries))
-	d.mu.Unlock()
 	var all sync.WaitGroup
-	for _, e := range entries {
+	for _, e := range d.allEntries() {
 		all.Go(func() {
 			e.mu.Lock()
 			defer e.mu.Unlock()

@@ -121,7 +121,7 @@ func (d *dialer) takeOrStart(ctx context.Context, c *conn, first handshake.Reque
 
 // resumeOrStart takes over a boot that an earlier session left, if there is a sign of one.
 func (d *dialer) resumeOrStart(ctx context.Context, first handshake.Request) (transport.Link, error) {
-	if !wasInterrupted(d.client.Home, d.server) {
+	if !mayMeetBoot(d.client.Home, d.server) {
 		return d.start(ctx, first, nil)
 	}
 	var link *ownLink

@@ -14,12 +14,15 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
 	"github.com/preheat-mcp/preheat/internal/transport"
+	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 // This file is the keeper's half of finishing a boot that outlives its session. leave_boot.go is the session's.
 
 // idleBootLimit is how long a session waits for another's boot that neither prints nor computes.
 const idleBootLimit = 10 * time.Second
+
+var errDisplaced = errors.New("was stopped: a new session needs its place")
 
 // A LearnFunc stores the catalogue of a server for a client that has sent these handshakes, and
 // returns once it has closed its link. It reaches the server through dial, or in the usual way if
@@ -30,9 +33,10 @@ type LearnFunc func(ctx context.Context, s server.Spec, sent []handshake.Request
 // Otherwise the keeper learns its catalogue once it is ready, and ends it.
 type boot struct {
 	*keptProcess
-	cancel  context.CancelCauseFunc // has the keeper end it
-	claimed atomic.Bool             // A session has taken it, or the keeper is learning from it or ending it.
-	over    chan struct{}           // closed once it is a session's, or gone
+	installed bool                    // See [conversation].
+	cancel    context.CancelCauseFunc // has the keeper end it
+	claimed   atomic.Bool             // A session has taken it, or the keeper is learning from it or ending it.
+	over      chan struct{}           // closed once it is a session's, or gone
 }
 
 // adoptBoot serves opFinish.
@@ -54,7 +58,7 @@ func (e *entry) adoptBoot(c *conn, from snapshot) {
 	p.journal.Eventf("the session has ended, and the keeper lets its process finish the boot, pid %d", n.PID)
 
 	ctx, cancel := context.WithCancelCause(context.Background())
-	b := &boot{keptProcess: p, cancel: cancel, over: make(chan struct{})}
+	b := &boot{keptProcess: p, installed: n.Conversation.Installed, cancel: cancel, over: make(chan struct{})}
 	e.mu.Lock()
 	e.finishing = append(e.finishing, b)
 	e.run(p, p.waiting, func() {})
@@ -160,6 +164,7 @@ func (e *entry) resume(c *conn, wanted snapshot) { handOver(c, e.claim(c, wanted
 // claimBoot returns a boot that fits the session. If there is none, it returns nil once all others
 // are over: two installs of one package would damage each other.
 func (e *entry) claimBoot(ctx context.Context, wanted snapshot) *keptProcess {
+	e.daemon.freePorts(e, wanted)
 	for _, b := range e.boots() {
 		if b.life.Err() == nil && b.fits(wanted) && !b.claimed.Swap(true) {
 			return b.keptProcess
@@ -191,10 +196,13 @@ func (e *entry) awaitBoots(ctx context.Context) {
 	}
 }
 
-// await returns once the boot is over. It ends one that does nothing: the session that waits may
-// be the user's attempt to mend it.
+// await returns once the boot is over. The session that waits may be the user's attempt to mend it,
+// so it ends a boot that does nothing, and one that cannot be in the middle of an install.
 func (b *boot) await(ctx context.Context) {
 	for {
+		if !b.isReady() && (b.installed || b.listens()) {
+			b.cancel(errDisplaced)
+		}
 		before := b.process.Vitals()
 		select {
 		case <-b.over:
@@ -203,8 +211,29 @@ func (b *boot) await(ctx context.Context) {
 			return
 		case <-time.After(idleBootLimit):
 		}
-		if b.process.Vitals() == before && !b.isReady() {
+		if b.process.Vitals() == before {
 			b.cancel(errors.New("was stopped: it did nothing for " + text.Duration(idleBootLimit) + " while a session waited for it"))
+		}
+	}
+}
+
+// listens reports whether the boot is known to have a port, which shows that the server itself runs.
+func (b *boot) listens() bool {
+	held, _ := proc.Holds(b.process.PID())
+	return held.Port
+}
+
+// freePorts ends the boots that have a port and were left by the same server under another command.
+func (d *daemon) freePorts(e *entry, wanted snapshot) {
+	for _, other := range d.allEntries() {
+		if other == e || other.name != e.name {
+			continue
+		}
+		for _, b := range other.boots() {
+			if slices.Equal(b.Dir, wanted.Dir) && b.listens() {
+				b.cancel(errDisplaced)
+				<-b.over
+			}
 		}
 	}
 }

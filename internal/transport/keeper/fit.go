@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
@@ -52,6 +53,13 @@ func takeSnapshot(spec launchSpec, home state.Dir) snapshot {
 		}
 	}
 	return taken
+}
+
+// changedSince reports whether the binary or a script has been written between then and now.
+func (s snapshot) changedSince(then time.Time) bool {
+	return slices.ContainsFunc(s.code, func(file fs.FileInfo) bool {
+		return file != nil && file.ModTime().After(then) && !file.ModTime().After(time.Now())
+	})
 }
 
 func isScript(path string) bool {

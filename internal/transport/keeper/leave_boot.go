@@ -26,17 +26,34 @@ const (
 	interruptedSuffix = ".interrupted"
 )
 
+// marks returns the names of an entry's two marks. The second goes by the server's name and folder,
+// so it still holds after the command has been edited, as it often is when a boot has hung.
+func marks(s server.Spec) (ofEntry, ofPlace string) {
+	return s.ID() + interruptedSuffix, server.Digest(s.Name, s.Dir) + interruptedSuffix
+}
+
 func wasInterrupted(home state.Dir, s server.Spec) bool {
-	return stat(home.Path(folder, s.ID()+interruptedSuffix)) != nil
+	ofEntry, _ := marks(s)
+	return stat(home.Path(folder, ofEntry)) != nil
+}
+
+// mayMeetBoot reports whether the keeper may hold a boot that matters to a new process of s.
+func mayMeetBoot(home state.Dir, s server.Spec) bool {
+	_, ofPlace := marks(s)
+	return wasInterrupted(home, s) || stat(home.Path(folder, ofPlace)) != nil
 }
 
 // markInterrupted may fail in silence. The next session then starts a process of its own.
 func markInterrupted(home state.Dir, s server.Spec) {
-	_ = home.Write(folder, s.ID()+interruptedSuffix, nil)
+	ofEntry, ofPlace := marks(s)
+	_ = home.Write(folder, ofEntry, nil)
+	_ = home.Write(folder, ofPlace, nil)
 }
 
 func clearInterrupted(home state.Dir, s server.Spec) {
-	_ = os.Remove(home.Path(folder, s.ID()+interruptedSuffix))
+	ofEntry, ofPlace := marks(s)
+	_ = os.Remove(home.Path(folder, ofEntry))
+	_ = os.Remove(home.Path(folder, ofPlace))
 }
 
 // leaveBoot decides about a process that is still booting as its session ends. It is handed to the
@@ -51,6 +68,11 @@ func (d *dialer) leaveBoot(link *ownLink, first handshake.Request, catalogueKnow
 	worthFinishing := !catalogueKnown || wasLeftBefore || d.mayBeUpdating(booting)
 	markInterrupted(d.client.Home, d.server)
 	if !worthFinishing {
+		return
+	}
+	// The keeper would take the process for one of the new code, and store its catalogue as that code's.
+	if takeSnapshot(newLaunchSpec(d.server, first), d.client.Home).changedSince(link.conversation.Began) {
+		d.journal.Eventf("the boot ends with the session, since its program has changed meanwhile")
 		return
 	}
 	err := d.handToKeeper(link, process, first)
@@ -95,6 +117,7 @@ func (d *dialer) handToKeeper(link *ownLink, process *proc.Process, first handsh
 	if conversation.Deadline.IsZero() {
 		conversation.Deadline = time.Now().Add(finishLimit)
 	}
+	conversation.Installed = conversation.Installed || process.Shortcut
 	link.reporter.say(note{Kind: noteFinishing})
 	err = c.sendProcess(pipes, conversation)
 	if err == nil {
