@@ -28,6 +28,7 @@ type call struct {
 	serverID jsonrpc.Value // the id that the server was given
 	token    jsonrpc.Value // for progress
 	progress float64       // the last value that the client got, if preheat has sent it any
+	listener *listener     // if it is a listen that preheat keeps open for the client
 	timeout  *timer
 	timedOut bool
 

@@ -203,7 +203,7 @@ func (ls *lists) acceptTools(answer catalog.Answer) catalog.Answer {
 // foundLong gives the waiters the first page of a list that is too long to hold. They ask for the rest themselves.
 func (ls *lists) foundLong(f *fetch, firstPage catalog.Answer) {
 	l := &ls.byKind[f.kind]
-	waiters := append(f.waiters, l.takeWaiters()...)
+	waiters := slices.Concat(f.waiters, l.takeWaiters())
 	if len(waiters) == 0 && l.lastGiven.Known() {
 		ls.announce(f.kind)
 	}

@@ -453,7 +453,7 @@ func (s *scenario) failRequest(p *puppet) {
 	case !found:
 	case s.random.IntN(2) == 0:
 		s.say(p, jsonrpc.NewError(m.ID, jsonrpc.CodeInternal, "broken", nil))
-	case s.random.IntN(2) == 0:
+	case s.random.IntN(4) < 2:
 		s.returnUnsent(p, m)
 	default:
 		s.note("the link loses %s", m.ID)

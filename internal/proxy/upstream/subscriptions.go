@@ -15,10 +15,10 @@ type subscriptions struct {
 	*core
 	calls *calls
 
-	level     jsonrpc.Value            // the params of logging/setLevel
-	resources map[string]jsonrpc.Value // the params of resources/subscribe, by URI
-	listeners []*listener
-	connected bool // the running process has been told them
+	level     jsonrpc.Value              // the params of logging/setLevel
+	resources map[string]jsonrpc.Value   // the params of resources/subscribe, by URI
+	listeners jsonrpc.Pending[*listener] // by the client's id
+	connected bool                       // the running process has been told them
 }
 
 // A listener is a modern client's listen. It is acknowledged here and outlasts restarts.
@@ -74,16 +74,16 @@ func (s *subscriptions) connect() {
 		s.repeat(mcp.Subscribe, s.resources[uri])
 	}
 	if s.terms.request.Era != mcp.Modern {
-		s.listeners = nil // the client has begun again in the era that has none
+		s.listeners.TakeAll() // the client has begun again in the era that has none
 	}
-	for _, l := range s.listeners {
+	for l := range s.listeners.All() {
 		s.listenUpstream(l)
 	}
 }
 
 func (s *subscriptions) disconnect() {
 	s.connected = false
-	for _, l := range s.listeners {
+	for l := range s.listeners.All() {
 		l.upstream = nil
 	}
 }
@@ -98,7 +98,12 @@ func (s *subscriptions) repeat(method string, params jsonrpc.Value) {
 
 // needServer reports whether the client expects to hear from the server unasked, list changes aside.
 func (s *subscriptions) needServer() bool {
-	return len(s.resources) > 0 || slices.ContainsFunc(s.listeners, (*listener).watchesSomething)
+	for l := range s.listeners.All() {
+		if l.watchesSomething() {
+			return true
+		}
+	}
+	return len(s.resources) > 0
 }
 
 func (l *listener) watchesSomething() bool {
@@ -118,7 +123,7 @@ func (s *subscriptions) listen(c *call, m jsonrpc.Message, outdated []mcp.List) 
 		result = jsonrpc.Value(`{"capabilities":{"tools":{},"prompts":{},"resources":{"subscribe":true}}}`)
 	}
 	l := &listener{Listener: mcp.NewListener(m, promiseListChanges(result).Get("capabilities")), call: c, params: m.Body.Clone()}
-	s.listeners = append(s.listeners, l)
+	s.listeners.Put(c.id, l)
 	s.sendToClient(l.Acknowledge())
 	for _, kind := range outdated {
 		for _, notice := range mcp.Announce(mcp.Modern, []mcp.Listener{l.Listener}, kind) {
@@ -134,6 +139,7 @@ func (s *subscriptions) listen(c *call, m jsonrpc.Message, outdated []mcp.List) 
 func (s *subscriptions) listenUpstream(l *listener) {
 	l.granted = false
 	l.upstream = s.calls.ask(mcp.Listen, l.params, func(reply jsonrpc.Message) { s.listenEnded(l, reply) })
+	l.upstream.listener = l
 }
 
 // listenEnded passes on the server's end of a listen. One that it never took up stays open, for our own notices.
@@ -142,22 +148,18 @@ func (s *subscriptions) listenEnded(l *listener, reply jsonrpc.Message) {
 	if !l.granted || s.role.Member {
 		return
 	}
-	s.listeners = slices.DeleteFunc(s.listeners, func(other *listener) bool { return other == l })
+	s.listeners.Take(l.call.id)
 	if reply.Kind == jsonrpc.Result {
 		reply = l.Tag(reply)
 	}
 	s.answer(l.call, reply)
 }
 
-// cancel ends the listens that match.
-func (s *subscriptions) cancel(matches func(*call) bool) {
-	s.listeners = slices.DeleteFunc(s.listeners, func(l *listener) bool {
-		if !matches(l.call) {
-			return false
-		}
+// cancel ends the listen that has this id of the client's, if there is one.
+func (s *subscriptions) cancel(id jsonrpc.Value) {
+	if l, found := s.listeners.Take(id); found {
 		s.calls.withdraw(l.upstream, "the client stopped listening")
-		return true
-	})
+	}
 }
 
 // cancelledByServer takes a cancellation that may be the server's way to end a listen.
@@ -169,11 +171,8 @@ func (s *subscriptions) cancelledByServer(m jsonrpc.Message) {
 }
 
 func (s *subscriptions) listenerOf(serverID jsonrpc.Value) *listener {
-	c, found := s.calls.pending.Get(serverID)
-	for _, l := range s.listeners {
-		if found && l.upstream == c {
-			return l
-		}
+	if c, found := s.calls.pending.Get(serverID); found {
+		return c.listener
 	}
 	return nil
 }
@@ -201,9 +200,9 @@ func (s *subscriptions) deliver(m jsonrpc.Message) {
 
 // announce tells the client that a list has changed. A modern client hears of it once it listens.
 func (s *subscriptions) announce(kind mcp.List) {
-	listeners := make([]mcp.Listener, len(s.listeners))
-	for i, l := range s.listeners {
-		listeners[i] = l.Listener
+	var listeners []mcp.Listener
+	for l := range s.listeners.All() {
+		listeners = append(listeners, l.Listener)
 	}
 	for _, notice := range mcp.Announce(s.terms.request.Era, listeners, kind) {
 		s.sendToClient(notice)

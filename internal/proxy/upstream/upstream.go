@@ -65,6 +65,7 @@ func New(config Config, role Role, client Client) *Upstream {
 	u.calls.byToken.Exact = true
 	u.serverRequests = &serverRequests{core: u.core, events: u.events}
 	u.subscriptions = &subscriptions{core: u.core, calls: u.calls}
+	u.subscriptions.listeners.Exact = true
 	u.lists = &lists{core: u.core, health: u.health, calls: u.calls, guard: u.guard, subscriptions: u.subscriptions, events: u.events}
 	u.health.toolsProblem = u.lists.toolsProblem
 	u.cache = &cache{core: u.core, store: config.Store, lists: u.lists, health: u.health}
@@ -248,7 +249,7 @@ func (u *Upstream) cancel(m jsonrpc.Message) {
 	u.gate.queue.cancel(matches)
 	u.handshake.cancel(matches)
 	u.lists.cancel(matches)
-	u.subscriptions.cancel(matches)
+	u.subscriptions.cancel(m.Body.Get("requestId"))
 }
 
 // fromServer hands a server's message, in the client's era, to the part that takes it.

@@ -61,7 +61,8 @@ func (w *startWatch) takeALook() {
 	w.mu.Lock()
 	link := w.link()
 	w.mu.Unlock()
-	var vitals transport.Vitals
+	// A dial may wait for an earlier session's install. There is no process to blame until it has ended.
+	vitals := transport.Vitals{LastOutput: time.Now()}
 	if link != nil {
 		vitals = link.Vitals()
 	}
