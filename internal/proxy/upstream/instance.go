@@ -94,6 +94,7 @@ func (in *instance) beginDial(request handshake.Request) handshake.Request {
 }
 
 func (in *instance) attach(link transport.Link) {
+	in.started = time.Now() // the dial may have waited for another session, which is no part of this boot
 	in.link = link
 	for _, m := range in.early {
 		link.Send(m)
