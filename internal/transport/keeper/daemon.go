@@ -43,7 +43,6 @@ type daemon struct {
 // Serve is the keeper. It writes one line to report once it can be called, and returns when it
 // holds nothing or ctx ends.
 func (c Client) Serve(ctx context.Context, report io.Writer, learn LearnFunc) error {
-	closeInherited()
 	return c.newDaemon(learn).serve(ctx, report)
 }
 

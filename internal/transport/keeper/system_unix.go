@@ -5,7 +5,6 @@ package keeper
 import (
 	"fmt"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,16 +22,4 @@ func keepPrivate(dir string) error {
 		return os.Chmod(dir, 0o700)
 	}
 	return nil
-}
-
-// closeInherited closes what a client leaked to the shim, such as a pipe whose end it waits for.
-// All that Go opens is marked close-on-exec, and nothing that survived an exec can be.
-func closeInherited() {
-	open, _ := os.ReadDir("/dev/fd")
-	for _, entry := range open {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
-		}
-	}
 }

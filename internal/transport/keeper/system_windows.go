@@ -21,6 +21,3 @@ func keepPrivate(dir string) error {
 	return windows.SetNamedSecurityInfo(dir, windows.SE_FILE_OBJECT,
 		windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, list, nil)
 }
-
-// closeInherited has nothing to do: a child gets only the handles that are named for it.
-func closeInherited() {}
