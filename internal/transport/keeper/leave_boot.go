@@ -7,10 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/awake"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/text"
+	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
@@ -21,6 +24,8 @@ const (
 	finishLimit = 2 * time.Minute
 	// bootJitter is a difference in the length of a boot that says nothing about an update.
 	bootJitter = 150 * time.Millisecond
+	// takenBootSilence is how long a boot that was taken over may do nothing. A client would have waited as long.
+	takenBootSilence = 30 * time.Second
 	// interruptedSuffix ends the name of the file that marks an entry whose last boot was cut short.
 	// It is all that a session looks for, so that an ordinary start does not involve the keeper.
 	interruptedSuffix = ".interrupted"
@@ -94,8 +99,34 @@ func (l *ownLink) bootState() (unfinished, wasLeftBefore bool) {
 	c := l.conversation
 	wasLeftBefore = !c.Deadline.IsZero()
 	tooLate := wasLeftBefore && time.Now().After(c.Deadline)
-	booting := len(c.handshakes()) > 0 && (c.accepted() == nil || c.owesReply(mcp.KindList))
-	return booting && !l.used && !l.ended && !tooLate, wasLeftBefore
+	return l.isBooting() && !tooLate, wasLeftBefore
+}
+
+// isBooting expects l.mu.
+func (l *ownLink) isBooting() bool {
+	c := l.conversation
+	owesAnswer := len(c.handshakes()) > 0 && (c.accepted() == nil || c.owesReply(mcp.KindList))
+	return owesAnswer && !l.used && !l.ended
+}
+
+// watchTakenBoot gives up a boot that an earlier session left and that does nothing, once it cannot
+// be an install. The user may have mended what it waits for, and a new process would find that out.
+func (l *ownLink) watchTakenBoot() {
+	before := l.Vitals()
+	awake.AfterFunc(takenBootSilence, func() {
+		l.mu.Lock()
+		booting := l.isBooting()
+		mayInstall := !l.conversation.Installed && time.Now().Before(l.conversation.Deadline)
+		l.mu.Unlock()
+		switch {
+		case !booting:
+		case mayInstall || l.Vitals() != before:
+			l.watchTakenBoot()
+		default:
+			l.GiveUp(fmt.Errorf("%w in the boot that an earlier session left: it did nothing for %s",
+				transport.ErrHung, text.Duration(takenBootSilence)))
+		}
+	})
 }
 
 // handToKeeper asks the keeper first, so that without one the process can still end in good order.

@@ -58,6 +58,9 @@ func newOwnLink(process processLink, c *conversation, j *journal.Journal) *ownLi
 	if c.accepted() != nil && c.Deadline.IsZero() { // An unfinished boot may rightly be silent.
 		l.check = &spareCheck{process: process}
 	}
+	if !c.Deadline.IsZero() {
+		l.watchTakenBoot()
+	}
 	return l
 }
 

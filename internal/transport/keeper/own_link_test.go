@@ -146,3 +146,29 @@ func TestTakenSpareMustShowLife(t *testing.T) {
 		})
 	}
 }
+
+func TestTakenBootThatDoesNothingIsReplaced(t *testing.T) {
+	const late = finishLimit - time.Second
+	for name, c := range map[string]struct {
+		installed bool
+		then      []string
+		wait      time.Duration
+		hung      bool
+	}{
+		"an installed program":    {true, nil, takenBootSilence, true},
+		"one that may install":    {false, nil, late, false},
+		"one past its deadline":   {false, nil, finishLimit, true},
+		"one that has come ready": {true, []string{`<"id":2147483647,"result":{}`}, finishLimit, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				left := &conversation{Installed: c.installed, Deadline: time.Now().Add(late)}
+				taker := inherit(t, left).play(sendInitialize).play(c.then...)
+				time.Sleep(c.wait + time.Millisecond)
+				if hung := len(taker.process.ended) > 0; hung != c.hung {
+					t.Errorf("it was given up: %v", hung)
+				}
+			})
+		})
+	}
+}
