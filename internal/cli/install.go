@@ -86,17 +86,20 @@ func (in *installation) install(ctx context.Context) error {
 
 	in.showRewrites()
 	besides := in.showScripts()
+	changes := len(in.plan.Changing())+len(besides) > 0
+	// A script may run install again just to warm what is cold, and then has nobody to ask.
+	asks := changes || in.consent.dryRun || in.canAsk()
 	var jobs, timings []warmJob
 	if !in.noWarm {
 		isCold := func(s server.Spec) bool { return !in.host().IsWarm(s) }
-		always := func(server.Spec) bool { return true }
 		jobs = in.showStarts("Servers to start once, so that their first session has their tools", in.plan.Starts, isCold)
+	}
+	if !in.noWarm && (asks || in.consent.yes) { // a timing can change a file, which takes consent
+		always := func(server.Spec) bool { return true }
 		timings = in.showStarts("Servers to time, so that install can raise the first turn's wait to fit them, up to 15 s", in.plan.Timings, always)
 	}
-	count := len(jobs) + len(timings)
-	// A script may run install again just to warm what is cold, and then has nobody to ask.
-	if count > 0 && (len(in.plan.Changing())+len(besides) > 0 || in.consent.dryRun || in.canAsk()) {
-		besides = append(besides, "start "+text.Count(count, "server"))
+	if len(jobs) > 0 && asks || len(timings) > 0 {
+		besides = append(besides, "start "+text.Count(len(jobs)+len(timings), "server"))
 	}
 	approved, err := in.approve(besides...)
 	if !approved {
@@ -190,8 +193,11 @@ func (in *installation) fitWaits(ctx context.Context, setup install.Setup, timin
 	fmt.Fprintln(in.stdout)
 	printRows(in.stdout, rows)
 	fitted := review{app: in.app, plan: setup.FitWaits(in.plan)}
-	if len(fitted.plan.Changing()) > 0 {
+	switch {
+	case len(fitted.plan.Changing()) > 0:
 		fmt.Fprintln(in.stdout)
+	case len(in.plan.Changing()) == 0 && in.plan.Scripts == nil:
+		fmt.Fprintln(in.stdout, "\nNothing to change.")
 	}
 	fitted.showRewrites()
 	return fitted.write()

@@ -25,9 +25,7 @@ import (
 type Direct func(server.Spec, transport.Output) transport.Dialer
 
 // IsCached reports whether s is itself a preheat, so that a trial might time its cache.
-func IsCached(s server.Spec) bool {
-	return config.IsGateway(s.Command) || config.Runs(s.Command, "run")
-}
+func IsCached(s server.Spec) bool { return config.StartsPreheat(s) }
 
 // A Trial is one run of a server. One goroutine takes it through Connect, List and Call;
 // any other may look at it or Close it meanwhile.

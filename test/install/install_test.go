@@ -397,7 +397,9 @@ func TestInstallFitsCodexsWaitToItsPlugins(t *testing.T) {
 	const before = "[plugins.\"kit@team\"]\nenabled = true\n"
 	path := u.put(".codex/config.toml", before)
 	testkit.Has(t, u.run(0, "install", "--dry-run"), "Servers to time", "start  a", "start 1 server")
-	testkit.Equal(t, "starts in a dry run", len(record.Starts()), 0)
+	u.run(0, "install", "--yes", "--no-warm")
+	testkit.Has(t, u.run(0, "install"), "Nothing to change")
+	testkit.Equal(t, "starts without consent", len(record.Starts()), 0)
 
 	testkit.Has(t, u.run(0, "install", "--yes"), "timed  a")
 	var wait int

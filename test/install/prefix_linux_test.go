@@ -338,3 +338,18 @@ func TestTheHookWaitsForTheServersBehindThePrefix(t *testing.T) {
 	given := session(open, "--strict-mcp-config", "--mcp-config", `{"mcpServers": {"given": {"command": "x"}}}`)
 	testkit.Has(t, given, "1 MCP server not ready", "given")
 }
+
+func TestTheHookLooksInTheStateFolderOfThePrefix(t *testing.T) {
+	u := newClaudeUser(t, "bash")
+	u.run(0, "install", "--yes")
+	u.run(0, "install", "--yes", "--home", u.at("other state"))
+	mock := testkit.Mock(t, "a")
+	u.put(".claude.json", configOf(mock))
+	open := u.openTerminal()
+	session := testkit.Start(t, open.server(mock...))
+	session.Initialize()
+	session.Tools()
+	// This process plays Claude Code, since it is the server's parent.
+	hook := fmt.Sprintf("export CLAUDE_PID=%d; %s --deadline 1ms", os.Getpid(), u.hookLines()[0])
+	testkit.Eventually(t, "the hook misses no server", func() bool { return open.hook(hook, true) == testkit.Outcome{} })
+}

@@ -47,8 +47,12 @@ func (g *Gate) Configure(home state.Dir, agent string) error {
 // expect adds one of the session's entries to what the gate waits for, if it runs through preheat.
 func (g *Gate) expect(entry config.Entry, home state.Dir) error {
 	spec, err := entry.Server()
+	prefix := os.Getenv(script.PrefixVariable)
+	prefixed := entry.Transport == config.Stdio && script.IsPrefix(prefix)
+	if prefixed && entry.Shim == nil { // the prefix may have been written with another state folder than the hook
+		home = state.Dir(cmp.Or(os.Getenv(state.Variable), script.PrefixHome(prefix), string(home)))
+	}
 	_, off := overrides.Apply(spec, home)
-	prefixed := entry.Transport == config.Stdio && script.IsPrefix(os.Getenv(script.PrefixVariable))
 	needed := slices.Index(g.Need, entry.Name)
 	switch {
 	case err == nil && config.IsGateway(spec.Command):

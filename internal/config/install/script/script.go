@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
@@ -153,6 +155,15 @@ func (p Prefix) Bytes() []byte {
 	}
 	return fmt.Appendf(nil, prefixScript, text.ShellLine(p.Binary), text.ShellLine(p.Home), text.ShellLine(flags...),
 		text.ShellLine(shimInLine))
+}
+
+// PrefixHome returns the state folder that the prefix at path was written with, or "" if that cannot be read.
+func PrefixHome(path string) string {
+	content, _ := os.ReadFile(path) // nothing holds no folder
+	_, rest, _ := strings.Cut(string(content), "\tpreheat_home=")
+	line, _, _ := strings.Cut(rest, "\n")
+	words, _ := shellquote.Split(line)
+	return strings.Join(words, "")
 }
 
 // CanPrefix returns why a prefix at path would not be safe on this machine, if it would not.
