@@ -48,6 +48,7 @@ func (t *target) single(command []string) (bool, error) {
 }
 
 // dropSpares ends the entries' unused kept processes, whose port or lock a direct start may need.
+// It also waits for a start that the keeper is still finishing, which must not run twice at once.
 func (a *app) dropSpares(ctx context.Context, entries []config.Entry) {
 	var servers []server.Spec
 	for _, e := range entries {
@@ -57,6 +58,11 @@ func (a *app) dropSpares(ctx context.Context, entries []config.Entry) {
 		}
 	}
 	release(ctx, a.keeper(), servers, "the server is being checked or measured")
+	for _, spec := range servers {
+		own := a.keeper()
+		own.Home = own.Home.For(spec)
+		own.AwaitBoot(ctx, spec)
+	}
 }
 
 var errNoTime = errors.New("--timeout must be at least 1ms")
@@ -128,7 +134,9 @@ func (c *checkup) examine(ctx context.Context, command []string) (doctor.Report,
 		return doctor.Report{}, err
 	}
 	covered := c.coverage(c.selection)
-	c.dropSpares(ctx, config.Effective(config.Entries(files)))
+	preparing, cancel := context.WithTimeout(ctx, c.timeout/2) // the other half is left for the servers
+	defer cancel()
+	c.dropSpares(preparing, config.Effective(config.Entries(files)))
 	options.Limit = time.Until(end)
 	found := doctor.Examine(ctx, files, options)
 	found.Coverage = &covered

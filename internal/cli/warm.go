@@ -158,7 +158,8 @@ func (j warmJob) run(ctx context.Context, host proxy.Host, began time.Time) warm
 	case warmed.FollowsFolder:
 		outcome.Notes = append(outcome.Notes, "What it offers depends on the project, so the first session in a new project waits for it.")
 	case warmed.Unconfirmed:
-		outcome.Notes = append(outcome.Notes, "What it offers may depend on the project, so the next session in a new project waits for it.")
+		outcome.Notes = append(outcome.Notes, "What it offers may depend on the project, so the next session in a new project waits for it. "+
+			"If it does not depend on that, run: preheat warm --anywhere --name "+text.Word(j.server.Name))
 	}
 	if warmed.UpdateErr != nil {
 		outcome.Notes = append(outcome.Notes, "It was not updated: "+warmed.UpdateErr.Error())

@@ -50,6 +50,7 @@ func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
 		return nil, err
 	}
 	var jobs []warmJob
+	planner := newWarmPlanner(c.home())
 	for _, entry := range config.Effective(c.entriesOf(files)) {
 		isNamed := c.server.Name == "" || c.server.Name == entry.Name
 		// Only a client's shell prefix puts preheat before a plugin's server, and only before a local one.
@@ -58,7 +59,7 @@ func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
 			continue
 		}
 		// Whoever runs warm in a project means it, unless the client is known to distrust that project.
-		job := newWarmJob(entry, c.home(), !distrustsHere(entry))
+		job := planner.plan(entry, !distrustsHere(entry))
 		if c.anywhere {
 			job.moveAnywhere()
 		}
@@ -102,25 +103,46 @@ func (j *warmJob) moveAnywhere() {
 	}
 }
 
-// warmJobFor warms an entry with its client's handshake, for wherever that client would run it.
+// A warmPlanner turns entries into jobs. It reads each client's trusted projects only once,
+// since they stand in a file that can have megabytes.
+type warmPlanner struct {
+	home     state.Dir
+	projects map[*config.Client][]string
+	trusts   map[clientFolder]bool
+}
+
+type clientFolder struct {
+	client *config.Client
+	dir    string
+}
+
+func newWarmPlanner(home state.Dir) *warmPlanner {
+	return &warmPlanner{home: home, projects: map[*config.Client][]string{}, trusts: map[clientFolder]bool{}}
+}
+
+// jobFor warms an entry with its client's handshake, for wherever that client would run it.
 // It uses no project but those that the client is known to trust.
-func warmJobFor(entry config.Entry, home state.Dir) warmJob { return newWarmJob(entry, home, false) }
+func (p *warmPlanner) jobFor(entry config.Entry) warmJob { return p.plan(entry, false) }
+
+func warmJobFor(entry config.Entry, home state.Dir) warmJob {
+	return newWarmPlanner(home).jobFor(entry)
+}
 
 func distrustsHere(entry config.Entry) bool {
 	entry.Project, _ = os.Getwd() // Without a working folder there is no project to start in.
 	return !entry.Trusted()
 }
 
-func newWarmJob(entry config.Entry, home state.Dir, trustHere bool) warmJob {
+func (p *warmPlanner) plan(entry config.Entry, trustHere bool) warmJob {
 	job := warmJob{server: specOf(entry)}
 	if !entry.File.Guessed {
 		job.options.Client = entry.Client.ID
 	}
 	job.skipped = entry.Blocked()
 	if job.skipped == "" && entry.Anywhere() {
-		job.chooseFolders(entry, trustHere)
+		p.chooseFolders(&job, entry, trustHere)
 	}
-	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, home.For(job.server)) {
+	if job.skipped == "" && launcher.WouldDownloadUnasked(job.server, p.home.For(job.server)) {
 		job.skipped = fmt.Sprintf("npx would download %s, but the entry may mean a project's own copy; preheat will learn its tools in its first session",
 			launcher.Read(job.server.Command).Package)
 	}
@@ -138,11 +160,11 @@ func specOf(entry config.Entry) server.Spec {
 // chooseFolders places a server that runs in whichever project its client is started in. It needs a
 // real project's answer beside an empty folder's, and a server may run what it finds in a
 // project, so that has to be one that the client trusts.
-func (j *warmJob) chooseFolders(entry config.Entry, trustHere bool) {
+func (p *warmPlanner) chooseFolders(j *warmJob, entry config.Entry, trustHere bool) {
 	j.options.InFolder = func(dir string) server.Spec { return specOf(entry.In(dir)) }
 	here := j.server.Dir
-	trusted := slices.DeleteFunc(trustedProjects(entry.Client), func(dir string) bool { return dir == here })
-	if catalog.CanBeProject(here) && (trustHere || entry.Client.Trusts(here)) {
+	trusted := slices.DeleteFunc(p.trustedProjects(entry.Client), func(dir string) bool { return dir == here })
+	if catalog.CanBeProject(here) && (trustHere || p.isTrusted(entry.Client, here)) {
 		trusted = slices.Insert(trusted, 0, here)
 	}
 
@@ -168,15 +190,30 @@ func (j *warmJob) chooseFolders(entry config.Entry, trustHere bool) {
 	}
 }
 
+func (p *warmPlanner) isTrusted(client *config.Client, dir string) bool {
+	key := clientFolder{client, dir}
+	trusted, known := p.trusts[key]
+	if !known {
+		trusted = client.Trusts(dir)
+		p.trusts[key] = trusted
+	}
+	return trusted
+}
+
 // trustedProjects returns the projects that a client trusts, beginning with the one last worked in.
-func trustedProjects(client *config.Client) []string {
-	projects := slices.DeleteFunc(client.TrustedProjects(), func(dir string) bool { return !catalog.CanBeProject(dir) })
+func (p *warmPlanner) trustedProjects(client *config.Client) []string {
+	projects, known := p.projects[client]
+	if known {
+		return slices.Clone(projects)
+	}
+	projects = slices.DeleteFunc(client.TrustedProjects(), func(dir string) bool { return !catalog.CanBeProject(dir) })
 	changed := map[string]time.Time{}
 	for _, dir := range projects {
 		changed[dir] = lastChange(dir)
 	}
 	slices.SortStableFunc(projects, func(a, b string) int { return changed[b].Compare(changed[a]) })
-	return projects
+	p.projects[client] = projects
+	return slices.Clone(projects)
 }
 
 // lastChange guesses when a project was last worked in. Nearly every git command changes the .git folder.

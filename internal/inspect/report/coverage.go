@@ -27,6 +27,9 @@ func Coverage(w io.Writer, summary coverage.Summary, width int) {
 	for _, group := range groupBy(uncovered, func(s coverage.Server) [3]string { return [3]string{s.Client, s.Reason, s.Fix} }) {
 		first := group[0]
 		line := fmt.Sprintf("%s (%s): %s", namesOf(group), first.ClientName, first.Reason)
+		if len(group) > 1 { // a reason speaks of one server
+			line = "each of " + line
+		}
 		if first.Fix != "" {
 			line += "; run " + first.Fix
 		}

@@ -270,6 +270,9 @@ func printFailures(w io.Writer, failures []journal.Failure, width int, now time.
 	for _, group := range groups[:min(len(groups), failuresShown)] {
 		last := group[0]
 		state := last.State
+		if state == server.Restarting { // its session has ended, so no restart is under way
+			state = server.Failed
+		}
 		back := "never"
 		if !last.Recovered.IsZero() {
 			state = recovered
