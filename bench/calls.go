@@ -103,5 +103,5 @@ func hugeResultRow(l *lab) {
 	clients := l.threeWays()
 	usual := l.callTimes(clients, resultOf(1e6, "plain"), 31, 3)
 	m := l.callTimes(clients, resultOf(1e7, "plain"), 15, 3)
-	l.report(compared("a 10 MB result of plain text", millis, m).atMost(max(10*usual[2], m[1]), "10 × a 1 MB result, or the floor"))
+	l.report(compared("a 10 MB result of plain text", millis, m).atMost(10*usual[2], "10 × a 1 MB result"))
 }

@@ -54,7 +54,16 @@ func (u *Upstream) KnownLegacy(probe handshake.Request) bool {
 func (u *Upstream) Known(kind mcp.List) jsonrpc.Value {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.permitted(u.lists.known(kind).Body)
+	known := u.lists.known(kind).Body
+	if kind != mcp.Tools {
+		return known
+	}
+	// A gateway asks on each call to a name that it does not know, so a list is filtered only once.
+	if !known.Equal(u.filtered.all) {
+		u.filtered.all = known
+		u.filtered.permitted = u.permitted(known)
+	}
+	return u.filtered.permitted
 }
 
 // Status returns the server's present state.

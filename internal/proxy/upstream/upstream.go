@@ -52,6 +52,8 @@ type Upstream struct {
 	burst     guard.Moment // when the first of those messages came
 	attended  bool         // a client has sent a request other than a probe
 	fatal     chan error
+
+	filtered struct{ all, permitted jsonrpc.Value } // the tools that Known last filtered
 }
 
 // New returns an upstream that has started nothing yet.
