@@ -3,6 +3,7 @@
 package launcher_test
 
 import (
+	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -222,4 +223,40 @@ func TestNoSessionWaitsForABootThatInstallsNothing(t *testing.T) {
 	if logs := d.logs(); !strings.Contains(logs, "a new session needs its place") {
 		t.Errorf("the log is\n%s", logs)
 	}
+}
+
+func TestAProjectsRulesForVersionsKeepOutWhatOthersFetched(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	line := npx("-y", pkg)
+	d.visit(line)
+	d.registry.publish(release{Name: pkg, Version: "2.0.0"})
+	d.run(d.wrap("warm", line)...)
+
+	d.write("careful/package.json", "{}")
+	d.write("careful/.npmrc", "before=2001-06-01\n")
+	d.enter("careful")
+	identity := func() string {
+		return launcher.Find(server.Spec{Name: "about", Command: line, Dir: d.dir, Env: d.env}, d.home).Identity()
+	}
+	if got := identity(); got != "" {
+		t.Errorf("%s is taken before npm has applied the project's rules", got)
+	}
+	d.run(d.wrap("warm", line)...)
+	if got := identity(); got != pkg+"@1.0.0" {
+		t.Errorf("after an update the program is %q\n%s", got, d.logs())
+	}
+}
+
+func TestAClientThatNpmStartedPassesItsSettingsOn(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.write("work/package.json", `{"name":"shop","version":"3.0.0","scripts":{"agent":"node -p 'JSON.stringify(process.env)'"}}`)
+	var inherited map[string]string
+	check(t, json.Unmarshal([]byte(d.run("npm", "run", "--silent", "agent").Stdout), &inherited))
+	for name, value := range inherited {
+		d.env = append(d.env, name+"="+value)
+	}
+	d.enter("elsewhere")
+	d.expectSame("npx", "-y", pkg+"@1.0.0")
 }

@@ -17,9 +17,13 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 )
+
+// firstYear is when a package's first release is said to have come out. Each later one follows after a year.
+const firstYear = 2001
 
 // A Registry serves the packages that were published to it. It is safe for concurrent use.
 type Registry struct {
@@ -138,7 +142,8 @@ func (r *Registry) answer(name string, releases []*release, archived string) ([]
 		return nil, fmt.Errorf("there is no package %s", name)
 	}
 	versions := jsonrpc.EmptyObject
-	for _, each := range releases {
+	times := jsonrpc.EmptyObject
+	for i, each := range releases {
 		archive, err := each.archive()
 		if err != nil || each.version() == archived {
 			return archive, err
@@ -148,9 +153,12 @@ func (r *Registry) answer(name string, releases []*release, archived string) ([]
 			jsonrpc.F("tarball", jsonrpc.String(r.URL()+"/"+name+"?archive="+each.version())),
 			jsonrpc.F("integrity", jsonrpc.String("sha512-"+base64.StdEncoding.EncodeToString(sum[:]))))
 		versions = versions.Set(each.manifest.Set(dist, "dist"), each.version())
+		published := time.Date(firstYear+i, time.January, 1, 0, 0, 0, 0, time.UTC)
+		times = times.Set(jsonrpc.String(published.Format(time.RFC3339)), each.version())
 	}
 	latest := jsonrpc.Object(jsonrpc.F("latest", jsonrpc.String(releases[len(releases)-1].version())))
-	return jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(name)), jsonrpc.F("dist-tags", latest), jsonrpc.F("versions", versions)), nil
+	return jsonrpc.Object(jsonrpc.F("name", jsonrpc.String(name)), jsonrpc.F("dist-tags", latest),
+		jsonrpc.F("versions", versions), jsonrpc.F("time", times)), nil
 }
 
 // pack makes a package's archive. Compressing it would only cost time.

@@ -33,6 +33,9 @@ func (v *invocation) command(found installation) (server.Spec, error) {
 	if err != nil {
 		return s, err
 	}
+	if found.binDir != "" && filepath.Dir(s.Command[0]) != found.binDir { // the PATH has another of that name
+		return s, errors.New("the installed program has gone")
+	}
 	v.useCompileCache(&s, nodeVersion)
 	return s, nil
 }

@@ -58,6 +58,7 @@ func newInvocation(s server.Spec, home state.Dir) (*invocation, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.store = store{home: home, key: server.Digest(wanted.written, v.settings.registry(wanted.name))}
+	source := append([]string{wanted.written, v.settings.registry(wanted.name)}, v.settings.versionRules()...)
+	v.store = store{home: home, key: server.Digest(source...)}
 	return v, nil
 }

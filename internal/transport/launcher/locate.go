@@ -129,7 +129,7 @@ func (v *invocation) fetched() []installation {
 	cached := v.fetchedInto(v.settings.get("cache"))
 	// Some servers keep data beside their code, so a version that npx fetches later does not replace the same one here.
 	duplicate := len(copies) > 0 && copies[0].manifest.version() == cached.manifest.version() && cached.since.After(copies[0].since)
-	if cached.manifest.Present() && !duplicate && !v.isFromAnotherRegistry(cached) {
+	if cached.manifest.Present() && !duplicate && !v.mayBeAnothers(cached) {
 		copies = append(copies, cached)
 	}
 	slices.SortFunc(copies, newestFirst)
@@ -171,11 +171,15 @@ func (v *invocation) takesUpdates() bool {
 	}
 }
 
-// isFromAnotherRegistry reports whether the copy in npx's cache may not be the package that is meant.
-// Registries share that folder, and the same name may be a stranger's package in another one.
-func (v *invocation) isFromAnotherRegistry(cached installation) bool {
+// mayBeAnothers reports whether the copy in npx's cache may not be the one that is meant. All projects
+// and registries share that folder. The same name may be a stranger's package in another registry,
+// and another project may have taken a version that this one's rules keep out.
+func (v *invocation) mayBeAnothers(cached installation) bool {
 	if !cached.follows { // then npx does not look at the source either
 		return false
+	}
+	if v.settings.hasOwnVersionRules() {
+		return true
 	}
 	lock := readJSON(lockfile(v.npxFolder(v.settings.get("cache"))))
 	source := host(lock.Get("packages", "node_modules/"+v.request.name, "resolved").Text())

@@ -50,6 +50,8 @@ var (
 	pathSettings = []string{"cache", "cafile", "globalconfig", "init-module", "logs-dir", "node-gyp", "prefix", "userconfig"}
 	// redirectingSettings make npx run something else, somewhere else, or through another shell.
 	redirectingSettings = []string{"call", "global", "location", "script-shell", "workspace", "workspaces"}
+	// versionSettings decide which version a name or a range means. Two of them keep out releases that are too young to trust.
+	versionSettings = []string{"before", "min-release-age", "tag"}
 	// unexportedSettings are deprecated or private, and npm keeps them from the programs that it runs.
 	unexportedSettings = []string{
 		"also", "cache-max", "cache-min", "cert", "dev", "global-style", "if-present", "include-workspace-root",
@@ -196,6 +198,22 @@ func (s *settings) isOn(key string) bool {
 func (s *settings) registry(name string) string {
 	scope, _, _ := strings.Cut(name, "/")
 	return cmp.Or(s.get(scope+":registry"), s.get("registry"), defaultRegistry)
+}
+
+// versionRules returns those of versionSettings that are set, as key=value.
+func (s *settings) versionRules() []string {
+	var rules []string
+	for _, key := range versionSettings {
+		if s.isOn(key) {
+			rules = append(rules, key+"="+s.get(key))
+		}
+	}
+	return rules
+}
+
+// hasOwnVersionRules reports whether the project or the environment has rules that the user's other runs of npx lack.
+func (s *settings) hasOwnVersionRules() bool {
+	return slices.ContainsFunc(versionSettings, func(key string) bool { return s.project[key] != "" || s.environment[key] != "" })
 }
 
 // export adds to env the settings that npm passes on. Credentials begin with one of "_@/", and stay out.

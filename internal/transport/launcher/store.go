@@ -14,7 +14,7 @@ import (
 //
 //	node-DIGEST         the version of one Node
 //	flush-DIGEST.cjs    see flushScript
-//	KEY/                one package, as it is written, from one registry
+//	KEY/                one package, as it is written, from one registry, under one set of rules for versions
 //	  answer.json       what the registry last said
 //	  asked             dated to the last time that it was asked
 //	  used              dated to the last day on which a session ran the package
