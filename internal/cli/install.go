@@ -89,14 +89,13 @@ func (in *installation) install(ctx context.Context) error {
 	changes := len(in.plan.Changing())+len(besides) > 0
 	// A script may run install again just to warm what is cold, and then has nobody to ask.
 	asks := changes || in.consent.dryRun || in.canAsk()
-	var jobs, timings []warmJob
+	var jobs []warmJob
+	var timings []server.Spec
 	if !in.noWarm {
-		isCold := func(s server.Spec) bool { return !in.host().IsWarm(s) }
-		jobs = in.showStarts("Servers to start once, so that their first session has their tools", in.plan.Starts, isCold)
+		jobs = in.showStarts()
 	}
 	if !in.noWarm && (asks || in.consent.yes) { // a timing can change a file, which takes consent
-		always := func(server.Spec) bool { return true }
-		timings = in.showStarts("Servers to time, so that install can raise the first turn's wait to fit them, up to 15 s", in.plan.Timings, always)
+		timings = in.showTimings()
 	}
 	if len(jobs) > 0 && asks || len(timings) > 0 {
 		besides = append(besides, "start "+text.Count(len(jobs)+len(timings), "server"))
@@ -139,16 +138,16 @@ func (in *installation) showScripts() (steps []string) {
 	return []string{"update preheat's scripts"}
 }
 
-// showStarts says which servers install will start and where, and returns them. Of those whose entries
-// stay as they are, it takes only the ones that are due.
-func (in *installation) showStarts(title string, starts []install.Start, isDue func(server.Spec) bool) []warmJob {
+// showStarts says which servers install will start and where, and returns them: those whose entries change, and all that are still cold.
+func (in *installation) showStarts() []warmJob {
 	var jobs []warmJob
 	var rows []row
-	for _, start := range starts {
-		job := warmJobFor(start.Entry, in.home())
+	planner := newWarmPlanner(in.home())
+	for _, start := range in.plan.Starts {
+		job := planner.jobFor(start.Entry)
 		job.server = start.Planned(job.server)
 		switch {
-		case start.Refusal == "" && !start.Changed && !isDue(job.server):
+		case start.Refusal == "" && !start.Changed && in.host().IsWarm(job.server):
 		case start.Refusal != "" || job.places() == "":
 			rows = append(rows, row{"skip", start.Label(), cmp.Or(start.Refusal, job.skipped)})
 		default:
@@ -156,12 +155,16 @@ func (in *installation) showStarts(title string, starts []install.Start, isDue f
 			jobs = append(jobs, job)
 		}
 	}
+	in.showRows("Servers to start once, so that their first session has their tools", rows)
+	return jobs
+}
+
+func (in *installation) showRows(title string, rows []row) {
 	if len(rows) > 0 {
 		in.line(color.Bold, "%s", title)
 		printRows(in.stdout, rows)
 		fmt.Fprintln(in.stdout)
 	}
-	return jobs
 }
 
 func (in *installation) warmInstalled(ctx context.Context, jobs []warmJob) {
@@ -175,30 +178,4 @@ func (in *installation) warmInstalled(ctx context.Context, jobs []warmJob) {
 		in.say("%s could not be started, and will be tried again in each session. To see why, run: preheat doctor",
 			text.Count(failed, "server"))
 	}
-}
-
-// fitWaits times the servers that a client's first turn waits for, and makes that wait long enough for them.
-func (in *installation) fitWaits(ctx context.Context, setup install.Setup, timings []warmJob) error {
-	if len(timings) == 0 {
-		return nil
-	}
-	var rows []row
-	for _, outcome := range runWarmJobs(ctx, in.app, timings) {
-		if outcome.failed() {
-			rows = append(rows, row{"not timed", outcome.Server, outcome.Cause})
-		} else {
-			rows = append(rows, row{"timed", outcome.Server, "ready in " + text.Duration(outcome.readyIn)})
-		}
-	}
-	fmt.Fprintln(in.stdout)
-	printRows(in.stdout, rows)
-	fitted := review{app: in.app, plan: setup.FitWaits(in.plan)}
-	switch {
-	case len(fitted.plan.Changing()) > 0:
-		fmt.Fprintln(in.stdout)
-	case len(in.plan.Changing()) == 0 && in.plan.Scripts == nil:
-		fmt.Fprintln(in.stdout, "\nNothing to change.")
-	}
-	fitted.showRewrites()
-	return fitted.write()
 }

@@ -393,21 +393,23 @@ func TestInstallFitsCodexsWaitToItsPlugins(t *testing.T) {
 	u := newUser(t)
 	record := testkit.NewRecord(t)
 	u.put(".codex/plugins/cache/team/kit/1.0.0/.codex-plugin/plugin.json", `{"name": "kit", "mcpServers": "./.mcp.json"}`)
-	u.put(".codex/plugins/cache/team/kit/1.0.0/.mcp.json", configOf(testkit.Mock(t, "a", "--boot", "2s", "--record", record.Path)))
+	u.put(".codex/plugins/cache/team/kit/1.0.0/.mcp.json", configOf(testkit.Mock(t, "a", "--boot", "2s", "--record", record.Path), []string{"no-such-program"}))
 	const before = "[plugins.\"kit@team\"]\nenabled = true\n"
 	path := u.put(".codex/config.toml", before)
-	testkit.Has(t, u.run(0, "install", "--dry-run"), "Servers to time", "start  a", "start 1 server")
+	testkit.Has(t, u.run(0, "install", "--dry-run"), "Servers to time", "start  a", "start 2 servers")
 	u.run(0, "install", "--yes", "--no-warm")
 	testkit.Has(t, u.run(0, "install"), "Nothing to change")
 	testkit.Equal(t, "starts without consent", len(record.Starts()), 0)
 
-	testkit.Has(t, u.run(0, "install", "--yes"), "timed  a")
+	testkit.Has(t, u.run(0, "install", "--yes"), "timed      a", "not timed  b")
+	testkit.Lacks(t, u.run(0, "status"), "failed")
 	var wait int
 	_, err := fmt.Sscanf(u.read(path), "mcp_optional_startup_grace_ms = %d", &wait)
 	if err != nil || wait < 6000 || wait > 15000 {
 		t.Errorf("the wait is not three times the start:\n%s", u.read(path))
 	}
-	testkit.Lacks(t, u.run(0, "install", "--yes"), "Servers to time")
+	testkit.Has(t, u.run(0, "install", "--yes"), "Nothing to change")
+	testkit.Equal(t, "starts", len(record.Starts()), 1)
 	u.run(0, "uninstall", "--yes")
 	testkit.Equal(t, "after uninstall", u.read(path), before)
 }

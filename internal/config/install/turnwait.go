@@ -13,8 +13,8 @@ import (
 	"github.com/preheat-mcp/preheat/internal/state/journal"
 )
 
-// longestTurnWait bounds the wait, since a server that hangs costs every session all of it.
-const longestTurnWait = 15 * time.Second
+// LongestTurnWait bounds the wait, since a server that hangs costs every session all of it.
+const LongestTurnWait = 15 * time.Second
 
 // setTurnWait makes a client's first turn wait for the servers that preheat cannot stand in front of,
 // if the client has a key for that. A value that the user set stays.
@@ -29,7 +29,7 @@ func (s Setup) setTurnWait(d *draft) {
 		return
 	}
 	d.untimed = s.untimed(d.file)
-	wait := min(server.Ceiling(s.slowestUnfronted(d)), longestTurnWait)
+	wait := min(server.Ceiling(s.slowestUnfronted(d)), LongestTurnWait)
 	value := inUnits(wait, time.Millisecond)
 	d.record.TurnWait = value
 	if present.Text() == value {
@@ -58,9 +58,7 @@ func (s Setup) untimed(file *config.File) []Start {
 		spec, err := e.Server()
 		awaited := e.Scope == config.Plugin || e.Transport != config.Stdio
 		if err == nil && awaited && e.Confined() == "" && !e.StartsPreheat() && len(journal.Starts(s.Home, spec.ID())) == 0 {
-			// The client runs its command as it is written, so it must be timed that way.
-			options := server.Options{Start: server.Fresh, Launcher: server.KeepLauncher, StartTimeout: longestTurnWait}
-			starts = append(starts, Start{Entry: e, shim: server.Spec{Options: options, Wrapping: spec.Wrapping}})
+			starts = append(starts, Start{Entry: e})
 		}
 	}
 	return starts

@@ -70,7 +70,9 @@ func examine(ctx context.Context, targets []*target, o Options) Report {
 		if !cameUp {
 			continue
 		}
-		t.recordStart(o.Home)
+		if !t.fronted() && t.client.TurnWait.Key != "" {
+			t.recordStart(o.Home)
+		}
 		t.checkSpeed()
 		t.checkNoise()
 		t.checkHandshake()
@@ -97,7 +99,7 @@ func checkFiles(files []*config.File) []Finding {
 			cause := secret.Mask(text.Line(file.Err.Error()))
 			findings = append(findings, Finding{
 				Code: BadConfig, Severity: Error, Client: file.Client.ID, File: text.Line(file.Path),
-				Summary: cause, Message: cause, Fix: "mend the file: its client cannot read it either",
+				Summary: cause, Message: cause, Fix: "fix the file: its client cannot read it either",
 			})
 		}
 	}

@@ -23,7 +23,7 @@ func (t *target) checkEntry(unresolved error) bool {
 	blocked := t.entry.Blocked()
 	switch {
 	case t.entry.Err != nil:
-		t.add(BadConfig, Error, "cannot be used: %v", t.entry.Cause()).fix("mend the entry %s", t.place())
+		t.add(BadConfig, Error, "cannot be used: %v", t.entry.Cause()).fix("fix the entry %s", t.place())
 	case blocked != "":
 		t.add(Blocked, Error, "is not allowed by %s, and was not started: %s", t.clientName(), blocked).
 			fix("remove the entry %s, or ask whoever keeps those rules", t.place())
@@ -38,7 +38,7 @@ func (t *target) checkEntry(unresolved error) bool {
 	case errors.Is(unresolved, config.ErrNeedsEditor):
 		t.add(NotChecked, Info, "was not started: %v", errors.Unwrap(unresolved)).fix("check it with the value filled in: preheat doctor -- COMMAND")
 	default:
-		t.add(BadConfig, Error, "cannot be used: %v", errors.Unwrap(unresolved)).fix("mend the entry %s", t.place())
+		t.add(BadConfig, Error, "cannot be used: %v", errors.Unwrap(unresolved)).fix("fix the entry %s", t.place())
 	}
 	return false
 }

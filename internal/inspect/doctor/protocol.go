@@ -31,7 +31,7 @@ func (t *target) repairable() Severity {
 
 func (t *target) checkHandshake() {
 	answer := t.start.answer
-	const mend = "update the server; behind preheat this is repaired"
+	const update = "update the server; behind preheat this is repaired"
 	if !t.start.tools.Get("tools").IsArray() {
 		t.add(BadHandshake, Error, `answers tools/list without an array "tools"`).fix("update the server")
 	}
@@ -41,7 +41,7 @@ func (t *target) checkHandshake() {
 	}
 	switch capabilities := answer.Get("capabilities"); {
 	case !capabilities.IsObject():
-		t.add(BadHandshake, t.repairable(), "answers the handshake without capabilities").fix(mend)
+		t.add(BadHandshake, t.repairable(), "answers the handshake without capabilities").fix(update)
 	case !capabilities.Get("tools").Present() && len(t.tools()) > 0:
 		t.add(BadHandshake, Warning, "has %s but does not declare capabilities.tools, so a client may never list them", text.Count(len(t.tools()), "tool")).
 			fix("update the server")
@@ -53,12 +53,12 @@ func (t *target) checkHandshake() {
 		return
 	}
 	if version := answer.Get("protocolVersion"); !mcp.IsLegacyVersion(version.Text()) {
-		t.add(BadHandshake, t.repairable(), "answers initialize with protocolVersion %s, which a client will not accept", cmp.Or(string(version), "missing")).fix(mend)
+		t.add(BadHandshake, t.repairable(), "answers initialize with protocolVersion %s, which a client will not accept", cmp.Or(string(version), "missing")).fix(update)
 	}
 	switch info := answer.Get("serverInfo"); {
 	case !info.Get("name").IsString():
 		t.add(BadHandshake, Error, "answers initialize without serverInfo.name").fix("update the server")
 	case !info.Get("version").IsString():
-		t.add(BadHandshake, t.repairable(), "answers initialize without serverInfo.version").fix(mend)
+		t.add(BadHandshake, t.repairable(), "answers initialize without serverInfo.version").fix(update)
 	}
 }

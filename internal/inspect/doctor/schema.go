@@ -40,7 +40,7 @@ func (t *target) checkSchemas() {
 			if f.severity == Warning {
 				effect = "which some clients and models refuse"
 			}
-			t.add(BadSchema, f.severity, "has tool %q, where %s, %s", name, f.what, effect).fix("have the server mend the schema, %s", hide(name))
+			t.add(BadSchema, f.severity, "has tool %q, where %s, %s", name, f.what, effect).fix("have the server fix the schema, %s", hide(name))
 		}
 	}
 }

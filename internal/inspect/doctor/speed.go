@@ -8,8 +8,6 @@ import (
 	"github.com/preheat-mcp/preheat/internal/config/coverage"
 	"github.com/preheat-mcp/preheat/internal/inspect"
 	"github.com/preheat-mcp/preheat/internal/server"
-	"github.com/preheat-mcp/preheat/internal/state"
-	"github.com/preheat-mcp/preheat/internal/state/journal"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -91,7 +89,7 @@ func (t *target) checkTurnWait() bool {
 		text.Duration(wait), t.clientName(), key)
 	switch {
 	case !t.up():
-		finding.fix("mend the server, or switch it off")
+		finding.fix("fix the server, or switch it off")
 	case t.fronted():
 		finding.fix("%s", t.speedFix())
 	case t.coverage.Fix != "":
@@ -102,17 +100,6 @@ func (t *target) checkTurnWait() bool {
 			key, int64(enough/t.client.TurnWait.Unit))
 	}
 	return true
-}
-
-// recordStart notes the start of a server that its client can only wait for. Sessions start such a server
-// without preheat, so nothing else tells install how long that wait must be.
-func (t *target) recordStart(home state.Dir) {
-	if t.fronted() || t.client.TurnWait.Key == "" {
-		return
-	}
-	record := journal.Open(home.For(t.spec), t.spec, t.secrets, nil)
-	record.RecordStart(t.start.took)
-	record.Close()
 }
 
 func (t *target) checkFirstTurn() {

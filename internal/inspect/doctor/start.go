@@ -56,13 +56,13 @@ func (t *target) reportFailure() {
 	case t.spec.URL != "":
 		t.add(Unreachable, Error, "%v", err).fix("check its url, and that the server is running")
 	case errors.Is(err, transport.ErrCannotStart):
-		t.add(NotFound, Error, "%v", err).fix("install it, or mend the path %s", t.place())
+		t.add(NotFound, Error, "%v", err).fix("install it, or fix the path %s", t.place())
 	case errors.Is(err, jsonrpc.ErrSyntax), errors.Is(err, jsonrpc.ErrTooLarge):
 		t.add(BadHandshake, Error, "%v", err).quoting(lastOutput).fix("make it write each message as one line of JSON")
 	case len(lastOutput) == 0:
 		t.add(Exited, Error, "%v after %s, and printed nothing", err, after).fix("check that the command %s is an MCP server on stdio", t.place())
 	default:
-		t.add(Exited, Error, "%v after %s", err, after).quoting(lastOutput).fix("mend what it reports; its command and variables are %s", t.place())
+		t.add(Exited, Error, "%v after %s", err, after).quoting(lastOutput).fix("fix the error above; its command and variables are %s", t.place())
 	}
 }
 
