@@ -132,7 +132,7 @@ func TestProfileComparesStartups(t *testing.T) {
 	f := u.profile(0, "--sessions", "1", "--startup", "--html", "page.html")
 	testkit.Equal(t, "strategies", len(f.Startup.Strategies), 4)
 	testkit.Equal(t, "calls", len(record.Received("tools/call")), 0)
-	testkit.Has(t, u.read("page.html"), "How long each step takes", "<h2>a</h2>")
+	testkit.Has(t, u.read("page.html"), "Landmarks", "<h2>a</h2>")
 	testkit.Gone(t, record.Starts()...)
 }
 
