@@ -5,7 +5,6 @@
 package bridge
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -83,10 +82,4 @@ func withoutMeta(params jsonrpc.Value, keys ...string) jsonrpc.Value {
 		meta = nil
 	}
 	return params.Set(meta, mcp.Meta)
-}
-
-// severity ranks a log level from 1, for debug, upwards. It is 0 for anything else.
-func severity(level jsonrpc.Value) int {
-	return 1 + slices.IndexFunc(
-		[]string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}, level.Is)
 }

@@ -12,7 +12,7 @@ func CheckMeta(m jsonrpc.Message, meta jsonrpc.Value) (refusal jsonrpc.Message, 
 		return invalidMeta(m, mcp.MetaVersion), false
 	case !meta.Get(mcp.MetaCapabilities).IsObject():
 		return invalidMeta(m, mcp.MetaCapabilities), false
-	case level.Present() && severity(level) == 0:
+	case level.Present() && mcp.LogLevelOf(level) == 0:
 		return invalidMeta(m, mcp.MetaLogLevel), false
 	}
 	return jsonrpc.Message{}, true

@@ -107,7 +107,7 @@ func (b *legacyClient) discovered(m jsonrpc.Message) jsonrpc.Message {
 
 func (b *legacyClient) setLevel(m jsonrpc.Message) {
 	level := m.Body.Get("level")
-	if severity(level) == 0 {
+	if mcp.LogLevelOf(level) == 0 {
 		b.refuse(m.ID, jsonrpc.CodeInvalidParams, "level must be one of the eight from debug to emergency")
 		return
 	}

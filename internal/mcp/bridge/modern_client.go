@@ -24,7 +24,7 @@ type modernClient struct {
 	info       jsonrpc.Value
 	open       jsonrpc.Pending[*request]
 
-	level   int               // the severity from which the server was told to log; 0 before that
+	level   mcp.LogLevel      // the severity from which the server was told to log; 0 before that
 	levelID jsonrpc.Value     // of the setLevel that it has yet to answer
 	held    []jsonrpc.Message // requests that wait for that answer, so that their first logs are not lost
 
@@ -37,7 +37,7 @@ type request struct {
 	id        jsonrpc.Value
 	held      bool // it has yet to be sent
 	method    string
-	level     int
+	level     mcp.LogLevel
 	opensURLs bool
 }
 
@@ -85,7 +85,7 @@ func (b *modernClient) forward(m jsonrpc.Message, meta jsonrpc.Value) {
 	r := &request{
 		id:        m.ID.Clone(),
 		method:    m.Method,
-		level:     severity(meta.Get(mcp.MetaLogLevel)),
+		level:     mcp.LogLevelOf(meta.Get(mcp.MetaLogLevel)),
 		opensURLs: meta.Get(mcp.MetaCapabilities, "elicitation", "url").Present(),
 	}
 	b.open.Put(r.id, r)
@@ -152,7 +152,7 @@ func (b *modernClient) FromServer(m jsonrpc.Message) {
 		b.toServer(jsonrpc.NewError(m.ID, jsonrpc.CodeMethodNotFound, fmt.Sprintf(
 			"%s is not available: the client speaks only protocol version %s, in which a server cannot send requests",
 			m.Method, mcp.LatestModern), nil))
-	case m.Method == mcp.Progress, m.Method == mcp.LogMessage && b.wantsLog(severity(m.Body.Get("level"))):
+	case m.Method == mcp.Progress, m.Method == mcp.LogMessage && b.wantsLog(mcp.LogLevelOf(m.Body.Get("level"))):
 		b.toClient(m)
 	default:
 		for _, l := range b.listeners {
@@ -163,7 +163,7 @@ func (b *modernClient) FromServer(m jsonrpc.Message) {
 	}
 }
 
-func (b *modernClient) wantsLog(level int) bool {
+func (b *modernClient) wantsLog(level mcp.LogLevel) bool {
 	for r := range b.open.All() {
 		if r.level > 0 && r.level <= level {
 			return true

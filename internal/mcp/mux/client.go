@@ -13,7 +13,7 @@ type Client struct {
 	out            jsonrpc.Sink
 	calls          jsonrpc.Pending[*call] // by the client's own ids
 	subscriptions  map[string]bool        // by URI; true once the server has agreed
-	logLevel       level
+	logLevel       mcp.LogLevel
 	ready          bool // It has sent notifications/initialized.
 	called         bool // It has set the server to work.
 	calledWithLogs bool // It has done so with a call that may log.

@@ -2,29 +2,20 @@ package mux
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
+	"github.com/preheat-mcp/preheat/internal/mcp"
 )
 
-// A level is a place in levels. Zero means that none was set.
-type level int
-
-var levels = [...]string{"", "debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-const info level = 2
-
-func levelOf(msg jsonrpc.Message) level {
-	return level(max(slices.Index(levels[:], msg.Body.Get("level").Text()), 0))
-}
+func levelOf(msg jsonrpc.Message) mcp.LogLevel { return mcp.LogLevelOf(msg.Body.Get("level")) }
 
 // setLevel never makes the server quieter, since others may want what this client does not.
 func (c *Client) setLevel(msg jsonrpc.Message) {
 	m := c.mux
 	if asked := levelOf(msg); asked != 0 {
 		c.logLevel = asked
-		m.logLevel = min(asked, cmp.Or(m.logLevel, info))
-		msg.Body = msg.Body.Set(jsonrpc.String(levels[m.logLevel]), "level")
+		m.logLevel = min(asked, cmp.Or(m.logLevel, mcp.LevelInfo))
+		msg.Body = msg.Body.Set(jsonrpc.String(m.logLevel.String()), "level")
 	}
 	c.forward(msg)
 }
@@ -32,5 +23,5 @@ func (c *Client) setLevel(msg jsonrpc.Message) {
 // wantsLog reports whether a log message reaches the client's own level. Once any client has set
 // a level, the server's default is lost, and info stands in for it.
 func (c *Client) wantsLog(msg jsonrpc.Message) bool {
-	return c.mux.logLevel == 0 || cmp.Or(levelOf(msg), info) >= cmp.Or(c.logLevel, info)
+	return c.mux.logLevel == 0 || cmp.Or(levelOf(msg), mcp.LevelInfo) >= cmp.Or(c.logLevel, mcp.LevelInfo)
 }

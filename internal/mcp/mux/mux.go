@@ -34,7 +34,7 @@ type Mux struct {
 	unflushed      []*Client
 	replies        []jsonrpc.Message // to the server's requests, from the Mux itself
 	tasks          map[string]*call  // legacy tasks, and the calls that made them
-	logLevel       level             // what the server was last told
+	logLevel       mcp.LogLevel      // what the server was last told
 
 	handshake sharedHandshake
 	roots     sharedRoots
