@@ -3,6 +3,7 @@
 package keeper_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -238,4 +239,24 @@ func TestBootThatListensOnAPortGivesWayToTheMendedEntry(t *testing.T) {
 			equal(t, "it still has its port", testkit.Alive(hanging), false)
 		})
 	}
+}
+
+func TestDoctorStartsNothingBesideAnUnfinishedBoot(t *testing.T) {
+	i := newEntry(t, "fresh").behindInstaller()
+	i.begin()
+	booting := i.interrupt(initialize, settle)
+	entry, err := json.Marshal(map[string]any{"command": i.command[0], "args": i.command[1:]})
+	must(t, err)
+	config := filepath.Join(i.dir, "mcp.json")
+	must(t, os.WriteFile(config, fmt.Appendf(nil, `{"mcpServers":{"db":%s}}`, entry), 0o600))
+	doctor := testkit.Command(t, i.home, "doctor", "-c", config, "--timeout", "2m")
+	doctor.Dir = i.dir
+	must(t, doctor.Start())
+	time.Sleep(2 * settle)
+	launches := len(i.launches())
+	i.finish()
+	err = doctor.Wait()
+	equal(t, "launches while the first installs", launches, 1)
+	must(t, err)
+	equal(t, "the first still runs", testkit.Alive(booting), false)
 }
