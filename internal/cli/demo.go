@@ -36,7 +36,7 @@ npx downloads them into a temporary folder, which is removed afterwards.`,
   preheat demo --real
   preheat demo --rounds 1 --json
   preheat demo --html demo.html`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	command.Flags().BoolVar(&c.realServers, "real", false, "download and run four real servers from npm, in place of the mocks")

@@ -15,7 +15,7 @@ func (a *app) keeperCommand() *cobra.Command {
 		Short:   "Hold servers between sessions; sessions start this themselves",
 		Example: "  preheat keeper",
 		Hidden:  true,
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()

@@ -52,7 +52,10 @@ the address of the last page back here.`,
 			if c.renew {
 				return nil
 			}
-			return cobra.ExactArgs(1)(cmd, args)
+			if len(args) == 0 {
+				return errors.New("login needs the name or the URL of a remote server")
+			}
+			return atMostOneServer(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if c.renew {

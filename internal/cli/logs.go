@@ -32,7 +32,7 @@ func (a *app) logsCommand() *cobra.Command {
 All sessions of a server share one log. The number in brackets is the process id of each session's preheat.`,
 		Example: `  preheat logs github
   preheat logs github -f -n 20`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              atMostOneServer,
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {

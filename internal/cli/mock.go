@@ -17,7 +17,7 @@ func (a *app) mockCommand() *cobra.Command {
 		Example: `  preheat mock search --boot 140ms --init 890ms --tool 45ms
   preheat mock db --stderr 'DATABASE_URL is not set' --exit 1
   preheat mock files --weight heavy --root .`,
-		Args: cobra.ExactArgs(1),
+		Args: oneServer,
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Name = args[0]
 			if err := o.Check(); err != nil {

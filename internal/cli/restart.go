@@ -38,7 +38,7 @@ Running calls finish first, and clients are told if the tools have changed. If a
 run restart again to end it. Restart exits with 1 if a server does not come back.`,
 		Example: `  preheat restart github
   preheat restart`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              atMostOneServer,
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(command *cobra.Command, args []string) error {
 			c.name = cmp.Or(args...)
@@ -66,7 +66,7 @@ type restartOutcome struct {
 func (c *restartCmd) run(ctx context.Context) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	late := fmt.Errorf("is not back after %s, and the restart goes on; if a call holds it up, run this again to end that call", text.Duration(c.timeout))
+	late := fmt.Errorf("is still restarting after %s; if a call holds it up, run this again to end that call", text.Duration(c.timeout))
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, late)
 	defer cancel()
 
@@ -129,7 +129,7 @@ func (c *restartCmd) print(restarted []proxy.Restarted) {
 		}
 		switch {
 		case errors.Is(r.Err, context.Canceled):
-			rows = append(rows, row{"fail", r.Row.Server, where + ": the wait was interrupted, and the restart goes on"})
+			rows = append(rows, row{"fail", r.Row.Server, where + ": is still restarting, and the wait for it was interrupted"})
 		case r.Err != nil:
 			rows = append(rows, row{"fail", r.Row.Server, where + ": " + r.Err.Error()})
 		case r.Row.State == server.Idle:

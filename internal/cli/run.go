@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
-
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/config"
@@ -17,6 +15,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/proxy"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )

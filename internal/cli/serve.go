@@ -38,7 +38,7 @@ The flags for each server apply to the entries that do not give their own.`,
 		Example: `  preheat serve -c servers.json
   preheat serve -c servers.json --need files,db --deny '*delete*'
   preheat serve -c servers.json --http 8931`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.serve(cmd.Context()) },
 	}
 	flags := command.Flags()

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
-
 	"github.com/spf13/pflag"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
@@ -20,6 +18,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/proxy/httpfront"
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 )
 
 // httpOptions are the flags of serve that concern its HTTP front.

@@ -10,13 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
-
 	"github.com/spf13/cobra"
 
 	"github.com/preheat-mcp/preheat/internal/config"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 	"github.com/preheat-mcp/preheat/internal/text"
 )
 
@@ -45,7 +44,7 @@ A flag that you wrote into an entry, or gave to install, wins over a stored one.
   preheat set db --project --deny 'drop_*'
   preheat set ide --client claude-code --off
   preheat set search --reset`,
-		Args: cobra.MaximumNArgs(1),
+		Args: atMostOneServer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("off") {
 				s.off = &off

@@ -35,7 +35,7 @@ Give a server's name to see all of its tools. The arguments and results of calls
 		Example: `  preheat stats
   preheat stats github --since 7d
   preheat stats --html stats.html`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              atMostOneServer,
 		ValidArgsFunction: a.completeServerName,
 		RunE: func(_ *cobra.Command, args []string) error {
 			c.name = cmp.Or(args...)

@@ -41,7 +41,7 @@ A call is overdue when it has been silent for three times as long as its tool ha
 		Example: `  preheat status
   preheat status --watch
   preheat status --json | jq '.servers[] | select(.state != "ready")'`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if c.watch {
 				return c.keepShowing(command.Context())

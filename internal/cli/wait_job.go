@@ -2,12 +2,12 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
 
 	"github.com/preheat-mcp/preheat/internal/config/install/script"
 	"github.com/preheat-mcp/preheat/internal/config/job"
@@ -15,12 +15,16 @@ import (
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
+	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"
 )
 
 // shortestTurnWait is the least that a job's first turn may wait for a server.
 const shortestTurnWait = 10 * time.Second
+
+const jobNotRun = "the job was not run"
 
 // A jobRunner runs the job of `preheat wait` with the servers that the gate has started.
 type jobRunner struct {
@@ -57,7 +61,9 @@ func (r jobRunner) run(ctx context.Context, argv []string, servers []server.Spec
 	var exit proc.JobExit
 	plan, err := r.startServers(ctx, j, holder, dir)
 	if err == nil {
-		exit, err = proc.RunJob(plan.Argv, plan.Env)
+		exit, err = runJob(plan.Argv, plan.Env)
+	} else {
+		r.warnf(jobNotRun)
 	}
 	outcomes, leftSessions := holder.Finish()
 	if !leftSessions { // A client that runs on needs its shell prefix for every hook and shell command.
@@ -79,11 +85,20 @@ func (r jobRunner) run(ctx context.Context, argv []string, servers []server.Spec
 func (r jobRunner) runAfterGate(ctx context.Context, argv []string, servers []server.Spec) error {
 	err := r.gate.pass(ctx, servers, func([]server.Status) {})
 	if err != nil {
+		r.warnf(jobNotRun)
 		return err
 	}
-	exit, err := proc.RunJob(argv, os.Environ())
+	exit, err := runJob(argv, os.Environ())
 	exit.Repeat()
 	return statusOf(exit, err)
+}
+
+func runJob(argv, env []string) (proc.JobExit, error) {
+	exit, err := proc.RunJob(argv, env)
+	if errors.Is(err, transport.ErrCannotStart) {
+		err = fmt.Errorf("the job %w", err)
+	}
+	return exit, err
 }
 
 func statusOf(exit proc.JobExit, err error) error {

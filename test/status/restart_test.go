@@ -92,7 +92,7 @@ func TestOnlyASecondRestartEndsAHungCall(t *testing.T) {
 	c.Initialize()
 	id := c.Post("tools/call", testkit.CallParams("db_query", `{"hang":true}`))
 	before := awaitStatus(t, h, "the call", func(r report) bool { return len(r.Servers) == 1 && len(r.Servers[0].InFlight) == 1 })
-	testkit.Has(t, mustRestart(t, h, 1, "--timeout", "1ms"), "the restart goes on")
+	testkit.Has(t, mustRestart(t, h, 1, "--timeout", "1ms"), "is still restarting")
 	testkit.Eventually(t, "the request to arrive", func() bool {
 		return strings.Contains(testkit.Run(t, h, "logs", "db").Stdout, "preheat restart was run")
 	})

@@ -104,7 +104,7 @@ func (s *Server) adviseOnRecord() {
 			text.Count(s.Recorded.Starts, "start"), Arithmetic(s.Recorded.SlowestStartMS))
 	}
 	if s.callCeiling() > s.Call.Ceiling() {
-		s.advise("The call timeout follows from the slowest of %s in real sessions, one of %s: %s.",
+		s.advise("The call timeout follows from the slowest of %s in real sessions, which went to %s: %s.",
 			text.Count(s.Recorded.Calls, "call"), s.Recorded.SlowestTool, Arithmetic(s.Recorded.SlowestCallMS))
 	}
 	if s.ToolsMeasured == 0 && len(s.Recorded.Tools) > 0 && len(s.Recorded.Tools) < s.Tools {

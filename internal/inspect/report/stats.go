@@ -21,7 +21,7 @@ const (
 	changesShown = 3
 )
 
-const tokensNote = "Tokens are an estimate of what the tools' definitions cost in context, at four bytes each."
+const tokensNote = "Tokens estimate how much of the model's context the tool list takes up."
 
 // Stats prints the record of usage. With detailed it leaves nothing out. A width of zero means 80 columns.
 func Stats(w io.Writer, r stats.Report, detailed bool, width int, now time.Time) {
@@ -47,8 +47,9 @@ func Stats(w io.Writer, r stats.Report, detailed bool, width int, now time.Time)
 	printSection(w, width, "What went wrong", failures)
 	printSection(w, width, "Changes of tools", changesOf(r.Servers, detailed, now))
 	printSection(w, width, "What preheat did for you", []string{firstLists(r), savings(r.Saved)})
+	fmt.Fprintln(w)
+	printWrapped(w, width, "", tokensNote, color.Faint)
 	if !detailed {
-		fmt.Fprintln(w)
 		printWrapped(w, width, "", "For every tool of a server, run: preheat stats NAME", color.Faint)
 	}
 }
@@ -184,7 +185,11 @@ func firstLists(r stats.Report) string {
 	if all == 0 {
 		return ""
 	}
-	return fmt.Sprintf("A session's first tool list had the server in %s of %s cases.", number(listed), number(all))
+	cases := number(all) + " cases"
+	if all == 1 {
+		cases = "1 case"
+	}
+	return fmt.Sprintf("A session's first tool list had the server in %s of %s.", number(listed), cases)
 }
 
 func listedInTime(r stats.Report) (listed, all int) {

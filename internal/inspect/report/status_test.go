@@ -27,14 +27,14 @@ func TestParallelSessionsShareARowUnlessTheyDiffer(t *testing.T) {
 	status.Servers[2].Cause = "see \x1b[2J/" + strings.Repeat("path/", 40)
 	now := time.Now()
 	failure := journal.Failure{Server: "db", Folder: "/work/tree0", Client: "claude-code", Time: now, Recovered: now.Add(time.Second), Cause: "exited"}
-	status.Failures = []journal.Failure{failure, failure}
+	status.Failures = []journal.Failure{failure, failure, {Server: "mail", State: server.Restarting, Time: now}}
 
 	var grouped, separate strings.Builder
 	status.Print(&grouped, false, 0, now)
 	page := fitting(t, grouped.String(), 80)
 	testkit.Has(t, page, "ready github 3 sessions 500 ms 0 3,000 30 MiB", "5 sessions 500 ms 0 5,000 50 MiB",
 		"overdue github tree0", "search has been in flight for 45 s, and is overdue quick has been", "needs-login github tree1",
-		"10 servers: 1 overdue, 8 ready, 1 needs-login; 100 MiB in all", "fresh for github, long-name", "after 1 s 2 exited")
+		"10 servers: 1 overdue, 8 ready, 1 needs-login; 100 MiB in all", "fresh for github, long-name", "after 1 s 2 exited", "failed mail")
 	testkit.Lacks(t, page, "\x1b")
 
 	status.Print(&separate, true, 120, now)
