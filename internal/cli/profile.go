@@ -17,6 +17,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/inspect/report"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 )
 
 // mostCalls bounds the samples of one server, all of which are kept and printed.
@@ -122,7 +123,7 @@ func (c *profileCmd) run(ctx context.Context, command []string) error {
 	return err
 }
 
-// frontedServers returns the IDs of the servers that every one of their entries starts through preheat.
+// frontedServers returns the IDs of the servers that every one of their entries starts through preheat, which may skip npx.
 func frontedServers(entries []config.Entry, home state.Dir) map[string]bool {
 	checker := coverage.NewChecker(home)
 	fronted := map[string]bool{}
@@ -132,8 +133,10 @@ func frontedServers(entries []config.Entry, home state.Dir) map[string]bool {
 			continue
 		}
 		way := checker.Check(entry).Way
+		withStored, _ := overrides.Apply(spec, home)
+		skips := (way == coverage.ByEntry || way == coverage.ByPrefix) && withStored.Launcher != server.KeepLauncher
 		soFar, seen := fronted[spec.ID()]
-		fronted[spec.ID()] = (soFar || !seen) && (way == coverage.ByEntry || way == coverage.ByPrefix)
+		fronted[spec.ID()] = (soFar || !seen) && skips
 	}
 	return fronted
 }

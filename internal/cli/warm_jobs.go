@@ -124,10 +124,6 @@ func newWarmPlanner(home state.Dir) *warmPlanner {
 // It uses no project but those that the client is known to trust.
 func (p *warmPlanner) jobFor(entry config.Entry) warmJob { return p.plan(entry, false) }
 
-func warmJobFor(entry config.Entry, home state.Dir) warmJob {
-	return newWarmPlanner(home).jobFor(entry)
-}
-
 func distrustsHere(entry config.Entry) bool {
 	entry.Project, _ = os.Getwd() // Without a working folder there is no project to start in.
 	return !entry.Trusted()

@@ -43,7 +43,7 @@ type Options struct {
 	Progress func(line string) // may be nil
 }
 
-// A Call is the tool call that t_first waits for.
+// A Call is the tool call that a session times.
 type Call struct {
 	Server, Tool string
 	Arguments    jsonrpc.Value // may be nil
@@ -100,7 +100,7 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 
 // prepare learns the catalogues, as installing preheat does, and drops the servers that cannot take part.
 func (r *run) prepare(ctx context.Context) (skipped []Skip, err error) {
-	r.Progress("learning the catalogues of " + text.Count(len(r.Servers), "server"))
+	r.Progress("learning the tools of " + text.Count(len(r.Servers), "server"))
 	servers := r.Servers
 	causes := r.warm(ctx, r.home, server.Fresh)
 	r.Servers = nil
@@ -202,7 +202,7 @@ func (r *run) plan() (alone, together []job) {
 }
 
 func (r *run) gateJob(i int) job {
-	return job{"the gate", func(ctx context.Context) error {
+	return job{"preheat wait", func(ctx context.Context) error {
 		gate, err := r.wait(ctx, r.Needs[i])
 		r.mu.Lock()
 		defer r.mu.Unlock()
