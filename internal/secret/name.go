@@ -13,6 +13,7 @@ const (
 	unrelated meaning = iota // KEYBOARD_LAYOUT
 	describes                // AUTH_MODE says something about a secret.
 	locates                  // TOKEN_FILE says where a secret is, or whose it is.
+	login                    // BW_SESSION is a secret only if its value is a long token.
 	dataKey                  // SORT_KEY is a key into data, unless its value looks made up by a machine.
 	anyKey                   // STRIPE_KEY is a secret, unless its value is clearly the name of a field.
 	token                    // API_KEY
@@ -52,6 +53,9 @@ func meaningOf(name string) meaning {
 		last = word
 	}
 	if found == unrelated {
+		if hasSuffix(lower, "_session", "_session_id", "_sessionid", "_session_string") {
+			return login
+		}
 		return unrelated
 	}
 	switch last {
@@ -59,7 +63,9 @@ func meaningOf(name string) meaning {
 		return locates
 	case "sock", "socket", "mode", "type", "method", "provider", "scheme", "format", "scope", "scopes",
 		"prefix", "suffix", "separator", "delimiter", "field", "column", "ttl", "timeout", "expiry", "limit", "length",
-		"size", "count", "algorithm", "encoding", "issuer", "audience", "realm", "enabled", "strategy", "policy", "backend":
+		"size", "count", "algorithm", "encoding", "issuer", "audience", "realm", "enabled", "strategy", "policy", "backend",
+		"driver", "plugin", "helper", "mechanism", "flow", "kind", "unit", "budget", "model", "style", "case", "order",
+		"level", "location", "region", "version", "database":
 		return describes
 	case "url", "uri", "endpoint", "host", "domain", "server":
 		if !saysSecret { // TOKEN_URL is where one gets a token, whereas SECRET_URL is one.
@@ -94,7 +100,9 @@ func kindOfKey(before string) meaning {
 	case "api", "access", "private", "license", "signing", "encryption", "master", "admin", "app", "service", "client":
 		return token
 	case "sort", "order", "group", "by", "partition", "primary", "foreign", "unique", "index", "range", "hash", "shard", "join",
-		"cache", "routing", "lookup", "search", "filter", "id", "label", "tag", "row", "object", "project", "space", "issue", "public":
+		"cache", "routing", "lookup", "search", "filter", "id", "label", "tag", "row", "object", "project", "space", "issue", "public",
+		"time", "date", "timestamp", "message", "name", "title", "text", "value", "content", "metadata", "field", "column",
+		"table", "record", "item", "entity", "document", "parent", "merge", "match", "dedup", "cursor", "default":
 		return dataKey
 	}
 	return anyKey

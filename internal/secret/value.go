@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -13,13 +14,15 @@ const minLength = 8
 // That is more than the secrets: a connection string with no password is one, and so is the path of a key.
 func IsCredential(name, value string) bool {
 	switch name {
-	case "AWS_PROFILE", "KUBECONFIG", "PGUSER", "PGHOST", "PGDATABASE", "PGSERVICE":
+	case "AWS_PROFILE", "KUBECONFIG", "PGUSER", "PGHOST", "PGPORT", "PGDATABASE", "PGSERVICE":
 		return true
 	}
 	m := meaningOf(name)
 	switch {
-	case m == locates, isConnectionString(name, value):
+	case m == locates, isConnectionString(name, value), choosesDatabase(name):
 		return true
+	case m == login:
+		return m.isSecret(value)
 	case m.holdsSecret():
 		isAmount := isNumber(value) && hasSuffix(strings.ToLower(name), "tokens", "keys")
 		return !isAmount && !m.isFieldName(value)
@@ -32,19 +35,57 @@ func isConnectionString(name, value string) bool {
 	if isURL && !hasSuffix(scheme, "http", "https", "file") {
 		return true
 	}
+	if strings.Contains(value, "=") && namesDatabase(strings.ToLower(value)) {
+		return true
+	}
 	name = strings.ToUpper(name)
 	return hasSuffix(name, "DSN", "CONNECTION_STRING", "CONNECTIONSTRING", "DATABASE_URL", "DATABASE_URI", "DB_URL", "DB_URI")
+}
+
+// namesDatabase reports whether a value in lower case has the keywords of a connection string, as "host=a dbname=b" does.
+func namesDatabase(value string) bool {
+	return slices.ContainsFunc([]string{"dbname=", "database=", "data source=", "initial catalog="}, func(keyword string) bool {
+		return strings.Contains(value, keyword)
+	})
+}
+
+// choosesDatabase reports whether a variable is one piece of a connection string, as MYSQL_HOST is.
+func choosesDatabase(name string) bool {
+	end := strings.LastIndexByte(name, '_')
+	if end < 0 {
+		return false
+	}
+	switch name[end+1:] {
+	case "DB", "DATABASE", "DBNAME":
+		return true
+	case "HOST", "SERVER", "PORT", "URL", "URI", "USER", "USERNAME", "NAME", "SCHEMA", "ACCOUNT":
+		return hasSuffix(name[:end], "DB", "DATABASE", "SQL", "PG", "POSTGRES", "ORACLE", "MONGO", "REDIS", "NEO4J",
+			"CLICKHOUSE", "SNOWFLAKE", "ELASTICSEARCH", "SUPABASE")
+	}
+	return false
 }
 
 // isSecret reports whether a value is a secret, given what its name means.
 func (m meaning) isSecret(value string) bool {
 	switch {
+	case m == login:
+		return isOpaque(value)
 	case !m.holdsSecret(), value == "", isCommonWord(value), isPlaceholder(value), isPath(value):
 		return false
 	case m == password:
 		return true
 	}
 	return isDistinctive(value) && !m.isFieldName(value)
+}
+
+// isOpaque reports whether a session's id is a server's token, and not the name, number or UUID that a terminal or a client gives its own.
+func isOpaque(value string) bool {
+	const (
+		minOpaque    = 20
+		dashesInUUID = 4
+	)
+	return len(value) >= minOpaque && strings.ContainsAny(value, digits) && strings.ContainsFunc(value, unicode.IsLetter) &&
+		strings.Count(value, "-") != dashesInUUID && !isPath(value) && !isPlaceholder(value)
 }
 
 // isDistinctive reports whether any text that holds value must have got it from the same source.
