@@ -7,8 +7,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
-
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
@@ -21,6 +19,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/keeper"
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
@@ -52,6 +51,8 @@ type Host struct {
 	unrecorded bool
 	// onTrial is the version of a package that an update is trying, in place of the one in use.
 	onTrial *launcher.Program
+	// surroundings are shared by the servers of one gateway.
+	surroundings *catalog.Surroundings
 }
 
 // Shim returns a session over one server, which talks to its client through out.
@@ -61,6 +62,7 @@ func (h Host) Shim(s server.Spec, out jsonrpc.Sink) *session.Session {
 
 // Gateway returns a session over many servers, which talks to its client through out.
 func (h Host) Gateway(servers []server.Spec, options session.Options, out jsonrpc.Sink) *session.Session {
+	h.surroundings = new(catalog.Surroundings)
 	configs := make([]upstream.Config, len(servers))
 	for i, s := range servers {
 		configs[i] = h.config(s)
@@ -91,8 +93,9 @@ func (h Host) direct(s server.Spec, program *launcher.Program, secrets *secret.S
 
 // config returns what it takes to run a server in a client's session.
 func (h Host) config(s server.Spec) upstream.Config {
-	s, _ = overrides.Apply(s, h.Home)
+	s, off := overrides.Apply(s, h.Home)
 	config := h.assemble(s)
+	config.Store.Bypassed = off
 	if h.Checking {
 		return config
 	}
@@ -132,7 +135,7 @@ func (h Host) keeper(s server.Spec) keeper.Client {
 }
 
 func (h Host) store(s server.Spec, program *launcher.Program) *catalog.Store {
-	location := catalog.Location{Home: h.Home.For(s), Server: s}
+	location := catalog.Location{Home: h.Home.For(s), Server: s, Brief: h.Checking, Surroundings: h.surroundings}
 	if s.URL != "" {
 		location.Identify = func() string { return remote.Identity(s, location.Home) }
 	} else {

@@ -7,13 +7,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
-
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
 	"github.com/preheat-mcp/preheat/internal/state/journal"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 	"github.com/preheat-mcp/preheat/internal/transport"
 	"github.com/preheat-mcp/preheat/internal/transport/launcher"
 	"github.com/preheat-mcp/preheat/internal/transport/proc"

@@ -7,8 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/preheat-mcp/preheat/internal/state/overrides"
-
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
@@ -16,6 +14,7 @@ import (
 	"github.com/preheat-mcp/preheat/internal/proxy/session"
 	"github.com/preheat-mcp/preheat/internal/proxy/upstream"
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/state/overrides"
 )
 
 // Folders say where a server is booted to warm it.

@@ -38,3 +38,12 @@ func TestAnAddressThatClaudeCodeForbidsIsNotReached(t *testing.T) {
 	testkit.Equal(t, "it fails", outcome.Status != 0, true)
 	testkit.Has(t, outcome.Stderr, `"docs"`, "deniedMcpServers")
 }
+
+func TestAServerThatIsSetOffStartsWithItsSessionAndListsLive(t *testing.T) {
+	tools := filepath.Join(t.TempDir(), "tools.json")
+	write(t, tools, `[{"name":"old","inputSchema":{"type":"object"}}]`)
+	c := newConfig(t).mock("db", "--tools-file", tools).warm()
+	write(t, tools, `[{"name":"new","inputSchema":{"type":"object"}}]`)
+	testkit.Equal(t, "the status of set", testkit.Run(t, c.home, "set", "db", "--off").Status, 0)
+	testkit.Equal(t, "tools", toolsOf(c.session("--start", "lazy")), "db__new preheat_status")
+}

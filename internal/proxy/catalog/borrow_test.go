@@ -114,7 +114,10 @@ func TestExtensionsOfAClientDoNotMakeItAnother(t *testing.T) {
 }
 
 func TestCredentials(t *testing.T) {
-	for _, variable := range []string{"API_TOKEN=token-%d", "DATABASE_URL=postgres://db/%d", "KEY_FILE=/keys/%d"} {
+	for _, variable := range []string{
+		"API_TOKEN=token-%d", "DATABASE_URL=postgres://db/%d", "KEY_FILE=/keys/%d",
+		"SALESFORCE_SESSION_ID=00D5g000004Xq1z!AQ4AQHk9rT%d", "MYSQL_HOST=db%d", "ORDERS=Server=db%d;Database=orders",
+	} {
 		t.Run(variable, func(t *testing.T) {
 			v := newVisit(t)
 			of := func(person int) visit { return v.with(fmt.Sprintf(variable, person)) }
@@ -241,4 +244,40 @@ func TestOrderIsNoDifference(t *testing.T) {
 	v.learn(ordered(`{'tools':[{'name':'a','inputSchema':{'required':['x','y'],'default':'p,q'}},{'name':'b'}]}`))
 	v.in("shop-fix").learn(ordered(`{'ttlMs':5,'tools':[{'name':'b'},{'inputSchema':{'default':'q,p','required':['y','x']},'name':'a'}]}`))
 	v.in("shop/src").gets("borrowed b a")
+}
+
+func TestLateToolsThatWarmingMissedAreNoDifference(t *testing.T) {
+	brief := func(v visit) visit {
+		v.location.Brief = true
+		return v
+	}
+	registerLate := func(v visit) {
+		session := NewStore(v.location)
+		v.learnIn(session, offering("early"))
+		v.learnIn(session, offering("early", "late"))
+	}
+	v := newVisit(t)
+	brief(v).learn(offering("early"))
+	registerLate(v.in("shop-fix"))
+	v.in("shop/src").gets("borrowed early late")
+	brief(v.with("MODE=a")).learn(offering("early"))
+	v.in("shop/src").with("MODE=b").gets("borrowed early late")
+
+	// A session that stayed, and got no late tool, does differ.
+	v.learn(offering("early"))
+	v.in("shop/src").gets("waits")
+}
+
+func TestStoresThatShareSurroundingsKeepTheirOwnOrigins(t *testing.T) {
+	v := newVisit(t).as(listsOnce)
+	v.learn(offering("a"))
+	v.location.Surroundings = new(Surroundings)
+	v.gets("a")
+	v.in("blog").gets("waits")
+	v.with("MODE=a").gets("waits")
+	v.gets("a")
+
+	v.write("server.py", "two")
+	v.learn(offering("b"))
+	v.gets("b")
 }

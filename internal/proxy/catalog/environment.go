@@ -67,15 +67,12 @@ func joinVariables(variables []variable) fingerprint {
 	return fingerprint(joined.String())
 }
 
-// settingsOf returns the variables that can change what a server offers. A remote server sees none.
+// settingsOf returns the variables that can change what a server offers.
 func settingsOf(s server.Spec) map[string]string {
-	if s.URL != "" {
-		return nil
-	}
 	settings := server.Settings(s.Env)
 	for name, value := range settings {
 		followsFolder := value == s.Dir && strings.HasSuffix(name, "_PROJECT_DIR")
-		if followsFolder || identifiesRun(name) {
+		if followsFolder || identifiesRun(name) && !secret.IsCredential(name, value) {
 			delete(settings, name)
 		}
 	}

@@ -195,6 +195,8 @@ func decodeVariant(entry jsonrpc.Value, b body) variant {
 			v.Confirmed = decodeTime(value)
 		case "namesFolder":
 			v.namesFolder = parts(decodeSet(value))
+		case "earlyTools":
+			v.earlyTools = value.Text()
 		case "doubted":
 			v.doubted = value.IsTrue()
 		case "outdated":
@@ -231,6 +233,7 @@ func encodeVariant(v *variant, b *body) jsonrpc.Value {
 		jsonrpc.F("roots", jsonrpc.String(v.Roots)),
 		jsonrpc.F("confirmed", encodeTime(v.Confirmed)),
 		jsonrpc.F("namesFolder", jsonrpc.Int(int64(v.namesFolder))),
+		jsonrpc.F("earlyTools", jsonrpc.String(v.earlyTools)),
 		jsonrpc.F("doubted", encodeFlag(v.doubted)),
 		jsonrpc.F("outdated", encodeFlag(v.outdated)),
 		jsonrpc.F("superseded", encodeFlag(v.superseded)),

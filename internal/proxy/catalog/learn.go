@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"crypto/rand"
 	"os"
 	"slices"
 	"time"
@@ -30,6 +29,7 @@ type session struct {
 	// The evidence from a start is provisional until the server has settled, since a first list may lack late tools.
 	provisional evidence
 	settles     time.Time
+	firstTools  string // the digest of the tools that the server listed first in that time
 }
 
 // DropRefusal forgets that the server refused server/discover, because it has now been seen to answer.
@@ -45,8 +45,8 @@ func (s *Store) Learn(q Query, live Catalogue) error {
 	}
 	s.Load()
 	return s.change(func(f *file) {
-		here := s.origin(f.salt, s.snapshot.Load().here.account)
-		l := lesson{file: f, session: &s.session, query: q, supersedes: s.Supersedes, now: time.Now()}
+		here := s.origin(f.salt, s.snapshot.Load().here.account, new(Surroundings))
+		l := lesson{file: f, session: &s.session, query: q, supersedes: s.Supersedes, brief: s.Brief, now: time.Now()}
 		l.live = variant{Catalogue: live, origin: here.forClient(q.Handshake), kind: kindOf(s.Server.Dir)}
 		l.learn(namesOf(s.Server.Dir), s.readFormat1(f, here))
 		if s.Anywhere && live.Complete() {
@@ -57,6 +57,9 @@ func (s *Store) Learn(q Query, live Catalogue) error {
 
 // change applies an edit to the entry's file, under a lock that all sessions take.
 func (s *Store) change(edit func(*file)) error {
+	if s.Bypassed {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, err := s.Home.Make(folder); err != nil {
@@ -68,9 +71,10 @@ func (s *Store) change(edit func(*file)) error {
 	before, _ := os.ReadFile(s.Home.Path(folder, s.fileName())) // A file that cannot be read is begun anew.
 	f := decodeFile(before)
 	if f.salt == "" {
-		f.salt = rand.Text()
+		// The entries of a state folder have the same salt, so that a gateway hashes its environment once.
+		f.salt = shortDigest(string(s.Home))
 	}
-	f.supersede(lastRestart(s.Home, s.Server.Name))
+	f.supersede(lastRestart(readRestarts(s.Home), s.Server.Name))
 	edit(&f)
 	after := f.encodeWithinBounds()
 	if bytes.Equal(before, after) {
@@ -91,6 +95,7 @@ type lesson struct {
 	query      Query
 	now        time.Time
 	supersedes time.Time
+	brief      bool
 	live       variant
 }
 
@@ -116,6 +121,7 @@ func (l *lesson) learn(folder folderNames, format1 []variant) {
 
 	if complete && !next.doubted {
 		l.drawEvidence(format1)
+		next.earlyTools = l.live.earlyTools
 	}
 	l.put(next, own)
 }
@@ -142,6 +148,7 @@ func (v *variant) completeFrom(old *variant) {
 		v.Confirmed = old.Confirmed
 		v.doubted = old.doubted
 		v.outdated = old.outdated
+		v.earlyTools = old.earlyTools
 	}
 	if v.Roots == "" {
 		v.Roots = old.Roots
@@ -181,10 +188,15 @@ func (l *lesson) doubtEmptyLists(next *variant) {
 // drawEvidence compares the live answer with each stored one.
 func (l *lesson) drawEvidence(format1 []variant) {
 	e := &l.file.evidence
+	tools := l.toolsDigest(&l.live)
 	if l.now.Before(l.session.settles) {
 		*e = e.without(l.session.provisional)
 	} else {
 		l.session.settles = l.now.Add(settleTime)
+		l.session.firstTools = tools
+	}
+	if tools != l.session.firstTools {
+		l.live.earlyTools = l.session.firstTools
 	}
 	before := e.without(evidence{})
 
@@ -196,7 +208,7 @@ func (l *lesson) drawEvidence(format1 []variant) {
 			l.reinstate(c)
 			e.noteAgreement(&l.live, c.variant, c.gap)
 		case otherAnswer:
-			if !c.superseded {
+			if !c.superseded && !l.missesLateTools(c.variant) {
 				differing = append(differing, c)
 			}
 		case undecided:
@@ -211,6 +223,16 @@ func (l *lesson) drawEvidence(format1 []variant) {
 		}
 	}
 	l.session.provisional = e.without(before)
+}
+
+// missesLateTools reports whether the live answer differs from a stored one only because the server
+// is stopped before it has registered all its tools. That is no evidence either way.
+func (l *lesson) missesLateTools(stored *variant) bool {
+	return l.brief && stored.earlyTools == l.toolsDigest(&l.live) && stored.instructions() == l.live.instructions()
+}
+
+func (l *lesson) toolsDigest(v *variant) string {
+	return shortDigest(l.digest(v.Lists[mcp.Tools], mcp.Tools))
 }
 
 // peers returns the variants whose answers can be compared with the live one.

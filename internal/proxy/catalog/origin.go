@@ -43,7 +43,8 @@ type variant struct {
 	origin
 
 	kind        folderKind
-	namesFolder parts // the answers that hold the path of the folder
+	namesFolder parts  // the answers that hold the path of the folder
+	earlyTools  string // the digest of the tools that the server listed first, if it then changed them
 
 	doubted    bool // The last session saw an empty list where this has items.
 	outdated   bool // A server that once gave this answer has changed by itself, so it is not lent.

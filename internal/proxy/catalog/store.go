@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/mcp/handshake"
 	"github.com/preheat-mcp/preheat/internal/server"
@@ -33,6 +34,12 @@ type Location struct {
 	// Supersedes makes what is learned here take the place of every variant from before that time.
 	// An older one that proves to hold the same answer stays.
 	Supersedes time.Time
+	// Brief means that the server is stopped once it has listed, so tools that it registers late are missed.
+	Brief bool
+	// Bypassed means that nothing is found and nothing is stored.
+	Bypassed bool
+	// Surroundings, if not nil, are shared with the other stores of the same launch.
+	Surroundings *Surroundings
 }
 
 // A Store holds one server's catalogues as one session sees them. It is safe for concurrent use.
@@ -65,7 +72,7 @@ func NewStore(location Location) *Store { return &Store{Location: location} }
 
 // Load reads the files, so that [Store.Find] does no disk work. Only its first call does anything.
 func (s *Store) Load() {
-	s.loaded.Do(func() { s.read(s.account()) })
+	s.loaded.Do(func() { s.read(s.account(), cmp.Or(s.Surroundings, new(Surroundings))) })
 }
 
 // Reidentify notices a login or a logout. What is found and learned from here on is that account's.
@@ -73,7 +80,7 @@ func (s *Store) Reidentify() {
 	s.Load()
 	account := s.account()
 	if account != s.snapshot.Load().here.account {
-		s.read(account)
+		s.read(account, new(Surroundings))
 	}
 }
 
@@ -84,10 +91,15 @@ func (s *Store) account() string {
 	return s.Identify()
 }
 
-func (s *Store) read(account string) {
+func (s *Store) read(account string, around *Surroundings) {
+	if s.Bypassed {
+		s.snapshot.Store(&snapshot{here: origin{account: account}})
+		return
+	}
 	f := readFile(s.Home.Path(folder, s.fileName()))
-	f.supersede(lastRestart(s.Home, s.Server.Name))
-	here := s.origin(f.salt, account)
+	restarts := around.restarts.get(s.Home, func() jsonrpc.Value { return readRestarts(s.Home) })
+	f.supersede(lastRestart(restarts, s.Server.Name))
+	here := s.origin(f.salt, account, around)
 	s.snapshot.Store(&snapshot{
 		here:     here,
 		evidence: f.evidence,
@@ -98,18 +110,14 @@ func (s *Store) read(account string) {
 func (s *Store) fileName() string { return s.Server.ID() + ".jsonl" }
 
 // origin describes the session as it is now, but for its client.
-func (s *Store) origin(salt, account string) origin {
+func (s *Store) origin(salt, account string, around *Surroundings) origin {
 	var packageVersion string
 	if s.Package != nil {
 		packageVersion = s.Package()
 	}
-	return origin{
-		folder:  shortDigest(resolved(s.Server.Dir)),
-		project: shortDigest(ProjectOf(s.Server.Dir)),
-		program: programOf(s.Server, packageVersion),
-		account: account,
-		env:     newFingerprint(salt, settingsOf(s.Server)),
-	}
+	here := around.originOf(s.Server, packageVersion, salt)
+	here.account = account
+	return here
 }
 
 // Find returns the exact catalogue or else, of those that the session may borrow, the nearest.

@@ -34,8 +34,9 @@ func readRestarts(home state.Dir) jsonrpc.Value {
 }
 
 // lastRestart returns when [Supersede] was last called for a server, or the zero time.
-func lastRestart(home state.Dir, name string) time.Time {
-	restarts := readRestarts(home).Get("restarts")
+// stored comes from readRestarts.
+func lastRestart(stored jsonrpc.Value, name string) time.Time {
+	restarts := stored.Get("restarts")
 	own := decodeTime(restarts.Get(shortDigest(name)))
 	all := decodeTime(restarts.Get(shortDigest("")))
 	if all.After(own) {

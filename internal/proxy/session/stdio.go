@@ -29,11 +29,8 @@ func (s *Session) Serve(ctx context.Context, in io.Reader, out *jsonrpc.Writer) 
 		m.server.Show() // The hook must know of a shim whose client is too busy to send its handshake.
 	}
 	client := &stdioClient{session: s, out: out}
-	inputEnded := make(chan struct{})
-	go func() {
-		defer close(inputEnded)
-		_ = jsonrpc.Pump(in, client, client.badLine) // Input that breaks off has ended too.
-	}()
+	inputEnded := make(chan error, 1)
+	go func() { inputEnded <- jsonrpc.Pump(in, client, client.badLine) }()
 	began := time.Now()
 	select {
 	case err := <-s.frontend.fatal():
@@ -41,8 +38,12 @@ func (s *Session) Serve(ctx context.Context, in io.Reader, out *jsonrpc.Writer) 
 	case <-ctx.Done():
 		s.noteEnd(context.Cause(ctx).Error())
 		return nil
-	case <-inputEnded:
-		s.noteEnd("the client's input has ended")
+	case err := <-inputEnded:
+		why := "the client's input has ended"
+		if err != nil {
+			why = "the client's input cannot be read: " + err.Error()
+		}
+		s.noteEnd(why)
 	}
 
 	s.out.spool.Store(out)

@@ -123,8 +123,17 @@ func (s Stored) Apply(entry server.Options, w server.Wrapping) server.Options {
 // usual is the state folder, unless the server's entry names another.
 func Apply(s server.Spec, usual state.Dir) (_ server.Spec, off bool) {
 	all, _ := Load(usual.For(s)) // `set` reports a damaged file, which must not stop a server
+	if len(all) == 0 {
+		s.Wrapping.Chosen = nil
+		return s, false
+	}
 	stored := all.For(s.Name, s.Wrapping.Client, s.Dir)
 	s.Options = stored.Apply(s.Options, s.Wrapping)
 	s.Wrapping.Chosen = nil
+	if stored.Off {
+		// Where preheat cannot give way, as in a gateway, it starts the server as its client would.
+		s.Start = server.Fresh
+		s.Launcher = server.KeepLauncher
+	}
 	return s, stored.Off
 }
