@@ -41,7 +41,7 @@ The flags for each server apply to all of them; use preheat set to give flags to
   preheat install --dry-run
   preheat install --client codex --start spare --yes
   preheat install -c .mcp.json`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return in.install(cmd.Context()) },
 	}
 	flags := command.Flags()

@@ -33,7 +33,7 @@ Any other changes made to those files since then are kept. Terminals that are op
 		Example: `  preheat uninstall
   preheat uninstall --client codex
   preheat uninstall --purge --yes`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.uninstall(cmd.Context()) },
 	}
 	flags := command.Flags()

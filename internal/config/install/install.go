@@ -21,6 +21,10 @@ func (s Setup) Install(files []*config.File) (Plan, error) {
 	if folder == "" {
 		return Plan{}, errNoFolder
 	}
+	err := checkUser()
+	if err != nil {
+		return Plan{}, err
+	}
 	var plan Plan
 	var needsHooks bool
 	var untimed []Start

@@ -332,6 +332,32 @@ func TestATrackedFileGetsNoPersonalPath(t *testing.T) {
 	expect(t, loose, strings.Replace(bare, "cursor", "roo", 1))
 }
 
+func TestAFileInABareRepositoryOfDotfilesIsLeftAlone(t *testing.T) {
+	testkit.Program(t, "git")
+	s := scratch(t)
+	tracked := put(t, ".cursor/mcp.json", oneServer)
+	loose := put(t, ".kiro/settings/mcp.json", oneServer)
+	check(t, exec.Command("git", "init", "--bare", ".cfg").Run())
+	check(t, exec.Command("git", "--git-dir", ".cfg", "--work-tree", ".", "add", tracked).Run())
+	testkit.Has(t, install(t, s), "git tracks this file")
+	expect(t, tracked, oneServer)
+	testkit.Has(t, content(t, loose), "preheat")
+}
+
+func TestInstallRefusesSudoInAnotherUsersHome(t *testing.T) {
+	needScripts(t)
+	s := scratch(t)
+	t.Setenv("SUDO_UID", "1000")
+	install(t, s)
+	if os.Geteuid() == 0 {
+		check(t, os.Chown(s.system, 1000, 1000))
+	} else {
+		t.Setenv("HOME", "/")
+	}
+	_, err := s.Install(nil)
+	testkit.Has(t, fmt.Sprint(err), "run install as that user")
+}
+
 func TestAFileThatInstallDidNotChangeIsNotUninstalledUnasked(t *testing.T) {
 	testkit.Program(t, "git")
 	s := scratch(t)

@@ -2,10 +2,7 @@ package install
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -105,47 +102,4 @@ func inheritsArgs(e config.Entry) bool {
 func (s Setup) isOff(e config.Entry) bool {
 	stored, _ := overrides.Load(s.Home) // the shim passes over a damaged file too
 	return stored.For(e.Name, clientID(e.File), e.Project).Off
-}
-
-// whyItTravels returns how a file reaches other machines, or "" if it stays on this one.
-func whyItTravels(file *config.File) string {
-	if file.Synced() {
-		return file.Client.Name + " can sync this file"
-	}
-	return whyPathTravels(file.Path)
-}
-
-func whyPathTravels(path string) string {
-	switch {
-	case path == "":
-		return ""
-	case isTracked(path):
-		return "git tracks this file"
-	case isInSyncedFolder(resolved(path)):
-		return "this file lies in a folder that is synced"
-	}
-	return ""
-}
-
-// isInSyncedFolder goes by the names that the usual services give their folders.
-func isInSyncedFolder(path string) bool {
-	services := []string{"Dropbox", "Google Drive", "Nextcloud", "Mobile Documents", "CloudStorage", "OneDrive"}
-	return slices.ContainsFunc(strings.Split(filepath.ToSlash(path), "/"), func(folder string) bool {
-		return slices.Contains(services, folder) || strings.HasPrefix(folder, "OneDrive - ")
-	})
-}
-
-// isTracked reports whether git tracks a file, or the one it links to. Without git to ask, being in a work tree counts.
-func isTracked(path string) bool {
-	return slices.ContainsFunc(slices.Compact([]string{path, resolved(path)}), func(path string) bool {
-		dir := filepath.Dir(path)
-		if !exists(path) || !exists(filepath.Join(config.RepositoryRoot(dir), ".git")) {
-			return false
-		}
-		// A stranger's repository could name a program to run as its file monitor.
-		err := exec.Command("git", "-C", dir, "-c", "core.fsmonitor=false", "--literal-pathspecs",
-			"ls-files", "--error-unmatch", "--", filepath.Base(path)).Run()
-		exit, answered := errors.AsType[*exec.ExitError](err)
-		return !answered || exit.ExitCode() != 1
-	})
 }

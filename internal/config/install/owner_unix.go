@@ -3,6 +3,7 @@
 package install
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"syscall"
@@ -16,4 +17,14 @@ func keepOwner(file *os.File, old fs.FileInfo) error {
 		return nil // a group that the user is not in cannot be kept, and editors lose it too
 	}
 	return err
+}
+
+// checkUser refuses to work under sudo in another user's home folder, who could not run the scripts that root wrote there.
+func checkUser() error {
+	home, _ := os.UserHomeDir() // Install has made sure of it
+	info, err := os.Stat(home)
+	if err == nil && os.Getenv("SUDO_UID") != "" && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to another user, whose clients could not run what is installed under sudo; run install as that user", home)
+	}
+	return nil
 }
