@@ -2,8 +2,11 @@ package catalog
 
 import (
 	"fmt"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -280,4 +283,36 @@ func TestStoresThatShareSurroundingsKeepTheirOwnOrigins(t *testing.T) {
 	v.write("server.py", "two")
 	v.learn(offering("b"))
 	v.gets("b")
+}
+
+func TestAFoldersOwnNameCountsUnlessItIsAnOrdinaryWord(t *testing.T) {
+	v := newVisit(t)
+	v.in("shop-fix").learn(offering("tool").instructing("Edit shop-fix"))
+	v.gets("waits")
+
+	v = newVisit(t)
+	v.learn(offering("tool").instructing("Search the shop"))
+	v.in("shop-fix").gets("borrowed Search the shop tool")
+}
+
+func TestAnInstalledCommandThatIsWrittenAgainIsAChangedProgram(t *testing.T) {
+	for command, want := range map[string]string{"venv/bin/serve": "waits", "shop/bin/serve": "a"} {
+		if runtime.GOOS == "windows" {
+			command += ".exe"
+		}
+		v := newVisit(t).as(listsOnce)
+		v.write(command, "from server import main")
+		v.location.Server.Command = []string{v.path(command)}
+		err := os.Chmod(v.path(command), 0o700)
+		if err != nil {
+			t.Fatal(err)
+		}
+		v.learn(offering("a"))
+		v.gets("a")
+		err = os.Chtimes(v.path(command), time.Time{}, time.Now().Add(time.Hour))
+		if err != nil {
+			t.Fatal(err)
+		}
+		v.gets(want)
+	}
 }

@@ -100,11 +100,20 @@ func namesOf(dir string) folderNames {
 		names.add(path)
 		names.add(filepath.ToSlash(path))
 		names.add((&url.URL{Path: filepath.ToSlash(path)}).EscapedPath())
+		if name := filepath.Base(path); isDistinctive(name) {
+			names.add(name)
+		}
 		if inHome, found := strings.CutPrefix(path, homeFolder()+string(filepath.Separator)); found {
 			names.add("~/" + filepath.ToSlash(inHome))
 		}
 	}
 	return names
+}
+
+// isDistinctive reports whether a folder's own name is unlikely to be in a text by chance, as "docs" may be.
+func isDistinctive(name string) bool {
+	const shortest = 6
+	return len(name) >= shortest && strings.ContainsAny(name, "-_0123456789")
 }
 
 // checkoutOf returns the top of the git worktree that dir is in, or else dir.
