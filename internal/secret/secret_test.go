@@ -85,6 +85,7 @@ func TestPlainSettingsAreNoSecrets(t *testing.T) {
 		"CACHE_KEY=reports-v2", "MERGE_KEY=email_address", "MAX_TOKENS=10000000", "TOKEN_ENCODING=cl100k_base",
 		"KEY_PREFIX=shop:cache:", "JWT_ISSUER=accounts.example.com", "SERVICE_CREDENTIALS=/etc/shop/account.json",
 		"DB_PASSWORD=/run/secrets/db", "SSH_KEY=~/.ssh/id_ed25519", `API_KEY=C:\keys\shop`, "CREDENTIALS=account.json",
+		"TIME_KEY=timestamp", "KEY_ORDER=alphabetical", "TOKEN_UNIT=characters", "AUTH_DRIVER=keycloak",
 	} {
 		_, value, _ := strings.Cut(variable, "=")
 		set := Of(Sources{Env: []string{variable}})

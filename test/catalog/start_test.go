@@ -33,7 +33,7 @@ func (d *desk) idleSessions() {
 	for range 3 {
 		c := d.autoSession("shop")
 		d.status("ready")
-		d.status("fresh for s: not yet unused")
+		d.status("fresh for s: a start is put off only")
 		c.Close()
 	}
 }
@@ -50,7 +50,7 @@ func TestAutoDefersAServerThatGoesUnused(t *testing.T) {
 	d.status("fresh for s: the catalogue has yet to be confirmed")
 	c.Close()
 	c = d.autoSession("blog")
-	d.status("fresh for s: not yet unused")
+	d.status("fresh for s: a start is put off only")
 	c.Close()
 
 	c = d.autoSession("shop")
@@ -58,7 +58,7 @@ func TestAutoDefersAServerThatGoesUnused(t *testing.T) {
 	testkit.Has(t, c.Call("s_query", `{"echo":"woken"}`), "woken")
 	c.Close()
 	defer d.autoSession("shop").Close()
-	d.status("fresh for s: not yet unused")
+	d.status("fresh for s: a start is put off only")
 }
 
 func TestAutoKeepsAServerThatSpeaksUnasked(t *testing.T) {

@@ -30,21 +30,21 @@ const (
 type reason string
 
 const (
-	unused       reason = "unused in this project's last three sessions, so started by the first call"
-	mayBeUsed    reason = "not yet unused for three sessions in a row in this project"
-	required     reason = "required, so never put off"
-	remote       reason = "remote, so preheat cannot tell what goes on between calls"
-	contained    reason = "run in a container or on another machine, which preheat cannot look into"
+	unused       reason = "unused in this project's last three sessions, so the start waits for a call"
+	mayBeUsed    reason = "a start is put off only after three sessions in this project without a call"
+	required     reason = "a required server's start is never put off"
+	remote       reason = "preheat cannot tell what a remote server does between calls"
+	contained    reason = "preheat cannot look into a container or another machine"
 	opaque       reason = "this system does not let preheat look into the processes"
-	unobserved   reason = "not yet watched for work between calls"
+	unobserved   reason = "preheat has not yet seen whether work goes on between calls"
 	failedLast   reason = "the last start failed"
-	slow         reason = "too slow to start for a first call to wait"
-	notExact     reason = "the catalogue has yet to be confirmed for this folder, client and settings"
+	slow         reason = "a first call would have to wait too long for the start"
+	notExact     reason = "the catalogue has not been confirmed for this folder, client and settings"
 	unconfirmed  reason = "the catalogue was last confirmed more than a day ago"
-	hasChannel   reason = "offers a channel, over which messages come unasked"
-	sendsUnasked reason = "seen to send messages unasked"
-	listens      reason = "seen to listen on a port or a socket"
-	keepsWorking reason = "seen to go on working without being called"
+	hasChannel   reason = "messages can arrive over a channel without a call"
+	sendsUnasked reason = "messages have arrived without a call"
+	listens      reason = "a process listens on a port or a socket"
+	keepsWorking reason = "work goes on between calls"
 )
 
 // A Chooser makes the choice for one server in one session. A nil Chooser defers nothing and watches nothing.
