@@ -89,6 +89,7 @@ func (r *run) play(kills int) {
 	r.rejoinKeeper()
 	middle := r.measure(keepers)
 	r.act(kills, false)
+	r.rejoinKeeper() // A session that found the keeper stopped has started a server of its own, and holds its pipes.
 	growth := r.assertFlat(r.fronts, early) + r.assertFlat(keepers, middle)
 
 	if r.mode != server.Lazy && len(r.guardians()) == 0 { // A lazy server may be at rest.
@@ -247,10 +248,19 @@ func (r *run) request(c client, params jsonrpc.Value, timeout time.Duration) (js
 func (r *run) settle() {
 	for _, c := range r.clients {
 		for _, tool := range c.tools() {
-			testkit.Eventually(r.t, tool+" serves again", func() bool { return r.call(c, tool, "{}", testkit.Patience) != 0 })
+			r.awaitService(c, tool)
 		}
 		c.rest()
 	}
+}
+
+// awaitService calls a tool until it serves, and returns the process that did.
+func (r *run) awaitService(c client, tool string) (pid int) {
+	testkit.Eventually(r.t, tool+" serves again", func() bool {
+		pid = r.call(c, tool, "{}", testkit.Patience)
+		return pid != 0
+	})
+	return pid
 }
 
 // rejoinKeeper brings a run whose keeper was killed back to the state that later ones are compared with.

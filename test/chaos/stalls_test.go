@@ -90,7 +90,7 @@ func (r *run) assertPausesAreHarmless() {
 	c := r.clients[0]
 	tool := c.tools()[0]
 	r.settle()
-	before := r.call(c, tool, "{}", testkit.Patience)
+	before := r.awaitService(c, tool)
 	for who, holdUp := range map[string]func(){
 		"client":  func() { c.pause(pause) },
 		"preheat": func() { r.stopFor(c.pid(), pause) },
@@ -102,7 +102,8 @@ func (r *run) assertPausesAreHarmless() {
 		time.Sleep(25 * time.Millisecond)
 		holdUp()
 		calls.Wait()
-		if after := r.call(c, tool, "{}", testkit.Patience); after != before {
+		after := r.awaitService(c, tool)
+		if after != before {
 			r.t.Errorf("a pause of the %s got the healthy server %d replaced by %d", who, before, after)
 		}
 	}
