@@ -108,6 +108,8 @@ func (c Client) timeoutOf(asked op) time.Duration {
 		return answerTimeout
 	case stat(c.Home.Path(folder, silentMark)) != nil:
 		return silentKeeperTimeout
+	case asked == opFinish: // No boot waits, and on a busy machine giving up early would kill an install.
+		return answerTimeout
 	}
 	return dialTimeout
 }
