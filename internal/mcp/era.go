@@ -26,7 +26,15 @@ func (e Era) Unconfirmed(result jsonrpc.Value) jsonrpc.Value {
 	}
 	result = e.Finish(result).Set(jsonrpc.Int(0), "ttlMs")
 	if result.Get("cacheScope") == nil {
-		result = result.Set(jsonrpc.String("private"), "cacheScope")
+		result = AsPrivate(result)
 	}
 	return result
+}
+
+// IsPrivate reports whether a result is marked as holding only for the credentials that asked for it.
+func IsPrivate(result jsonrpc.Value) bool { return result.Get("cacheScope").Is("private") }
+
+// AsPrivate returns a result with that mark.
+func AsPrivate(result jsonrpc.Value) jsonrpc.Value {
+	return result.Set(jsonrpc.String("private"), "cacheScope")
 }

@@ -69,3 +69,12 @@ func TestTheTablesOfListsAndOfMethodsAgree(t *testing.T) {
 		}
 	}
 }
+
+func TestOnePrivatePageMakesTheListPrivate(t *testing.T) {
+	pages := mcp.Pages{List: mcp.Tools}
+	for _, page := range []string{`{"cacheScope":"public","tools":[],"nextCursor":"x"}`, `{"cacheScope":"private","tools":[]}`} {
+		_, err := pages.Add(jsonrpc.Value(page))
+		testkit.Equal(t, "error", err, nil)
+	}
+	testkit.Equal(t, "list", string(pages.Result()), `{"cacheScope":"private","tools":[]}`)
+}

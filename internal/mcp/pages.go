@@ -25,6 +25,7 @@ type Pages struct {
 
 	first   jsonrpc.Value
 	size    int
+	private bool // Some page is for these credentials only.
 	items   []jsonrpc.Value
 	keys    map[string]bool // of the items, since a list that changes between pages can repeat one
 	cursors map[string]bool // that were followed, since some servers give the last one for ever
@@ -49,6 +50,7 @@ func (p *Pages) Add(result jsonrpc.Value) (cursor jsonrpc.Value, err error) {
 		return nil, p.giveUp(limit, "bytes")
 	}
 	p.addItems(result)
+	p.private = p.private || IsPrivate(result)
 	if !cursor.Present() || p.cursors[string(cursor)] {
 		return nil, nil
 	}
@@ -86,5 +88,9 @@ func (p *Pages) Result() jsonrpc.Value {
 	if p.cursors == nil {
 		return p.first
 	}
-	return p.first.Set(nil, "nextCursor").Set(jsonrpc.Array(p.items...), p.List.Field())
+	whole := p.first.Set(nil, "nextCursor").Set(jsonrpc.Array(p.items...), p.List.Field())
+	if p.private {
+		return AsPrivate(whole)
+	}
+	return whole
 }

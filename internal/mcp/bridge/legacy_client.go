@@ -101,8 +101,12 @@ func (b *legacyClient) discovered(m jsonrpc.Message) jsonrpc.Message {
 	if !info.IsObject() { // optional in the modern era only
 		info = jsonrpc.Value(`{"name":"unnamed","version":"unknown"}`)
 	}
-	return jsonrpc.NewResult(m.ID, jsonrpc.Object(jsonrpc.F("protocolVersion", jsonrpc.String(b.version)),
-		jsonrpc.F("capabilities", b.capabilities), jsonrpc.F("serverInfo", info), jsonrpc.F("instructions", m.Body.Get("instructions"))))
+	result := jsonrpc.Object(jsonrpc.F("protocolVersion", jsonrpc.String(b.version)),
+		jsonrpc.F("capabilities", b.capabilities), jsonrpc.F("serverInfo", info), jsonrpc.F("instructions", m.Body.Get("instructions")))
+	if mcp.IsPrivate(m.Body) { // A legacy client ignores the mark, but the catalogue must have it.
+		result = mcp.AsPrivate(result)
+	}
+	return jsonrpc.NewResult(m.ID, result)
 }
 
 func (b *legacyClient) setLevel(m jsonrpc.Message) {

@@ -190,3 +190,7 @@ func TestOldClientsGetContentAsText(t *testing.T) {
 			->client {"id":3,"result":{"messages":[{"role":"user","content":`+link+`}]}}`))
 	}
 }
+
+func TestAPrivateDiscoveryStaysPrivate(t *testing.T) {
+	play(t, ForLegacyClient, expandLegacy(strings.ReplaceAll(legacyHandshake, `"instructions"`, `"cacheScope":"private","instructions"`)))
+}
