@@ -32,7 +32,7 @@ A spare server that a session has already taken keeps running. A session that is
 starts a new one, and its model is told that the server's state was lost.`,
 		Example: `  preheat stop
   preheat stop search`,
-		Args: cobra.MaximumNArgs(1),
+		Args: atMostOneServer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c.name = cmp.Or(args...)
 			return c.run(cmd.Context())
