@@ -153,7 +153,7 @@ func (e *entry) awaitReceived(method string, n int) []jsonrpc.Message {
 
 // throughScript makes the entry's command a script, and returns a function that replaces it.
 func (e *entry) throughScript(interpreter ...string) (change func()) {
-	path := filepath.Join(e.t.TempDir(), "server.sh")
+	path := filepath.Join(e.t.TempDir(), "server")
 	change = func() { testkit.WriteProgram(e.t, path, []byte("#!/bin/sh\nexec \"$@\"\n")) }
 	change()
 	e.command = slices.Concat(interpreter, []string{path}, e.command)

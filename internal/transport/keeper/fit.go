@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -42,15 +41,13 @@ func takeSnapshot(spec launchSpec, home state.Dir) snapshot {
 		settings:   server.ProcessSettings(s.Env),
 		folder:     stat(s.Dir),
 	}
-	argv, _ := proc.Resolve(s) // If that fails, so will the start.
-	for i, arg := range argv {
-		if !filepath.IsAbs(arg) {
-			arg = filepath.Join(s.Dir, arg)
-		}
-		// Other files among the arguments are data, which the server itself may change.
-		if i == 0 || isScript(arg) {
-			taken.code = append(taken.code, stat(arg))
-		}
+	argv, err := proc.Resolve(s)
+	if err != nil {
+		return taken // The start will fail too.
+	}
+	taken.code = []fs.FileInfo{stat(argv[0])}
+	for _, script := range proc.Scripts(argv[1:], s.Dir) {
+		taken.code = append(taken.code, stat(script))
 	}
 	return taken
 }
@@ -60,14 +57,6 @@ func (s snapshot) changedSince(then time.Time) bool {
 	return slices.ContainsFunc(s.code, func(file fs.FileInfo) bool {
 		return file != nil && file.ModTime().After(then) && !file.ModTime().After(time.Now())
 	})
-}
-
-func isScript(path string) bool {
-	switch filepath.Ext(path) {
-	case ".js", ".mjs", ".cjs", ".ts", ".mts", ".py", ".rb", ".php", ".sh", ".ps1", ".jar", ".dll":
-		return true
-	}
-	return false
 }
 
 // stat returns nil for a file that is not there.
