@@ -71,7 +71,8 @@ func IsPreheat(path string) bool {
 
 // Runs reports whether a command line runs the given preheat command, also by way of a launcher or a shell.
 func Runs(argv []string, command string) bool {
-	words := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(strings.Join(argv, " ")))
+	line := strings.ReplaceAll(strings.Join(argv, " "), `"`, "")
+	words := strings.Fields(strings.ReplaceAll(line, "'", ""))
 	for i := range words {
 		found, _ := Subcommand(words[i:])
 		if found == command {
