@@ -34,7 +34,7 @@ func (t *target) single(command []string) (bool, error) {
 	case len(command) == 0 && t.server.URL == "":
 		return false, nil
 	case len(t.configs) > 0 || t.client != "" || t.project:
-		return false, badInput(errors.New("give either config files or one server's command or URL, not both"))
+		return false, badInput(errFilesAndServer)
 	}
 	shim, err := config.ParseShim(command) // it may have been pasted from a wrapped entry
 	if err != nil {
@@ -65,7 +65,10 @@ func (a *app) dropSpares(ctx context.Context, entries []config.Entry) {
 	}
 }
 
-var errNoTime = errors.New("--timeout must be at least 1ms")
+var (
+	errNoTime         = errors.New("--timeout must be at least 1ms")
+	errFilesAndServer = errors.New("give either config files or one server's command or URL, not both")
+)
 
 // A checkup is one run of the doctor command.
 type checkup struct {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/preheat-mcp/preheat/internal/server"
+	"github.com/preheat-mcp/preheat/internal/text"
 )
 
 const (
@@ -71,7 +72,7 @@ func printParagraphs(w io.Writer, paragraphs string) {
 // printBehind writes words behind lead, and wraps them so that they stay to the right of it.
 func printBehind(w io.Writer, lead, words string) {
 	indent := strings.Repeat(" ", len(lead))
-	for _, line := range wrap(words, helpWidth-len(lead)) {
+	for _, line := range text.Wrap(strings.ReplaceAll(words, "\n", " "), helpWidth-len(lead)) {
 		fmt.Fprintln(w, lead+line)
 		lead = indent
 	}

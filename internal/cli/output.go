@@ -32,7 +32,7 @@ func printSentences(w io.Writer, sentences string) {
 	width := columns(w)
 	var lines []string
 	for line := range strings.SplitSeq(sentences, "\n") {
-		lines = append(lines, wrap(text.Line(line), width)...)
+		lines = append(lines, text.Wrap(text.Line(line), width)...)
 	}
 	fmt.Fprintln(w, strings.Join(lines, "\n"))
 }
@@ -59,39 +59,11 @@ func printRows(w io.Writer, rows []row) {
 	for _, r := range rows {
 		lead := fmt.Sprintf("  %-*s  %-*s  ", verdicts, r.verdict, names, text.Line(r.server))
 		indent := utf8.RuneCountInString(lead)
-		for _, line := range wrap(text.Line(r.detail), width-indent) {
+		for _, line := range text.Wrap(text.Line(r.detail), width-indent) {
 			fmt.Fprintln(w, lead+line)
 			lead = strings.Repeat(" ", indent)
 		}
 	}
-}
-
-const (
-	// narrowest is the least width that text is wrapped to. Anything narrower reads better in one line.
-	narrowest = 20
-	// continued stands before the later lines of a wrapped sentence.
-	continued = "  "
-)
-
-// wrap breaks s into lines at its spaces. A word that is longer than width stays whole, so that a path can be copied.
-func wrap(s string, width int) []string {
-	if width < narrowest {
-		return []string{s}
-	}
-	var lines []string
-	var line string
-	for word := range strings.SplitSeq(strings.ReplaceAll(s, "\n", " "), " ") {
-		switch {
-		case line == "":
-			line = word
-		case utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > width:
-			lines = append(lines, line)
-			line = word
-		default:
-			line += " " + word
-		}
-	}
-	return append(lines, line)
 }
 
 // columns returns the width of the terminal that w is, or 0 if it is none.

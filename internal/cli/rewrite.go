@@ -116,11 +116,12 @@ func shownPath(path string) string { return text.Line(config.Abbreviate(path)) }
 func (v *review) line(style color.Attribute, format string, args ...any) {
 	indent := format[:len(format)-len(strings.TrimLeft(format, " "))]
 	line := text.Line(fmt.Sprintf(format[len(indent):], args...))
+	const continued = "  "
 	width := columns(v.stdout)
 	if style == color.FgRed || style == color.FgGreen {
 		width = 0 // a changed line is shown exactly as it stands in the file
 	}
-	for i, part := range wrap(line, width-len(indent)-len(continued)) {
+	for i, part := range text.Wrap(line, width-len(indent)-len(continued)) {
 		if i > 0 {
 			part = continued + part
 		}

@@ -75,7 +75,7 @@ func (c *warmCmd) jobs(command []string) ([]warmJob, error) {
 // commandJob warms a server that is given on the command line.
 func (c *warmCmd) commandJob(command []string) (warmJob, error) {
 	if c.selection.configs != nil {
-		return warmJob{}, badInput(errors.New("give either config files or one server's command or URL, not both"))
+		return warmJob{}, badInput(errFilesAndServer)
 	}
 	if err := finishHere(&c.server, command); err != nil {
 		return warmJob{}, err

@@ -112,24 +112,11 @@ func printTally(w io.Writer, r doctor.Report) {
 
 // hang prints s behind lead, which is indent columns wide, and wraps it at spaces to stay within width.
 func hang(w io.Writer, width int, lead string, indent int, s string, style ...color.Attribute) {
-	line := ""
-	flush := func() {
+	for _, line := range text.Wrap(s, width-indent-2) {
 		if len(style) > 0 {
 			line = paint(line, style...)
 		}
 		fmt.Fprintln(w, lead+line)
+		lead = strings.Repeat(" ", indent+2)
 	}
-	for i, word := range strings.Split(s, " ") {
-		switch {
-		case i == 0:
-			line = word
-		case width > indent+20 && indent+2+utf8.RuneCountInString(line+word) >= width:
-			flush()
-			lead = strings.Repeat(" ", indent+2)
-			line = word
-		default:
-			line += " " + word
-		}
-	}
-	flush()
 }
