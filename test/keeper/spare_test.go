@@ -69,7 +69,9 @@ func TestReplacementWaitsForAKilledSessionsServer(t *testing.T) {
 			s := e.open()
 			leader, err := syscall.Getpgid(s.pid())
 			must(t, err)
-			testkit.Eventually(t, "there is a keeper", func() bool { return strings.Contains(e.log(), "spare") })
+			testkit.Eventually(t, "the keeper follows the session", func() bool {
+				return taken || strings.Contains(e.log(), "the keeper will boot one")
+			})
 			s.Kill()
 			e.kept(server.Ready, leader)
 			equal(t, "the old server runs beside its replacement", testkit.Alive(leader), false)

@@ -95,8 +95,15 @@ func (d *dialer) takeSpare(ctx context.Context, first handshake.Request) (transp
 				d.warn(ctx, err)
 			}
 			return c
-		})
+		}, d.noteNoSpare)
 	})
+}
+
+// noteNoSpare is for a session that the keeper has heard, since only then will a spare follow it.
+func (d *dialer) noteNoSpare() {
+	if d.server.Start == server.Spare {
+		d.journal.Eventf("found no spare that fits; the keeper will boot one for the next session")
+	}
 }
 
 // takeOrStart uses the process that is granted over c, or else a fresh one, and reports on it over c.
@@ -111,7 +118,10 @@ func (d *dialer) takeOrStart(ctx context.Context, c *conn, first handshake.Reque
 		link.reporter = reportOn(c)
 		return link, nil
 	}
-	fresh, err := d.start(ctx, first, func() *reporter { return reportOn(c) })
+	fresh, err := d.start(ctx, first, func() *reporter {
+		d.noteNoSpare()
+		return reportOn(c)
+	})
 	if err != nil {
 		c.say(note{Kind: noteEnded, End: endingOf(err, "")})
 		c.leave()
@@ -181,9 +191,6 @@ func (d *dialer) start(ctx context.Context, first handshake.Request, report func
 	if report != nil {
 		link.reporter = report()
 		link.reporter.say(note{Kind: noteRunning, PID: process.PID()})
-		if d.server.Start == server.Spare {
-			d.journal.Eventf("found no spare that fits; the keeper will boot one for the next session")
-		}
 	}
 	return link, nil
 }

@@ -19,8 +19,9 @@ func reportOn(c *conn) *reporter {
 	return r
 }
 
-// reportWhenConnected runs connect in the background. It returns nil if there is nobody to tell.
-func reportWhenConnected(connect func() *conn) *reporter {
+// reportWhenConnected runs connect in the background. That returns nil if there is nobody to tell.
+// Otherwise reported is called once the notes so far have been sent.
+func reportWhenConnected(connect func() *conn, reported func()) *reporter {
 	r := &reporter{connected: make(chan struct{})}
 	go func() {
 		defer close(r.connected)
@@ -35,6 +36,7 @@ func reportWhenConnected(connect func() *conn) *reporter {
 			c.say(n)
 		}
 		r.queued = nil
+		reported()
 	}()
 	return r
 }
