@@ -47,7 +47,7 @@ func TestAutoDefersAServerThatGoesUnused(t *testing.T) {
 	c.Close()
 
 	c = d.autoSession("shop/src")
-	d.status("fresh for s: the catalogue has yet to be confirmed")
+	d.status("fresh for s: the catalogue has not been confirmed")
 	c.Close()
 	c = d.autoSession("blog")
 	d.status("fresh for s: a start is put off only")
@@ -65,7 +65,7 @@ func TestAutoKeepsAServerThatSpeaksUnasked(t *testing.T) {
 	d := newDesk(t, plainly, "--stdout", `{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"up"}}`)
 	d.idleSessions()
 	defer d.autoSession("shop").Close()
-	d.status("fresh for s: seen to send messages unasked")
+	d.status("fresh for s: messages have arrived without a call")
 }
 
 func TestAutoKeepsAContainerBehindAScript(t *testing.T) {
@@ -77,7 +77,7 @@ func TestAutoKeepsAContainerBehindAScript(t *testing.T) {
 	testkit.WriteProgram(t, d.path("docker"), "#!/bin/sh\n\"$@\"\nexit\n")
 	d.idleSessions()
 	defer d.autoSession("shop").Close()
-	d.status("fresh for s: run in a container")
+	d.status("fresh for s: preheat cannot look into a container")
 }
 
 func TestACalledServerHoldsOthersBackOnlyWhileItBoots(t *testing.T) {

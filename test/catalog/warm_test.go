@@ -26,7 +26,7 @@ func TestWarmComparesATrustedProjectWithAnEmptyFolder(t *testing.T) {
 func TestWarmStartsNothingInAnUntrustedProject(t *testing.T) {
 	d := newDesk(t, plainly)
 	d.configure(d.command)
-	testkit.Has(t, d.preheat("shop", "warm"), "the next session in a new one waits")
+	testkit.Has(t, d.preheat("shop", "warm"), "the next session in a new project waits")
 	testkit.Equal(t, "starts", strings.Join(d.starts(), " "), "scratch")
 	testkit.Equal(t, "tools before a project has agreed", d.cached("shop", claude), "none")
 
@@ -51,7 +51,7 @@ func TestAServerThatFollowsItsProjectStaysThere(t *testing.T) {
 	d := newDesk(t, `[ -e tools.json ] && exec "$@" --tools-file tools.json; exec "$@"`)
 	d.write("shop/tools.json", toolsFile("build"))
 	d.configure(d.command, "shop")
-	testkit.Has(t, d.preheat("shop", "warm"), "It offers each project something else")
+	testkit.Has(t, d.preheat("shop", "warm"), "What it offers depends on the project")
 	testkit.Equal(t, "tools in the project", d.cached("shop", claude), "build")
 	testkit.Equal(t, "tools in another", d.cached("blog", claude), "none")
 }
