@@ -142,7 +142,7 @@ func (e *evidence) withheld(v *variant, g gap) parts {
 	if !g.lines.has(acrossCredentials) {
 		return withheld
 	}
-	withheld |= partsWhere(&v.Catalogue, func(answer jsonrpc.Value) bool { return answer.Get("cacheScope").Is("private") })
+	withheld |= partsWhere(&v.Catalogue, mcp.IsPrivate)
 	if !e.areHarmless(g.credentials) {
 		if v.instructions() != "" {
 			withheld |= handshakePart
