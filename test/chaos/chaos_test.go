@@ -258,7 +258,7 @@ func (r *run) settle() {
 func (r *run) awaitService(c client, tool string) (pid int) {
 	testkit.Eventually(r.t, tool+" serves again", func() bool {
 		pid = r.call(c, tool, "{}", testkit.Patience)
-		return pid != 0
+		return pid != 0 || r.t.Failed()
 	})
 	return pid
 }

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/preheat-mcp/preheat/internal/jsonrpc"
 	"github.com/preheat-mcp/preheat/internal/mcp"
@@ -27,7 +28,7 @@ func openHTTP(s *stage) []client {
 	})
 	legacy := web{
 		front: f, url: url, names: tools, version: mcp.LatestLegacy,
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}},
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers, IdleConnTimeout: time.Minute}},
 		stop:   sync.OnceFunc(func() { f.end(func() { _ = f.cmd.Process.Signal(syscall.SIGTERM) }) }),
 	}
 	modern := legacy

@@ -18,6 +18,10 @@ import (
 	"github.com/preheat-mcp/preheat/internal/server"
 )
 
+// firstRequestWait is how long a new connection may stay silent. Clients keep connections that they
+// have opened and not yet needed for up to 90 s, and cannot retry a POST that meets our hanging up.
+const firstRequestWait = 2 * time.Minute
+
 // A Session is a conversation with the servers. It takes what the client sends.
 type Session interface {
 	jsonrpc.Sink
@@ -77,7 +81,7 @@ func (f *Front) Serve(ctx context.Context, l net.Listener) error {
 	defer abandon()
 	httpServer := &http.Server{
 		Handler:           f,
-		ReadHeaderTimeout: 10 * time.Second,
+		ReadHeaderTimeout: firstRequestWait,
 		ReadTimeout:       5 * time.Minute,
 		IdleTimeout:       10 * time.Minute, // This is longer than a proxy's, so that it is the proxy that hangs up.
 		MaxHeaderBytes:    64 << 10,

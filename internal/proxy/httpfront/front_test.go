@@ -2,6 +2,7 @@ package httpfront
 
 import (
 	"bytes"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -199,5 +200,21 @@ func FuzzPost(f *testing.F) {
 				}
 			}
 		})
+	})
+}
+
+func TestAConnectionThatWasOpenedAheadIsStillServed(t *testing.T) {
+	withFront(t, func(r *rig) {
+		conn, err := r.dial(r.Context(), "", "")
+		if err != nil {
+			r.Fatal(err)
+		}
+		defer conn.Close()
+		time.Sleep(90 * time.Second)
+		_, err = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+		response, _ := io.ReadAll(conn)
+		if !bytes.HasPrefix(response, []byte("HTTP/1.1 200")) {
+			r.Errorf("the response is %q, after %v", response, err)
+		}
 	})
 }
