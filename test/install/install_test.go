@@ -21,7 +21,6 @@ import (
 type user struct {
 	*testing.T
 	home, binary string
-	shell        string
 	path, env    []string
 }
 

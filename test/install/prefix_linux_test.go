@@ -19,18 +19,20 @@ const prefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
 func newClaudeUser(t *testing.T, shell string) *user {
 	u := newUser(t)
 	u.path = []string{"/usr/bin", "/bin"}
-	u.shell = testkit.Program(t, shell)
-	u.env = []string{"SHELL=" + u.shell}
+	u.env = []string{"SHELL=" + testkit.Program(t, shell)}
 	u.binary = u.put("packages/preheat", u.read(u.binary))
 	u.path = append(u.path, u.at("packages"))
 	u.put(".claude.json", "{}")
 	return u
 }
 
+// shell returns the program that newClaudeUser has put first in the user's environment.
+func (u *user) shell() string { return strings.TrimPrefix(u.env[0], "SHELL=") }
+
 // exported returns the variables about the prefix in a new terminal, in which a second shell has been started.
 func (u *user) exported() []string {
 	u.Helper()
-	shell := u.command(u.shell, "-ic", u.shell+" -ic env")
+	shell := u.command(u.shell(), "-ic", u.shell()+" -ic env")
 	shell.SysProcAttr = ownSession()
 	var variables []string
 	for line := range strings.Lines(testkit.RunCommand(u.T, shell).Stdout) {
@@ -81,7 +83,7 @@ func (t terminal) prefixed(line string) string {
 
 func (t terminal) shellCall(line string) testkit.Outcome {
 	line = "eval " + text.ShellLine(line) + " && pwd -P >| " + text.ShellLine(t.at("cwd"))
-	return testkit.RunCommand(t.T, t.start([]string{"CLAUDE_CODE_CHILD_SESSION=1", "app.mode=dev"}, t.shell, "-c", t.prefixed(line)))
+	return testkit.RunCommand(t.T, t.start([]string{"CLAUDE_CODE_CHILD_SESSION=1", "app.mode=dev"}, t.shell(), "-c", t.prefixed(line)))
 }
 
 // hook runs a hook's line. An old Claude Code does not mark hooks, so that they look like servers.

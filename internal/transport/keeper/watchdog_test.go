@@ -30,6 +30,12 @@ func (s *silentServer) Request(method string, _ jsonrpc.Value) {
 	s.asked = append(s.asked, method)
 }
 
+func (s *silentServer) requests() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.asked)
+}
+
 func watchSilentServer(sessions int, busyFor time.Duration) (w *watchdog, s *silentServer, life context.Context) {
 	s = &silentServer{busyUntil: time.Now().Add(busyFor)}
 	life, end := context.WithCancelCause(context.Background())
@@ -60,8 +66,8 @@ func TestHowLongASharedProcessMayBeSilent(t *testing.T) {
 				if took := time.Since(began); took != c.want || !errors.Is(context.Cause(life), transport.ErrHung) {
 					t.Errorf("it %v after %v, want after %v", context.Cause(life), took, c.want)
 				}
-				if !slices.Equal(s.asked, []string{"ping", "tools/list"}) {
-					t.Errorf("it was asked %v", s.asked)
+				if !slices.Equal(s.requests(), []string{"ping", "tools/list"}) {
+					t.Errorf("it was asked %v", s.requests())
 				}
 			})
 		})
@@ -87,8 +93,8 @@ func TestSessionJoinsAtOnceBehindAnothersCall(t *testing.T) {
 		w, s, _ := watchSilentServer(1, time.Hour)
 		began := time.Now()
 		admitted := w.admit(t.Context())
-		if !admitted || time.Since(began) != 0 || s.asked != nil {
-			t.Errorf("admitted: %v, after %v and the requests %v", admitted, time.Since(began), s.asked)
+		if !admitted || time.Since(began) != 0 || s.requests() != nil {
+			t.Errorf("admitted: %v, after %v and the requests %v", admitted, time.Since(began), s.requests())
 		}
 	})
 }
