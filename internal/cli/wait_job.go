@@ -168,15 +168,15 @@ func (r jobRunner) reportUntaken(outcomes []keeper.JobOutcome) {
 func (r jobRunner) reportLost(ctx context.Context, outcomes []keeper.JobOutcome, servers []server.Spec, jobSucceeded bool) (lost bool) {
 	var doubtful []server.Spec
 	for _, o := range outcomes {
+		spec := servers[slices.IndexFunc(servers, func(s server.Spec) bool { return s.Name == o.Server })]
 		switch {
 		case o.Lost:
 			r.warnf("%s was lost during the job: it %s", o.Server, o.Cause)
 			lost = true
 		case o.Cause != "" && !jobSucceeded:
 			r.warnf("%s was down when the job ended: it %s", o.Server, o.Cause)
-		case o.Cause != "":
-			i := slices.IndexFunc(servers, func(s server.Spec) bool { return s.Name == o.Server })
-			doubtful = append(doubtful, servers[i])
+		case o.Cause != "", jobSucceeded && r.isOutOfSight(spec):
+			doubtful = append(doubtful, spec)
 		}
 	}
 	if doubtful == nil {
@@ -190,4 +190,10 @@ func (r jobRunner) reportLost(ctx context.Context, outcomes []keeper.JobOutcome,
 		r.warnf("%s was lost during the job, and does not start again: it %s", m.Server, m.Cause)
 	}
 	return lost || len(missing) > 0 || err != nil
+}
+
+// isOutOfSight reports whether a job reaches a server without taking a process from wait, which then hears nothing of its end.
+func (r jobRunner) isOutOfSight(s server.Spec) bool {
+	s, _ = overrides.Apply(s, r.gate.host.Home)
+	return s.URL != "" || s.Start == server.Shared
 }

@@ -5,6 +5,8 @@ package keeper_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/preheat-mcp/preheat/internal/mcp"
 	"github.com/preheat-mcp/preheat/internal/testkit"
@@ -153,6 +157,44 @@ func TestServerThatIsLostForGoodFailsTheJob(t *testing.T) {
 			equal(t, "the status", s.Close(), c.status)
 			equal(t, s.Stderr(), strings.Contains(s.Stderr(), "db was lost during the job"), c.breaks)
 		})
+	}
+}
+
+func TestRemoteOrSharedServerThatIsGoneFailsTheJob(t *testing.T) {
+	// Each server works until the job has made the file "broken".
+	entries := map[string]func(e *entry, broken string) string{
+		"remote": func(e *entry, broken string) string {
+			handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server {
+				return sdk.NewServer(&sdk.Implementation{Name: "db", Version: "1"}, nil)
+			}, nil)
+			remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if _, err := os.Stat(broken); err == nil {
+					w.WriteHeader(http.StatusBadGateway)
+					return
+				}
+				handler.ServeHTTP(w, r)
+			}))
+			e.t.Cleanup(remote.Close)
+			return fmt.Sprintf(`{"type":"http","url":%q}`, remote.URL)
+		},
+		"shared": func(e *entry, _ string) string {
+			script := `[ ! -e broken ] && echo $$ >pid && exec "$@"`
+			args, _ := json.Marshal(append([]string{"run", "--name", "db", "--start", "shared", "--", "sh", "-c", script, "sh"}, e.command...))
+			return fmt.Sprintf(`{"command":%q,"args":%s}`, testkit.Binary(e.t), args)
+		},
+	}
+	const breaks = `touch broken; [ -e pid ] || exit 0; kill -9 $(cat pid); while kill -0 $(cat pid) 2>/dev/null; do sleep 0.02; done`
+	for kind, entry := range entries {
+		for job, status := range map[string]int{"true": 0, breaks: 1} {
+			t.Run(fmt.Sprint(kind, " ", status), func(t *testing.T) {
+				p := newEntry(t, "fresh").inProject()
+				config := `{"mcpServers":{"db":` + entry(p.entry, filepath.Join(p.dir, "broken")) + `}}`
+				must(t, os.WriteFile(filepath.Join(p.dir, ".mcp.json"), []byte(config), 0o600))
+				outcome := testkit.RunCommand(t, p.wait("claude", "sh", "-c", job))
+				equal(t, "the status", outcome.Status, status)
+				equal(t, outcome.Stderr, strings.Contains(outcome.Stderr, "db was lost during the job"), status == 1)
+			})
+		}
 	}
 }
 
